@@ -1,0 +1,51 @@
+"""How kernels are compiled and run."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function over arrays. It cannot allocate, which spares it all reference counting."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small helper that only kernels call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(error_model="numpy", _nrt=False, **options)(function))
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map `work` over `items` on every core, in order. Kernels and Polars release the GIL."""
+    items = list(items)
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, items))
+
+
+def blocks(total: int, size: int) -> list[tuple[int, int]]:
+    """Cut `range(total)` into (start, stop) pairs of at most `size`."""
+    return [(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+@inlined
+def mix(first: Any, second: Any) -> Any:
+    """Hash two integers into 64 bits. Stored state holds these hashes, so the function must never change."""
+    mixed = (np.uint64(first) ^ (np.uint64(first) >> np.uint64(29))) * _MULTIPLIER + np.uint64(second)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * _MULTIPLIER
+    return mixed ^ (mixed >> np.uint64(29))

@@ -1,0 +1,42 @@
+"""Many strings in one buffer: the form in which kernels read and write text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from goalseg.compiled import Array
+
+
+class Texts(NamedTuple):
+    """Text i is the UTF-8 in `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: Array  # uint8, read-only, so that every caller shares one compiled kernel
+    offsets: Array  # int64
+
+    def text(self, index: int) -> str:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes().decode(errors="replace")
+
+
+def pack(strings: Sequence[str]) -> Texts:
+    """Pack a few Python strings."""
+    encoded = [string.encode(errors="replace") for string in strings]
+    offsets = np.array([0, *map(len, encoded)], np.int64).cumsum()
+    return Texts(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+
+
+def from_series(series: pl.Series) -> Texts:
+    """Pack a Polars string column. A null becomes the empty text."""
+    array = series.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, offsets, data = array.buffers()
+    text_bytes = np.frombuffer(data, np.uint8)
+    text_bytes.flags.writeable = False
+    return Texts(text_bytes, np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1].copy())
+
+
+def to_series(texts: Texts) -> pl.Series:
+    """Unpack into a Polars string column. The bytes must be valid UTF-8."""
+    buffers = [None, pa.py_buffer(texts.offsets), pa.py_buffer(texts.data)]
+    return pl.Series(pa.Array.from_buffers(pa.large_string(), len(texts.offsets) - 1, buffers))
