@@ -1,0 +1,1 @@
+"""One driver an application. Each has `record(server, directory)`."""
