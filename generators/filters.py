@@ -130,7 +130,7 @@ def _roundest(value: Any, excluded: Any) -> Any:
     """The number with the fewest digits from `value` up to, but not including, `excluded`."""
     if isinstance(value, int | Decimal):
         for digits in range(-8, 2):
-            candidate = round(value, digits)
+            candidate: Any = round(value, digits)
             if candidate != excluded and min(value, excluded) <= candidate <= max(value, excluded):
                 return candidate
     return value

@@ -22,7 +22,7 @@ def draw_free_part(table: Table, witness: Row, joined_on: Columns, budget: int, 
             return None
         return Part(table, Access.UNION, requests, [request.conditions for request in requests])
     request = draw_request(table, witness, _draw_size(6, rng), rng)
-    return request and Part(table, Access.FETCH, [request], [request.conditions])
+    return None if request is None else Part(table, Access.FETCH, [request], [request.conditions])
 
 
 def draw_fed_part(parent: Part, link: Link, witness: Row, budget: int, rng: Random) -> Part | None:

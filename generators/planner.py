@@ -86,11 +86,12 @@ def _seems_fed(parts: list[Part]) -> bool:
     seen: set[tuple[str, Any]] = set()
     for part in parts:
         domains = part.table.domains
+        shared = set.intersection(*(set(request.conditions) for request in part.requests))
         for request in part.requests:
             if part.access in (Access.FETCH, Access.UNION):
-                # What all pieces of a union share is no news from the first piece's answer.
-                shared = () if request is part.requests[0] else part.requests[0].conditions
-                bindings = [c for c in request.conditions if c.operator in ("=", "IN") and c not in shared]
+                # What all pieces of a union share does not come from the first piece's answer.
+                own = set(request.conditions) - (set() if request is part.requests[0] else shared)
+                bindings = [c for c in own if c.operator in ("=", "IN")]
                 if any((domains[c.column], value) in seen for c in bindings for value in c.values):
                     return True
             for row in request.rows:

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from generators.description import Database, Source
+from goalseg.errors import InputError
 
 Row = tuple[Any, ...]
 Columns = tuple[str, ...]
@@ -61,12 +62,13 @@ def open_sources(database: Database, folder: Path | None) -> duckdb.DuckDBPyConn
     # One thread keeps the order of an answer's rows the same from run to run.
     connection = duckdb.connect(config={"threads": 1})
     connection.execute("CREATE SCHEMA raw")
-    database.load(connection, folder)
-    for source in database.sources:
-        origin = source.origin if source.origin.startswith("(") else f"raw.{source.origin}"
-        columns = ", ".join(source.key.split() + source.others.split())
-        order = ", ".join(source.key.split())
-        connection.execute(f"CREATE TABLE {source.name} AS SELECT {columns} FROM {origin} ORDER BY {order}")
+    try:
+        database.load(connection, folder)
+        for source in database.sources:
+            if not _cut(source, connection):
+                raise InputError(f"no rows for {source.name}", folder)
+    except duckdb.Error as error:
+        raise InputError(f"cannot load the rows: {str(error).splitlines()[0]}", folder) from error
     connection.execute("DROP SCHEMA raw CASCADE")
     return connection
 
@@ -106,3 +108,12 @@ def schema_of(tables: Sequence[Table]) -> str:
         ]
         statements.append(f"CREATE TABLE {table.name} (\n    " + ",\n    ".join(lines) + "\n);\n")
     return "\n".join(statements)
+
+
+def _cut(source: Source, connection: duckdb.DuckDBPyConnection) -> int:
+    """Create the source's table and count its rows."""
+    origin = source.origin if source.origin.startswith("(") else f"raw.{source.origin}"
+    columns = ", ".join(source.key.split() + source.others.split())
+    order = ", ".join(source.key.split())
+    connection.execute(f"CREATE TABLE {source.name} AS SELECT {columns} FROM {origin} ORDER BY {order}")
+    return int(connection.fetchall()[0][0])

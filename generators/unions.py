@@ -38,8 +38,10 @@ def _by_value(table: Table, witness: Row, count: int, size: int, rng: Random) ->
 
 def _by_range(table: Table, witness: Row, count: int, size: int, rng: Random) -> list[Request]:
     scope = filters.draw_scope(table, witness, rng)
-    column = scope and filters.pick(filters.range_columns(table, witness, scope), rng)
-    if scope is None or column is None:
+    if scope is None:
+        return []
+    column = filters.pick(filters.range_columns(table, witness, scope), rng)
+    if column is None:
         return []
     rows = filters.ordered(table, scope, column)
     position = table.position[column]
