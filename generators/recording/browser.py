@@ -25,7 +25,8 @@ class Browser:
         return self._request("POST", path, urlencode(form), {"Content-Type": "application/x-www-form-urlencoded"})
 
     def send(self, method: str, path: str, document: object = None) -> str:
-        return self._request(method, path, json.dumps(document), {"Content-Type": "application/json"})
+        body = None if document is None else json.dumps(document)
+        return self._request(method, path, body, {"Content-Type": "application/json"})
 
     def _request(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> str:
         cookies = "; ".join(f"{name}={value}" for name, value in self.cookies.items())
