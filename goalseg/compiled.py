@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -49,3 +51,26 @@ def mix(first: Any, second: Any) -> Any:
     mixed = (np.uint64(first) ^ (np.uint64(first) >> np.uint64(29))) * _MULTIPLIER + np.uint64(second)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * _MULTIPLIER
     return mixed ^ (mixed >> np.uint64(29))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def count_bits(_context: Any, word: Any) -> Any:
+    """The number of set bits in a 64-bit word, as one instruction."""
+    return numba.int64(word), lambda _target, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+def on_first_compile(notify: Callable[[], None]) -> None:
+    """Call `notify` when a kernel is first compiled rather than loaded from the cache."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        notified = False
+
+        def on_start(self, _event: object) -> None:
+            if not self.notified:
+                self.notified = True
+                notify()
+
+        def on_end(self, _event: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

@@ -16,7 +16,7 @@ SLASH_COMMENTS = 128
 
 QUOTE, DOUBLE_QUOTE, BACKTICK, BACKSLASH, DOLLAR, HASH, DASH, PLUS, SLASH, STAR, DOT = b"'\"`\\$#-+/*."
 QUESTION, PERCENT, COLON, COMMA, SEMICOLON, OPEN, CLOSE, OPEN_BRACKET, CLOSE_BRACKET = b"?%:,;()[]"
-SPACE, NEWLINE, ZERO, PIPE, AMPERSAND, LETTER_E, LETTER_S, LETTER_X = b" \n0|&esx"
+SPACE, NEWLINE, ZERO, UNDERSCORE, LETTER_E, LETTER_S, LETTER_X = b" \n0_esx"
 
 BLANK, LETTER, DIGIT, OPERATOR, OTHER = range(5)
 CLASSES = np.full(256, OTHER, np.uint8)
@@ -144,7 +144,10 @@ def hash_value(data: Array, start: int, stop: int) -> int:
     fraction = stop
     while fraction > start and CLASSES[data[fraction - 1]] == DIGIT:
         fraction -= 1
-    if fraction > start + 1 and data[fraction - 1] == DOT:
+    whole = fraction - 1
+    while whole > start and (CLASSES[data[whole - 1]] == DIGIT or data[whole - 1] == DASH):
+        whole -= 1
+    if fraction > start + 1 and data[fraction - 1] == DOT and whole == start:
         while data[stop - 1] == ZERO:
             stop -= 1
         stop -= stop == fraction
@@ -153,3 +156,11 @@ def hash_value(data: Array, start: int, stop: int) -> int:
         if data[at] != QUOTE and data[at] != BACKSLASH and data[at] != DOUBLE_QUOTE:
             value = (value + np.uint64(data[at])) * np.uint64(0x100000001B3)
     return int(mix(value, 1))
+
+
+@inlined
+def hash_name(data: Array, start: int, stop: int) -> int:
+    name = np.uint64(0)
+    for at in range(start, stop):
+        name = mix(name, data[at])
+    return int(name)

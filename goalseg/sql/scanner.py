@@ -46,7 +46,14 @@ def scan(texts: Texts, styles: Array, *, keep_shapes: bool = False) -> Scan:
 def hash_values(texts: Texts) -> Array:
     """Hash bare values, such as those of an answer, as `scan` hashes literals."""
     hashes = np.empty(len(texts.offsets) - 1, np.uint64)
-    _hash_all(texts, hashes)
+    _hash_all(texts, True, hashes)
+    return hashes
+
+
+def hash_names(texts: Texts) -> Array:
+    """Hash texts byte for byte."""
+    hashes = np.empty(len(texts.offsets) - 1, np.uint64)
+    _hash_all(texts, False, hashes)
     return hashes
 
 
@@ -66,14 +73,20 @@ _KEYWORDS_BEFORE_VALUES = (
     "select where and or not when then else between like ilike limit offset by top is in first next"
 )
 _BEFORE_VALUES = tuple(map(_packed, _KEYWORDS_BEFORE_VALUES.split()))
+# Drivers number their cursors, savepoints and prepared statements. A word is known by its last eight letters.
+_BEFORE_HANDLES = tuple(
+    _packed(word[-8:]) for word in ("declare", "fetch", "close", "savepoint", "release", "rollback", "deallocate")
+)
+_AFTER_HANDLES = tuple(map(_packed, ("for", "as", "select")))
 # What the previous token was.
 _START, _WORD, _VALUE, _OPERATOR, _SEPARATOR = range(5)
 
 
 @kernel
-def _hash_all(texts: Texts, hashes: Array) -> None:
+def _hash_all(texts: Texts, as_values: bool, hashes: Array) -> None:
     for index in range(len(hashes)):
-        hashes[index] = lex.hash_value(texts.data, texts.offsets[index], texts.offsets[index + 1])
+        start, stop = texts.offsets[index], texts.offsets[index + 1]
+        hashes[index] = lex.hash_value(texts.data, start, stop) if as_values else lex.hash_name(texts.data, start, stop)
 
 
 @kernel
@@ -103,7 +116,7 @@ def _scan_one(
     """Write one shape and append its literals. Return the shape's size and the new count of literals."""
     at, end = text
     size = slots = depth = word = word_start = 0
-    previous, spaced = _START, False
+    previous, spaced, names_handles = _START, False, False
     levels[0]["mode"] = _PLAIN
     while at < end:
         byte = data[at]
@@ -139,6 +152,9 @@ def _scan_one(
                 kind, inner_stop, size = CONSTANT, at, word_start
             else:
                 previous = _WORD
+                if names_handles or word_start == 0:
+                    names_handles = word in _BEFORE_HANDLES or (names_handles and word not in _AFTER_HANDLES)
+                    size = _mask_handle(shape, word_start, size) if names_handles else size
                 if word == _VALUES and depth < _TRACKED_DEPTH - 1:
                     _open_list(level, _ROWS, size, slots, count)
                 elif level["mode"] == _ROWS or word in (_SELECT, _WITH):
@@ -149,9 +165,13 @@ def _scan_one(
                 shape[size] = lex.SPACE
                 size += 1
             stop = min(lex.closing_quote(data, at, end, quote, False) + 1, end)
+            name_start = size
             while at < stop:
                 shape[np.uint64(size)] = max(data[np.uint64(at)], lex.SPACE)
                 at, size = at + 1, size + 1
+            if names_handles and size - name_start > 2:
+                size = _mask_handle(shape, name_start + 1, size - 1) + 1
+                shape[size - 1] = quote
             previous = _VALUE
         elif kind == NONE:
             closes = byte in (lex.CLOSE, lex.CLOSE_BRACKET)
@@ -173,6 +193,8 @@ def _scan_one(
                 if level["mode"] == _ROWS:
                     size, slots = _end_member(level, shape, size, slots, literals, count)
                 previous = _VALUE
+            elif byte == lex.SEMICOLON:
+                previous, names_handles = _START, False
             elif byte == lex.COMMA:
                 level["start"], level["slot"], level["literal"] = size, slots, count
                 previous = _SEPARATOR
@@ -224,6 +246,16 @@ def _literal(data: Array, at: int, end: int, style: int, after_value: bool) -> t
 @inlined
 def _opens_name(byte: int, style: int) -> bool:
     return byte in (lex.DOUBLE_QUOTE, lex.BACKTICK) or (byte == lex.OPEN_BRACKET and style & lex.BRACKETED_NAMES != 0)
+
+
+@inlined
+def _mask_handle(shape: Array, start: int, size: int) -> int:
+    """Replace the name that ends the shape by `_` if it holds a digit. Return the shape's size."""
+    for at in range(start, size):
+        if CLASSES[shape[at]] == lex.DIGIT:
+            shape[start] = lex.UNDERSCORE
+            return start + 1
+    return size
 
 
 @inlined

@@ -1,0 +1,184 @@
+"""From a query's place in its lane to its observations. `seen` is its column of the observation matrix."""
+
+import numpy as np
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.features import observations as o
+from goalseg.features import records as r
+from goalseg.features import relations
+from goalseg.features.habits import TICK, in_transaction
+from goalseg.features.observations import level
+from goalseg.features.records import NO, Store
+from goalseg.features.signatures import jaccard, relation, share, tally
+
+_RECENT = 7  # pauses whose median the relative timeout is measured against
+_SECOND = 1_000_000
+_NEED_ROWS = relations.RECURSIVE | relations.FED
+_RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
+
+
+@inlined
+def set_idle(lane: Array, position: int) -> None:
+    query = lane[position]
+    timed = position > 0 and query["start"] != r.NO_TIME and lane[position - 1]["start"] != r.NO_TIME
+    query["idle"] = max(query["start"] - lane[position - 1]["end"], 0) / 1000 if timed else np.nan
+
+
+@kernel
+def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
+    """Fill in what no later query can change. `seen` starts as zeros."""
+    query = lane[position]
+    shape = store.shapes[query["shape"]]
+    seen[o.KIND] = shape["kind"]
+    seen[o.PARSED] = NO + shape["parsed"]
+    seen[o.FAILED] = query["failed"]
+    seen[o.ROW_COUNT] = level(o.ROW_COUNT, query["row_count"]) if query["row_count"] >= 0 else 0
+    seen[o.TABLE_COUNT] = level(o.TABLE_COUNT, shape["table_count"])
+    seen[o.TOKEN_COUNT] = level(o.TOKEN_COUNT, shape["token_count"])
+    seen[o.RUN] = level(o.RUN, query["run"])
+    seen[o.RUN_FED] = NO + query["fed"]
+    if shape["parsed"]:
+        seen[o.FILTER] = 1 + shape["filter"]
+        seen[o.SUMMARY] = 1 + shape["summary"]
+        seen[o.LIMITED] = NO + shape["limited"]
+    for index in range(r.CUSTOM_OBSERVATIONS):
+        seen[o.CUSTOM + index] = query["custom"][index]
+    if position:
+        _observe_gap(lane, position, store, seen)
+        _observe_links_back(lane, position, store, seen)
+        for index in range(r.HABIT_OBSERVATIONS):
+            seen[o.HABITS + index] = query["habits"][index]
+
+
+@inlined
+def _observe_gap(lane: Array, position: int, store: Store, seen: Array) -> None:
+    before, query = lane[position - 1], lane[position]
+    if query["idle"] >= 0:
+        seen[o.PAUSE] = level(o.PAUSE, query["idle"])
+        seen[o.RECENT_PAUSE] = level(o.RECENT_PAUSE, (query["idle"] + TICK) / (_recent_median(lane, position) + TICK))
+        seen[o.WHOLE_SECONDS] = NO + (_on_the_second(before) and _on_the_second(query))
+    seen[o.IN_TRANSACTION] = NO + in_transaction(lane, position)
+    seen[o.SAME_CONNECTION] = NO + (before["connection"] == query["connection"])
+    lengths = store.shapes[before["shape"]]["token_count"], store.shapes[query["shape"]]["token_count"]
+    seen[o.GROWTH] = level(o.GROWTH, (lengths[1] + 1) / (lengths[0] + 1))
+    found = query["links"][0]
+    values, constraints = relations.shared_values(before, query, store) if found & relations.SAME_VALUE else (0, 0)
+    sizes = relations.value_count(before, store), relations.value_count(query, store)
+    seen[o.LITERALS] = relation((sizes[0], sizes[1], min(values, sizes[0])))
+    if store.shapes[before["shape"]]["parsed"] and store.shapes[query["shape"]]["parsed"]:
+        seen[o.OVERLAP] = seen[o.CONSTRAINT_OVERLAP] = share(0, 0)
+        if found & relations.OVERLAP:
+            seen[o.OVERLAP] = jaccard(relations.compare_items(before["shape"], query["shape"], r.PROJECTED, store))  # Eq. 5
+        if found & relations.CONSTRAINT_OVERLAP:
+            joins = relations.compare_items(before["shape"], query["shape"], r.JOIN, store)
+            seen[o.CONSTRAINT_OVERLAP] = jaccard((sizes[0] + joins[0], sizes[1] + joins[1], constraints + joins[2]))  # Eq. 7
+
+
+@inlined
+def _on_the_second(query: Array) -> bool:
+    return bool(query["start"] % _SECOND == 0 or query["end"] % _SECOND == 0)
+
+
+@inlined
+def _recent_median(lane: Array, position: int) -> float:
+    first = max(position - _RECENT, 1)
+    median = np.float32(np.nan)
+    for candidate in range(first, position):
+        idle, shorter = lane[np.uint64(candidate)]["idle"], 0
+        for other in range(first, position):
+            shorter += lane[np.uint64(other)]["idle"] < idle
+        if 2 * shorter < position - first and not idle <= median:
+            median = idle
+    return float(median)
+
+
+@inlined
+def _observe_links_back(lane: Array, position: int, store: Store, seen: Array) -> None:
+    links = lane[position]["links"]
+    scopes = (0, 0, 0, 0)
+    for distance in range(r.REACH):
+        scopes = _widen(scopes, distance + 1, links[distance])
+    unknown = _unknown(lane[position], store) & ~_NEED_ROWS | _unknown(lane[position - 1], store) & _NEED_ROWS
+    _write_scopes(seen, o.LINKS, scopes, unknown)
+
+
+@kernel
+def observe_future(lane: Array, position: int, store: Store, seen: Array) -> None:
+    """Fill in what depends on up to `REACH` later queries. It may be called again as they arrive."""
+    scopes = (0, 0, 0, 0)
+    for distance in range(1, min(len(lane) - position, r.REACH + 1)):
+        scopes = _widen(scopes, distance, lane[np.uint64(position + distance)]["links"][np.uint64(distance - 1)])
+    _write_scopes(seen, o.LINKS + 1, scopes, _unknown(lane[position], store))
+    if position == 0:
+        return
+    spans = (0, 0, 0, 0)
+    for after in range(min(len(lane) - position, o.SPANS[-1])):
+        links = lane[np.uint64(position + after)]["links"]
+        for length in range(after + 1, o.SPANS[-1] + 1):
+            spans = _widen(spans, length, links[np.uint64(length - 1)])
+    _write_scopes(seen, o.LINKS + 2, spans, _unknown(lane[position - 1], store))
+    longest = np.float32(np.nan)
+    for other in range(max(position - 2, 1), min(position + 3, len(lane))):
+        if other != position and not lane[other]["idle"] <= longest:
+            longest = lane[other]["idle"]
+    seen[o.NEARBY_PAUSE] = level(o.NEARBY_PAUSE, (lane[position]["idle"] + TICK) / (longest + TICK))
+
+
+@kernel
+def observe_sets(lane: Array, position: int, store: Store, seen: Array) -> None:
+    """Compare the sets on the two sides of the gap. This depends on 3 later queries, and on shapes alone."""
+    if position == 0:
+        return
+    back = _side(lane, position - 1, -1, store)
+    ahead = _side(lane, position, 1, store)
+    for which in range(_SET_COUNT):
+        one = two = four = old = kept = (0, 0, 0)
+        for word in range(which * r.SIGNATURE_WORDS, (which + 1) * r.SIGNATURE_WORDS):
+            before, after = back[0][np.uint64(word)], ahead[0][np.uint64(word)]
+            two_before, two_after = before | back[1][np.uint64(word)], after | ahead[1][np.uint64(word)]
+            one, two = tally(one, before, after), tally(two, two_before, two_after)
+            old, kept = tally(old, two_before, after), tally(kept, before, two_after)
+            four_before = two_before | back[2][np.uint64(word)] | back[3][np.uint64(word)]
+            four = tally(four, four_before, two_after | ahead[2][np.uint64(word)] | ahead[3][np.uint64(word)])
+        row = o.SETS + which * o.PER_SET
+        seen[row], seen[row + 1] = relation(one), relation(two)
+        seen[row + 2], seen[row + 3], seen[row + 4] = jaccard(one), jaccard(two), jaccard(four)
+        seen[row + 5] = share(old[2], old[1]) if old[1] else 0
+        seen[row + 6] = share(kept[2], kept[0]) if kept[0] else 0
+
+
+@inlined
+def _side(lane: Array, nearest: int, step: int, store: Store) -> tuple[Array, Array, Array, Array]:
+    """The signatures of four queries. Past the lane's end the last one repeats, which leaves unions as they are."""
+    last = len(lane) - 1
+    return (
+        store.signatures[lane[nearest]["shape"]],
+        store.signatures[lane[min(max(nearest + step, 0), last)]["shape"]],
+        store.signatures[lane[min(max(nearest + 2 * step, 0), last)]["shape"]],
+        store.signatures[lane[min(max(nearest + 3 * step, 0), last)]["shape"]],
+    )
+
+
+@inlined
+def _widen(scopes: tuple[int, int, int, int], distance: int, found: int) -> tuple[int, int, int, int]:
+    """Add a link to the relations found next door, within 2, in the local scope, and at all."""
+    return (
+        scopes[0] | found * (distance == 1),
+        scopes[1] | found * (distance <= 2),
+        scopes[2] | found * (distance <= o.LOCAL),
+        scopes[3] | found,
+    )
+
+
+@inlined
+def _unknown(query: Array, store: Store) -> int:
+    """The relations that cannot be ruled out for want of the query's rows or keys."""
+    return int(_NEED_ROWS * (query["answer_size"] < 0) | relations.JOINABLE * (not store.shapes[query["shape"]]["keys_known"]))
+
+
+@inlined
+def _write_scopes(seen: Array, first_row: int, scopes: tuple[int, int, int, int], unknown: int) -> None:
+    known = ~unknown | scopes[3]
+    for bit in range(_RELATION_COUNT):
+        nearness = (scopes[0] >> bit & 1) + (scopes[1] >> bit & 1) + (scopes[2] >> bit & 1) + (scopes[3] >> bit & 1)
+        seen[first_row + 3 * bit] = (known >> bit & 1) + nearness

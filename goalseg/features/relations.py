@@ -1,0 +1,226 @@
+"""The pairwise features: how a query relates to an earlier one. Each relation is one bit of a link."""
+
+import numpy as np
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.features import records as r
+from goalseg.features.records import Store
+
+# By name: the words that follow "a query that", said of the earlier query and then of the later one.
+RELATIONS = {
+    "joinable": ("joins it without loss", "joins it without loss"),
+    "recursive": ("returned the value that it binds a projected column to", "binds a projected column to its answer"),
+    "fed": ("returned a value that it binds", "binds a value from its answer"),
+    "key_fed": ("projects a key that it binds", "binds a key that it projects"),
+    "overlap": ("shares an attribute with it", "shares an attribute with it"),
+    "complete_overlap": ("has the same attributes", "has the same attributes"),
+    "constraint_overlap": ("shares a constraint with it", "shares a constraint with it"),
+    "same_source": ("went to the same source", "went to the same source"),
+    "same_names": ("returns columns of the same names", "returns columns of the same names"),
+    "other_values": ("has its shape and other values", "has its shape and other values"),
+    "repeat": ("has the same text", "has the same text"),
+    "same_value": ("shares a value with it", "shares a value with it"),
+    "same_table": ("shares a table with it", "shares a table with it"),
+    "same_key": ("shares a key with it", "shares a key with it"),
+    "written": ("wrote a table that it uses", "uses a table that it wrote"),
+    "created": ("created a table that it uses", "uses a table that it created"),
+}
+(
+    JOINABLE,
+    RECURSIVE,
+    FED,
+    KEY_FED,
+    OVERLAP,
+    COMPLETE_OVERLAP,
+    CONSTRAINT_OVERLAP,
+    SAME_SOURCE,
+    SAME_NAMES,
+    OTHER_VALUES,
+    REPEAT,
+    SAME_VALUE,
+    SAME_TABLE,
+    SAME_KEY,
+    WRITTEN,
+    CREATED,
+) = (1 << bit for bit in range(len(RELATIONS)))
+
+RUN_GAP = 6  # a loop's body may hold this many shapes that take turns
+_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+
+
+@inlined
+def prepare(query: Array, store: Store) -> None:
+    bits = np.uint64(0)
+    for at in range(query["values"], query["values"] + query["value_count"]):
+        if _slot(store.values[at], query, store) >= 0:
+            bits |= np.uint64(1) << (store.values[at] >> np.uint64(58))
+    query["value_bits"] = bits
+
+
+@inlined
+def link(lane: Array, position: int, store: Store) -> None:
+    """Relate a prepared query to the `REACH` before it."""
+    later = lane[position]
+    for distance in range(1, min(position, r.REACH) + 1):
+        earlier = lane[np.uint64(position - distance)]
+        pair = np.uint64(earlier["shape"] + 1) << np.uint64(24) | np.uint64(later["shape"])
+        place = (pair * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40) & np.uint64(r.PAIR_CACHE_SIZE - 1)
+        entry = store.pair_cache[place]  # one word, so threads may share the cache
+        if entry >> np.uint64(16) != pair:
+            entry = pair << np.uint64(16) | np.uint64(_relate_shapes(earlier["shape"], later["shape"], store))
+            store.pair_cache[place] = entry
+        found = np.int64(entry & np.uint64(0xFFFF))
+        found |= SAME_SOURCE * (earlier["source"] == later["source"])  # Eq. 8
+        found |= (earlier["shape"] == later["shape"]) * (REPEAT if earlier["text"] == later["text"] else OTHER_VALUES)
+        if earlier["value_bits"] & later["value_bits"]:
+            values, constraints = shared_values(earlier, later, store)
+            found |= SAME_VALUE * (values > 0) | CONSTRAINT_OVERLAP * (constraints > 0)
+        if earlier["answer_size"] > 0:
+            found |= _relate_answer(earlier, later, store)
+        later["links"][distance - 1] = found
+    for distance in range(position, r.REACH):
+        later["links"][distance] = 0
+
+
+@inlined
+def follow_run(lane: Array, position: int) -> None:
+    """Carry along a loop what its first turns showed, since its parent soon passes out of reach."""
+    query = lane[position]
+    query["run"], query["fed"] = 0, False
+    for distance in range(1, min(position, RUN_GAP) + 1):
+        if query["links"][distance - 1] & (OTHER_VALUES | REPEAT):
+            query["run"] = min(lane[position - distance]["run"] + 1, 255)
+            query["fed"] = lane[position - distance]["fed"]
+            return
+    for distance in range(1, min(position, RUN_GAP) + 1):
+        query["fed"] |= feeds(lane[position - distance], query["links"][distance - 1])
+
+
+@inlined
+def feeds(earlier: Array, found: int) -> bool:
+    """The wider Eq. 4: by the answer where there is one, and else by the keys projected."""
+    return bool(found & (FED if earlier["answer_size"] >= 0 else KEY_FED))
+
+
+@inlined
+def _slot(value: int, query: Array, store: Store) -> int:
+    """Where a literal's slot is in the store, or -1 if it constrains nothing."""
+    span = store.shapes[np.uint64(query["shape"])]["slots"]
+    at = span[0] + np.int64(value & _LOW)
+    return int(at) if at < span[1] and store.slots[np.uint64(at)]["constraint"] else -1
+
+
+@inlined
+def shared_values(earlier: Array, later: Array, store: Store) -> tuple[int, int]:
+    """Count the later query's values, and its constraints on values, that the earlier one has too."""
+    values = constraints = 0
+    for at in range(later["values"], later["values"] + later["value_count"]):
+        own, same_value, same_constraint = store.values[np.uint64(at)], False, False
+        for other_at in range(earlier["values"], earlier["values"] + earlier["value_count"]):
+            other = store.values[np.uint64(other_at)]
+            if own >> _HALF == other >> _HALF:
+                slot, other_slot = _slot(own, later, store), _slot(other, earlier, store)
+                if slot >= 0 and other_slot >= 0:
+                    same_value = True
+                    same_constraint |= store.slots[slot]["constraint"] == store.slots[other_slot]["constraint"]
+        values, constraints = values + same_value, constraints + same_constraint
+    return values, constraints
+
+
+@inlined
+def value_count(query: Array, store: Store) -> int:
+    count = 0
+    for at in range(query["values"], query["values"] + query["value_count"]):
+        count += _slot(store.values[np.uint64(at)], query, store) >= 0
+    return count
+
+
+@kernel
+def compare_items(first: int, second: int, role: int, store: Store) -> tuple[int, int, int]:
+    """Count the items with a role in the first shape, in the second and in both: the sizes in Eqs. 5 and 7."""
+    at, end = store.shapes[first]["items"][0], store.shapes[first]["items"][1]
+    in_first = in_second = in_both = 0
+    for item in range(at, end):
+        in_first += store.items[item]["roles"] & role != 0
+    for item in range(store.shapes[second]["items"][0], store.shapes[second]["items"][1]):
+        name = store.items[item]["name"]
+        while at < end and store.items[at]["name"] < name:
+            at += 1
+        if store.items[item]["roles"] & role:
+            in_second += 1
+            in_both += at < end and store.items[at]["name"] == name and store.items[at]["roles"] & role != 0
+    return in_first, in_second, in_both
+
+
+@kernel
+def _relate_shapes(first: int, second: int, store: Store) -> int:
+    earlier, later = store.shapes[first], store.shapes[second]
+    at, end = earlier["items"][0], earlier["items"][1]
+    found = earlier_members = later_members = 0
+    for index in range(later["items"][0], later["items"][1]):
+        item = store.items[index]
+        while at < end and store.items[at]["name"] < item["name"]:
+            at += 1
+        if at == end or store.items[at]["name"] != item["name"]:
+            continue
+        before = store.items[at]["roles"]
+        both = before & item["roles"]
+        found |= SAME_TABLE * (both & r.TABLE != 0) | SAME_KEY * (both & r.KEY != 0)
+        found |= CONSTRAINT_OVERLAP * (both & r.JOIN != 0)
+        found |= WRITTEN * (before & r.WRITTEN != 0) | CREATED * (before & r.CREATED != 0)
+        found |= KEY_FED * (before & r.PROJECTED != 0 and item["roles"] & (r.BOUND | r.KEY) == r.BOUND | r.KEY)
+        if both & r.PROJECTED:
+            found |= OVERLAP
+            earlier_members |= store.items[at]["member"]
+            later_members |= item["member"]
+    if found & OVERLAP:
+        in_earlier, in_later, in_both = compare_items(first, second, r.PROJECTED, store)
+        found |= COMPLETE_OVERLAP * (in_earlier == in_later == in_both)  # Eq. 6
+        # Eq. 3, with X the shared attributes: if a part of them determines a side, so do they all.
+        lossless = _determined(earlier, earlier_members) or _determined(later, later_members)
+        found |= JOINABLE * (lossless or in_both == min(in_earlier, in_later))
+    return found | SAME_NAMES * (earlier["output_names"] == later["output_names"] != 0)
+
+
+@inlined
+def _determined(shape: Array, members: int) -> bool:
+    determined = bool(shape["any_determines"])
+    for index in range(r.DETERMINANTS):
+        mask = shape["determinants"][index]
+        determined |= mask != 0 and mask & members == mask
+    return determined
+
+
+@kernel
+def _relate_answer(earlier: Array, later: Array, store: Store) -> int:
+    start = earlier["values"] + earlier["value_count"]
+    answer = store.values[start : start + earlier["answer_size"]]
+    found = 0
+    for literal in store.values[later["values"] : later["values"] + later["value_count"]]:
+        slot = _slot(literal, later, store)
+        if slot < 0 or not store.slots[slot]["roles"] & r.BOUND:
+            continue
+        at = first_at_least(answer, literal >> _HALF << _HALF)
+        while at < len(answer) and answer[at] >> _HALF == literal >> _HALF:
+            column = np.int64(answer[at] & _LOW)
+            same_attribute = _has_item(earlier["shape"], store.slots[slot]["attribute"] ^ column, store)
+            found |= FED | RECURSIVE * (same_attribute and store.slots[slot]["roles"] & r.PROJECTED != 0)  # Eq. 4
+            at += 1
+    return found
+
+
+@inlined
+def first_at_least(ascending: Array, value: int) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low
+
+
+@inlined
+def _has_item(shape: int, name: int, store: Store) -> bool:
+    found = False
+    for item in range(store.shapes[shape]["items"][0], store.shapes[shape]["items"][1]):
+        found |= store.items[item]["name"] == name
+    return found

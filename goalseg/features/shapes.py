@@ -1,0 +1,147 @@
+"""Shapes as arrays: each name becomes a hash, so that kernels can compare shapes."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from goalseg.compiled import Array
+from goalseg.features import records as r
+from goalseg.features.signatures import sign
+from goalseg.sql.catalog import Catalog
+from goalseg.sql.dependencies import dependencies, determinants, projection
+from goalseg.sql.shape import STAR, Column, Kind, Shape
+from goalseg.sql.texts import pack
+
+FILTERS = ("nothing", "ranges or patterns", "a value", "a key's value")
+SUMMARIES = ("all columns", "chosen columns", "computed columns", "groups")
+_MEMBER_BITS = 16
+
+
+@lru_cache(maxsize=1 << 17)
+def hash_name(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace")) or 1
+
+
+def encode(shapes: Sequence[Shape], keys: Sequence[int], catalog: Catalog, values: Array) -> r.Store:
+    """Build the store of these shapes, numbered in their order. `keys` are the scanner's."""
+    encoder = _Encoder(catalog)
+    records = np.array([encoder.add(shape, key) for shape, key in zip(shapes, keys, strict=True)], r.SHAPE)
+    signatures = np.zeros((len(shapes), len(r.SETS), r.SIGNATURE_WORDS), np.uint64)
+    members = np.array(encoder.members, np.int64).reshape(-1, 3)
+    sign(members, pack([shape.text for shape in shapes]), records, signatures)
+    items, slots = np.array(encoder.items, r.ITEM), np.array(encoder.slots, r.SLOT)
+    signatures = signatures.reshape(len(shapes), len(r.SETS) * r.SIGNATURE_WORDS)
+    return r.Store(records, signatures, items, slots, np.zeros(r.PAIR_CACHE_SIZE, np.uint64), values)
+
+
+class _Encoder:
+    def __init__(self, catalog: Catalog) -> None:
+        self.items: list[tuple[int, int, int]] = []
+        self.slots: list[tuple[int, int, int]] = []
+        self.members: list[int] = []  # in threes: shape, set, hash
+        self._catalog = catalog
+        self._count = 0
+        self._columns: dict[tuple[str, str], tuple[int, int]] = {}
+
+    def add(self, shape: Shape, key: int) -> tuple[object, ...]:
+        """Append a shape's items, slots and set members, and return its record."""
+        roles: defaultdict[int, int] = defaultdict(int)
+        projected = projection(shape, self._catalog)
+        self._add_tables(shape, roles)
+        self._add_outputs(shape, projected, roles)
+        first_item, first_slot = len(self.items), len(self.slots)
+        filter_level = self._add_constraints(shape, roles)
+        columns = frozenset(column for _, column in projected)
+        minimal = determinants(columns, dependencies(shape, columns, self._catalog)) if columns else []
+        member_bits, masks = self._number_members(minimal or [])
+        self.items += [(name, roles[name], member_bits.get(name, 0)) for name in sorted(roles)]
+        self._count += 1
+        names = ",".join(sorted(name for name, _ in projected))
+        return (
+            key,
+            (first_item, len(self.items)),
+            (first_slot, len(self.slots)),
+            hash_name(names) if projected else 0,
+            masks + [0] * (r.DETERMINANTS - len(masks)),
+            minimal is None,
+            all(self._catalog.keys_known(table) for table in shape.tables),
+            shape.parsed,
+            shape.kind,
+            r.UNKNOWN if shape.leaves_open is None else r.NO + shape.leaves_open,
+            filter_level,
+            _summary(shape),
+            shape.limited,
+            min(len(shape.tables), 255),
+            0,
+        )
+
+    def _attribute(self, column: Column, shape: Shape | None = None) -> tuple[int, int]:
+        """The hash of a column's attribute, and KEY if it is one."""
+        name = (self._catalog.locate(column, shape.tables) if shape else column)[:2]
+        if name not in self._columns:
+            self._columns[name] = hash_name(self._catalog.attribute(*name)), r.KEY * self._catalog.identifies(*name)
+        return self._columns[name]
+
+    def _include(self, which: int, member: int) -> None:
+        self.members += (self._count, which, member)
+
+    def _add_tables(self, shape: Shape, roles: defaultdict[int, int]) -> None:
+        for table in shape.tables:
+            roles[hash_name(table)] |= r.TABLE
+            self._include(r.TABLES, hash_name(table))
+        creates = shape.kind == Kind.DEFINE or shape.text.startswith(("select", "with"))
+        for table in shape.written:
+            roles[hash_name(table)] |= r.WRITTEN | r.CREATED * creates
+
+    def _add_outputs(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> None:
+        for name, column in projected:
+            attribute, key = self._attribute(column)
+            roles[attribute] |= r.PROJECTED | key
+            roles[attribute ^ hash_name(name.lower())] |= r.OUTPUT
+        # By name alone, so that a projection stays the same when the query moves to another table or adds a join.
+        for output in shape.outputs:
+            for name in (output.function, *(column.name for column in output.columns)):
+                if name:
+                    self._include(r.PROJECTIONS, hash_name(name))
+
+    def _add_constraints(self, shape: Shape, roles: defaultdict[int, int]) -> int:
+        """Return the index in FILTERS of the shape's most selective constraint."""
+        # Of a shape that does not parse, every literal is compared.
+        slots = [(int(not shape.parsed), 0, 0)] * shape.text.count("?")
+        level = 0
+        for column, operator, slot, _ in shape.constraints:
+            attribute, key = self._attribute(column, shape)
+            bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
+            roles[attribute] |= key | bound
+            if 0 <= slot < len(slots):
+                slots[slot] = (attribute ^ hash_name(operator) or 1, attribute, roles[attribute] & r.PROJECTED | bound)
+            if operator != "set":
+                self._include(r.FILTER_COLUMNS, hash_name(column.name))
+                self._include(r.PREDICATES, hash_name(column.name + operator))
+                level = max(level, 3 if bound and key else 2 if bound else 1)
+        for pair in shape.joins:
+            located = [self._catalog.locate(column, shape.tables) for column in pair]
+            roles[hash_name("=".join(sorted(f"{table}.{name}" for table, name, _ in located)))] |= r.JOIN
+        self.slots += slots
+        return level
+
+    def _number_members(self, minimal: list[frozenset[Column]]) -> tuple[dict[int, int], list[int]]:
+        """Give each attribute of a determinant a bit, and each determinant the mask of its bits."""
+        bits: dict[int, int] = {}
+        masks = []
+        for determinant in minimal:
+            attributes = sorted({self._attribute(column)[0] for column in determinant})
+            if len(bits.keys() | attributes) <= _MEMBER_BITS:
+                masks.append(sum(bits.setdefault(attribute, 1 << len(bits)) for attribute in attributes))
+        return bits, masks
+
+
+def _summary(shape: Shape) -> int:
+    if shape.grouped:
+        return 3
+    if any(output.function for output in shape.outputs):
+        return 2
+    return 0 if any(output.name == STAR for output in shape.outputs) else 1

@@ -1,0 +1,183 @@
+"""The batch driver: fold the workload state over a whole log, then observe and decode its lanes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
+from goalseg.crf import decoding, scoring
+from goalseg.crf.model import MAX_SHIFT
+from goalseg.crf.scoring import Observed, Scorer
+from goalseg.errors import InputError
+from goalseg.features import habits, observe, relations
+from goalseg.features.habits import Habits
+from goalseg.features.observations import OBSERVATIONS
+from goalseg.features.records import Store
+from goalseg.features.shapes import encode
+from goalseg.segmentation.ingest import ShapeBook, ingest
+from goalseg.segmentation.labels import INITIAL
+from goalseg.segmentation.ordering import arrange
+from goalseg.segmentation.workload import Workload
+from goalseg.sql.catalog import Catalog
+from goalseg.sql.ddl import Schema
+
+_BLOCK = 16_384
+
+
+@dataclass
+class Lanes:
+    """A log, lane by lane. A position is an index into `queries`."""
+
+    queries: Array  # QUERY
+    starts: Array  # lane i has the positions from starts[i] to starts[i + 1]
+    order: Array  # each position's row in the table
+    store: Store
+    book: ShapeBook
+    catalog: Catalog
+    workload: Workload
+
+    def in_table_order(self, by_position: Array) -> Array:
+        by_row = np.empty_like(by_position)
+        by_row[self.order] = by_position
+        return by_row
+
+
+class Decoded(NamedTuple):
+    """By position."""
+
+    labels: Array
+    marginals: Array
+
+
+def build_lanes(
+    table: pl.DataFrame,
+    schema: Schema,
+    *,
+    by: Sequence[str] = (),
+    custom_columns: Sequence[str] = (),
+    workload: Workload | None = None,
+) -> Lanes:
+    """Read a table into lanes and relate its queries. A given `workload` is used as it is; else the log's is folded."""
+    book = ShapeBook()
+    records, values = ingest(table, book, custom_columns)
+    folding = workload is None
+    workload = workload or Workload()
+    for shape in book.shapes if folding else ():
+        workload.sightings.note(shape)
+    catalog = Catalog(schema, workload.sightings)
+    store = encode(book.shapes, list(book.numbers), catalog, values)
+    order, starts = arrange(records, store.shapes, workload.votes, voting=folding, keys=_keys_by(table, by))
+    queries = records if (np.diff(order) == 1).all() else records.take(order)
+    _prepare(queries, starts, store, workload.habits, folding)
+    lanes = Lanes(queries, starts, order, store, book, catalog, workload)
+    relate(lanes)
+    return lanes
+
+
+def relate(lanes: Lanes) -> None:
+    """Link each query to those before it in its lane, and look up its habits."""
+    arguments = lanes.queries, lanes.starts, lanes.store, lanes.workload.habits
+    in_threads(lambda span: _link(*arguments, *span), blocks(len(lanes.queries), _BLOCK))
+    _follow_runs(lanes.queries, lanes.starts)
+
+
+def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Observed:
+    """Observe a range of positions. Shifts see nothing outside the range."""
+    stop = len(lanes.queries) if stop is None else stop
+    inner = lanes.starts[np.searchsorted(lanes.starts, start, "right") : np.searchsorted(lanes.starts, stop)]
+    observed = scoring.blank(len(OBSERVATIONS), np.concatenate([[start], inner, [stop]]) - start)
+    _observe(lanes.queries, lanes.starts, lanes.store, start, observed.places, observed.matrix)
+    return observed
+
+
+def decode(lanes: Lanes, scorer: Scorer) -> Decoded:
+    def score(span: tuple[int, int]) -> Array:
+        start, stop = max(span[0] - MAX_SHIFT, 0), min(span[1] + MAX_SHIFT, len(lanes.queries))
+        return scoring.scores(observations(lanes, start, stop), scorer)[span[0] - start : span[1] - start]
+
+    scores = np.concatenate(in_threads(score, blocks(len(lanes.queries), _BLOCK)))
+    return decode_scores(scores, lanes.starts, scorer.transitions, traced=lanes.queries["trace"] != 0)
+
+
+def decode_scores(scores: Array, starts: Array, transitions: Array, traced: Array | None = None) -> Decoded:
+    """A lane opens with an Initial, and a trace has no other."""
+    if traced is not None:
+        scores[traced, INITIAL] = -np.inf
+    scores[starts[:-1]] = -np.inf
+    scores[starts[:-1], INITIAL] = 0
+
+    def run(chains: tuple[int, int]) -> Decoded:
+        own = starts[chains[0] : chains[1] + 1]
+        arguments = scores[own[0] : own[-1]], own - own[0], transitions
+        return Decoded(decoding.best_labels(*arguments), decoding.infer(*arguments).marginals.astype(np.float32))
+
+    cuts = np.unique([*np.searchsorted(starts, np.arange(0, len(scores), 4 * _BLOCK)), len(starts) - 1])
+    return Decoded(*map(np.concatenate, zip(*in_threads(run, pairwise(cuts)), strict=True)))
+
+
+def goal_ids(labels: Array, order: Array) -> Array:
+    """By position: the row of each query's Initial."""
+    opens = labels == INITIAL
+    return order[opens][opens.cumsum() - 1]
+
+
+def _keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
+    for name in by:
+        if name not in table.columns:
+            raise InputError(f"cannot make lanes by {name!r}: the columns are {', '.join(table.columns)}")
+    return table.select(by).hash_rows().to_numpy() if by else None
+
+
+@kernel
+def _prepare(queries: Array, starts: Array, store: Store, counted: Habits, folding: bool) -> None:
+    for number in range(len(starts) - 1):
+        lane = queries[starts[number] : starts[number + 1]]
+        for position in range(len(lane)):
+            observe.set_idle(lane, position)
+            relations.prepare(lane[position], store)
+            if folding:
+                habits.count_pause(lane, position, counted)
+    if folding:
+        habits.update_paces(counted)
+        for number in range(len(starts) - 1):
+            lane = queries[starts[number] : starts[number + 1]]
+            for position in range(len(lane)):
+                habits.count_shapes(lane, position, store, counted)
+
+
+@inlined
+def _lane_number(starts: Array, position: int) -> int:
+    return relations.first_at_least(starts, position + 1) - 1
+
+
+@kernel
+def _link(queries: Array, starts: Array, store: Store, counted: Habits, start: int, stop: int) -> None:
+    number = _lane_number(starts, start)
+    for position in range(start, stop):
+        number += position == starts[number + 1]
+        lane = queries[starts[number] : starts[number + 1]]
+        relations.link(lane, position - starts[number], store)
+        habits.recall(lane, position - starts[number], store, counted)
+
+
+@kernel
+def _follow_runs(queries: Array, starts: Array) -> None:
+    for number in range(len(starts) - 1):
+        lane = queries[starts[number] : starts[number + 1]]
+        for position in range(len(lane)):
+            relations.follow_run(lane, position)
+
+
+@kernel
+def _observe(queries: Array, starts: Array, store: Store, start: int, places: Array, matrix: Array) -> None:
+    number = _lane_number(starts, start)
+    for position in range(start, start + len(places)):
+        number += position == starts[number + 1]
+        lane, seen = queries[starts[number] : starts[number + 1]], matrix[:, places[position - start]]
+        observe.observe_past(lane, position - starts[number], store, seen)
+        observe.observe_sets(lane, position - starts[number], store, seen)
+        observe.observe_future(lane, position - starts[number], store, seen)

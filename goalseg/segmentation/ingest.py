@@ -1,0 +1,167 @@
+"""From a table of queries to the records that kernels read."""
+
+import gc
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, blocks, in_threads, inlined, kernel, mix
+from goalseg.errors import InputError
+from goalseg.features import records as r
+from goalseg.features.observations import MAX_LEVELS
+from goalseg.features.shapes import hash_name
+from goalseg.logs import query_texts
+from goalseg.sql import dialects
+from goalseg.sql.analysis import analyse
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, Scan, hash_names, hash_values, scan
+from goalseg.sql.shape import Shape
+from goalseg.sql.texts import from_series, pack
+
+_BLOCK = 16_384
+NAMES = ("user", "application", "source", "session", "trace")
+NUMBERS = ("time", "duration", "row_count", "failed")
+_TRACE_BITS = np.uint64(2**52 - 1)  # so that a float holds it
+
+
+class ShapeBook:
+    """The shapes met so far, numbered in that order."""
+
+    def __init__(self) -> None:
+        self.shapes: list[Shape] = []
+        self.numbers: dict[int, int] = {}  # by the scanner's key
+
+    def learn(self, examples: Mapping[int, tuple[str, str]]) -> None:
+        """Analyse new shapes, given by key as the text and dialect of one query."""
+        by_dialect = defaultdict(list)
+        for key, (_, dialect) in examples.items():
+            by_dialect[dialect].append(key)
+        with _without_collection():
+            for dialect, keys in by_dialect.items():
+                self.numbers.update(zip(keys, range(len(self.shapes), len(self.shapes) + len(keys)), strict=True))
+                self.shapes += analyse([examples[key][0] for key in keys], dialect)
+
+
+class Ingested(NamedTuple):
+    records: Array  # QUERY, in the table's order
+    values: Array  # what they point into
+
+
+def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
+    table = table.with_columns(sql=query_texts(table))
+    records = np.zeros(len(table), r.QUERY)
+    spans = blocks(len(table), _BLOCK)
+    parts = in_threads(lambda span: _ingest_block(table[span[0] : span[1]], records[span[0] : span[1]]), spans)
+    offset = 0
+    for (start, stop), (_, values) in zip(spans, parts, strict=True):
+        records["values"][start:stop] += offset
+        offset += len(values)
+    keys = pl.Series(np.concatenate([keys for keys, _ in parts]))
+    firsts = keys.arg_unique()
+    examples = zip(keys[firsts], table.select("sql", "dialect")[firsts].iter_rows(), strict=True)
+    book.learn({key: example for key, example in examples if key not in book.numbers})
+    records["shape"] = keys.replace_strict(keys[firsts], [book.numbers[key] for key in keys[firsts]]).to_numpy()
+    for index, name in enumerate(custom_columns):
+        if name in table.columns:
+            records["custom"][:, index] = _levels(table[name])
+    return Ingested(records, np.concatenate([values for _, values in parts]))
+
+
+def answer_values(rows: Any) -> Array | None:
+    """An answer in the form of `Store.values`, or None if `rows` is not a list of {column: value}."""
+    if not isinstance(rows, list):
+        return None
+    cells: dict[tuple[str, str], None] = {}
+    for row in rows:
+        if not isinstance(row, Mapping):
+            return None
+        cells.update(((name, str(value)), None) for name, value in row.items() if value is not None)
+        if len(cells) >= r.MAX_ANSWER_VALUES:
+            break
+    names = np.array([hash_name(str(name).lower()) for name, _ in cells], np.uint64)
+    hashes = hash_values(pack([value for _, value in cells]))
+    return np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES])
+
+
+def _ingest_block(table: pl.DataFrame, records: Array) -> tuple[Array, Array]:
+    """Fill the records, except for their shapes' numbers. Return the shapes' keys, and the values."""
+    styles = table["dialect"].replace_strict({name: dialects.style(name) for name in table["dialect"].unique()})
+    scanned = scan(from_series(table["sql"]), styles.cast(pl.Int64).to_numpy(writable=True))
+    names = np.zeros((len(NAMES), len(table)), np.uint64)
+    for row, name in enumerate(NAMES):
+        if name in table.columns:
+            names[row] = hash_names(from_series(table[name]))
+    answers = [answer_values(msgspec.json.decode(rows or "null")) for rows in table.get_column("rows", default=[])]
+    sizes = np.array([-1 if answer is None else len(answer) for answer in answers] or np.full(len(table), -1))
+    cells = np.concatenate([np.empty(0, np.uint64), *(answer for answer in answers if answer is not None)])
+    values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
+    used = fill_records(scanned, names, _numbers(table), sizes, cells, records, values)
+    return scanned.keys, values[:used]
+
+
+def _numbers(table: pl.DataFrame) -> Array:
+    def column(name: str, dtype: Any) -> pl.Expr:
+        return pl.col(name) if name in table.columns else pl.repeat(None, pl.len(), dtype=dtype)
+
+    numbers = table.select(
+        time=column("time", pl.Datetime("us")).to_physical().fill_null(r.NO_TIME),
+        duration=(column("duration_ms", pl.Float64) * 1000).round().cast(pl.Int64, strict=False).fill_null(0),
+        row_count=column("row_count", pl.Int64).fill_null(-1),
+        failed=(column("error", pl.String).str.len_bytes() > 0).fill_null(False).cast(pl.Int64),
+    )
+    return np.stack([series.to_numpy() for series in numbers])
+
+
+def _levels(column: pl.Series) -> Array:
+    levels = column.cast(pl.Int64, strict=False)
+    if levels.null_count() > column.null_count() or not levels.is_between(0, MAX_LEVELS - 1).all():
+        raise InputError(f"the column {column.name!r} must hold booleans or whole numbers from 0 to {MAX_LEVELS - 1}")
+    return (levels + 1).fill_null(0).to_numpy()
+
+
+@kernel
+def fill_records(scanned: Scan, names: Array, numbers: Array, sizes: Array, cells: Array, records: Array, values: Array) -> int:
+    """`names` and `numbers` have the rows NAMES and NUMBERS. Return how many values were written."""
+    used = cell = 0
+    for index in range(len(records)):
+        query = records[index]
+        user, application, source, session, trace = names[:, index]
+        query["user"], query["client"], query["source"] = user, mix(user, application), source
+        query["connection"], query["trace"] = mix(mix(user, source), session), trace & _TRACE_BITS
+        time, duration, row_count, failed = numbers[:, index]
+        query["start"], query["end"] = time, time + max(duration, 0) * (time != r.NO_TIME)
+        query["row_count"], query["failed"] = min(row_count, 2**31 - 1), r.NO + failed
+        query["values"], query["answer_size"] = used, sizes[index]
+        used = _copy_literals(scanned.literals[scanned.offsets[index] : scanned.offsets[index + 1]], query, values, used)
+        for _ in range(sizes[index]):
+            values[used] = cells[cell]
+            used, cell = used + 1, cell + 1
+    return used
+
+
+@inlined
+def _copy_literals(literals: Array, query: Array, values: Array, used: int) -> int:
+    text, count = np.uint64(0), 0
+    for index in range(len(literals)):
+        literal = literals[index]
+        text = mix(text, literal["value"])
+        if count < r.MAX_VALUES and literal["kind"] not in (CONSTANT, PLACEHOLDER):
+            values[used + count] = literal["value"] >> np.uint64(32) << np.uint64(32) | np.uint64(literal["slot"])
+            count += 1
+    query["text"], query["value_count"] = text, count
+    return used + count
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Parsing makes so many objects that the cycle collector's full passes would double its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000, 1000, 1000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

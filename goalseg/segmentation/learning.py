@@ -1,0 +1,77 @@
+"""Training a model on a user's logs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.crf.model import Model
+from goalseg.crf.training import Settings, train_crf
+from goalseg.errors import InputError
+from goalseg.features.observations import OBSERVATIONS
+from goalseg.features.records import CUSTOM_OBSERVATIONS
+from goalseg.logs import Inputs, read_log
+from goalseg.segmentation.labels import INITIAL
+from goalseg.segmentation.options import File, Options, model_of, names_in, read_options
+from goalseg.segmentation.pipeline import lanes_of
+from goalseg.segmentation.truth import labelled
+
+ADAPT_BELOW = 300  # goals
+MAX_EXAMPLES = 300_000
+_ADAPTING = Settings(max_features=60, rounds=4, variance=0.5)
+
+
+def train(
+    inputs: Inputs,
+    output: File | None = None,
+    *,
+    goals_from: str = "goal",
+    adapt: bool | None = None,
+    observe: Sequence[str] = (),
+    max_features: int = 1000,
+    variance: float = 5.0,
+    seed: int = 0,
+    progress: Callable[[str], None] = lambda _: None,
+    **options: Unpack[Options],
+) -> Model:
+    """Learn a model from queries whose goals are known, and save it to `output` if that is given.
+
+    The column `goals_from` holds the goals; queries where it is empty give context but no example. Roles come from
+    `label` where it is given, and are otherwise rule-labelled. With `adapt`, which is the default for fewer than 300
+    goals, training starts from `model` and stays near it. `observe` names columns to use as further observations.
+    """
+    if max_features < 1 or variance <= 0:
+        raise InputError("max_features and variance must be above 0")
+    base = model_of(options)
+    log = read_log(inputs, read_options(options))
+    for line in log.account.lines():
+        progress(line)
+    columns = list(dict.fromkeys([*base.columns, *names_in(observe)]))
+    table = _with_truth(log.table, goals_from, columns)
+    examples = labelled(table, lanes_of(table, options, columns), limit=MAX_EXAMPLES)
+    goals = np.count_nonzero(examples.labels == INITIAL)
+    adapt = goals < ADAPT_BELOW if adapt is None else adapt
+    if goals == len(examples.observed.starts) - 1 and not adapt:
+        raise InputError("no lane holds two goals, so there is no boundary to learn from")
+    progress(f"{'adapting the model to' if adapt else 'training on'} {len(examples.labels):,} queries in {goals:,} goals")
+    settings = replace(_ADAPTING, seed=seed) if adapt else Settings(max_features, variance=variance, seed=seed)
+    model = train_crf(*examples, OBSERVATIONS, settings, base=base if adapt else None, progress=progress)
+    model = msgspec.structs.replace(model, columns=columns)
+    if output is not None:
+        model.save(output)
+    return model
+
+
+def _with_truth(table: pl.DataFrame, goals_from: str, observed_columns: list[str]) -> pl.DataFrame:
+    if len(observed_columns) > CUSTOM_OBSERVATIONS:
+        raise InputError(f"a model can observe at most {CUSTOM_OBSERVATIONS} columns of your own")
+    for name in [*observed_columns, *([goals_from] * (goals_from != "goal"))]:
+        if name not in table.columns or not table[name].count():
+            raise InputError(f"no query has a value in the column {name!r}")
+    if goals_from != "goal":
+        table = table.with_columns(goal=pl.col(goals_from).cast(pl.String)).drop("label", strict=False)
+    # A trace is a lane of its own, which would leave no boundary to learn.
+    return table.drop("trace", strict=False)

@@ -1,0 +1,53 @@
+"""Why a query got its label: the observations that weighed most, in words."""
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import blocks, in_threads
+from goalseg.crf import scoring
+from goalseg.crf.model import MAX_SHIFT, VALUE_COUNT, Model
+from goalseg.features.observations import CUSTOM, NAMES, OBSERVATIONS
+from goalseg.segmentation.batch import Decoded, Lanes, observations
+
+REASONS = 3
+_BLOCK = 4096
+_PLACES = {-2: "two queries earlier, ", -1: "of the previous query, ", 0: "", 1: "of the next query, ", 2: "two queries later, "}
+_FIRST = "it is the first query of its lane"
+_NEIGHBOURS = "the labels of its neighbours"
+
+
+def reasons(lanes: Lanes, decoded: Decoded, model: Model) -> pl.Series:
+    """By position. A feature's weight for the label, less that for the runner-up, is shared among its tests."""
+    tests = scoring.pack_tests([feature.tests for feature in model.features], NAMES)
+    weights = np.array([feature.weights for feature in model.features], np.float32)
+    sources = sorted({(NAMES.index(t.observation), t.shift) for feature in model.features for t in feature.tests}) or [(0, 0)]
+    shares = np.zeros((len(sources), len(tests)), np.float32)
+    for index, feature in enumerate(model.features):
+        for test in feature.tests:
+            shares[sources.index((NAMES.index(test.observation), test.shift)), index] += 1 / len(feature.tests)
+    rows, shifts = np.array(sources).T
+    phrases = pl.Series([_say(row, shift, value, model) for row, shift in sources for value in range(VALUE_COUNT)])
+
+    def explain(span: tuple[int, int]) -> pl.Series:
+        start, stop = max(span[0] - MAX_SHIFT, 0), min(span[1] + MAX_SHIFT, len(lanes.queries))
+        observed = observations(lanes, start, stop)
+        observed = observed._replace(places=observed.places[span[0] - start : span[1] - start])
+        labels, others = decoded.labels[span[0] : span[1]], decoded.marginals[span[0] : span[1]].copy()
+        others[np.arange(len(labels)), labels] = -1
+        support = shares @ (scoring.holds(observed, tests) * (weights[:, labels] - weights[:, others.argmax(axis=1)]))
+        values = observed.matrix[rows[:, None], observed.places + shifts[:, None]]
+        support[values == 0] = 0
+        best = np.argsort(-support, axis=0)[:REASONS]
+        said = best * VALUE_COUNT + np.take_along_axis(values, best, axis=0)
+        weighs = np.take_along_axis(support, best, axis=0) > 0
+        parts = [pl.when(pl.Series(counts)).then(phrases.gather(which)) for which, counts in zip(said, weighs, strict=True)]
+        return pl.select(pl.concat_str(parts, separator="; ", ignore_nulls=True).replace("", _NEIGHBOURS)).to_series()
+
+    texts = pl.concat(in_threads(explain, blocks(len(lanes.queries), _BLOCK)))
+    return texts.scatter(lanes.starts[:-1], _FIRST)
+
+
+def _say(row: int, shift: int, value: int, model: Model) -> str:
+    observation = OBSERVATIONS[row]
+    subject = model.columns[row - CUSTOM] if 0 <= row - CUSTOM < len(model.columns) else observation.subject
+    return f"{_PLACES[shift]}{subject}: {observation.values[value - 1]}" if 0 < value <= len(observation.values) else ""

@@ -1,0 +1,87 @@
+"""Reading tables, keys and foreign keys from DDL, as people write it or as `pg_dump --schema-only` does."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from sqlglot import exp
+
+from goalseg.errors import InputError
+from goalseg.sql import dialects
+from goalseg.sql.analysis import templates
+from goalseg.sql.resolver import identifier_name
+
+_PSQL_COMMAND = re.compile(r"^\\.*$", re.MULTILINE)
+_DEFINITION = re.compile(r" ?(?:create (?:\w+ )*?(?:table|unique index)|alter table)\b")
+_CREATE_TABLE = re.compile(r" ?create (?:\w+ )*?table\b")
+_OTHER_DIALECTS = ("postgres", "mysql", "tsql")
+
+
+class Table(msgspec.Struct):
+    columns: list[str] = []
+    keys: list[list[str]] = []  # the primary key first
+    references: list[tuple[list[str], str, list[str]]] = []  # columns, the table they refer to, and its columns
+
+
+Schema = dict[str, Table]
+
+
+def read_schema(path: str | Path, dialect: str) -> Schema:
+    try:
+        ddl = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot read the schema: {error.strerror}", path) from error
+    return parse_schema(ddl, dialect, path)
+
+
+def parse_schema(ddl: str, dialect: str, file: object = "schema") -> Schema:
+    """Read DDL in the log's dialect or, failing that, in a common one. Other statements are passed over."""
+    problem = "no CREATE TABLE statement"
+    for candidate in dict.fromkeys((dialect, *_OTHER_DIALECTS)):
+        _, template = templates([_PSQL_COMMAND.sub("", ddl)], candidate)[0]
+        schema: Schema = {}
+        for text in filter(_DEFINITION.match, template.split(";")):
+            statements = dialects.parse(text, candidate)
+            if statements:
+                _define(statements[0], schema, candidate)
+            elif _CREATE_TABLE.match(text):
+                problem = f"cannot parse {text.split('(')[0].strip()[:80]!r}"
+                break
+        else:
+            if any(table.columns for table in schema.values()):
+                return schema
+    raise InputError(problem, file)
+
+
+def _define(statement: exp.Expr, schema: Schema, dialect: str) -> None:
+    def name(node: exp.Expr) -> str:
+        return identifier_name(node.find(exp.Identifier) or node, dialects.dialect_named(dialect))
+
+    def names(nodes: list[exp.Expr]) -> list[str]:
+        return [name(node) for node in nodes]
+
+    subject = statement.find(exp.Table)
+    if subject is None or not isinstance(statement, exp.Create | exp.Alter):
+        return
+    table = schema.setdefault(name(subject.this), Table())
+    for node, column in _parts(statement):
+        own = [name(column.this)] if column else []
+        if isinstance(node, exp.ColumnDef) and not column:
+            table.columns.append(name(node.this))
+        elif isinstance(node, exp.PrimaryKey | exp.PrimaryKeyColumnConstraint):
+            table.keys.insert(0, names(node.expressions) or own)
+        elif isinstance(node, exp.UniqueColumnConstraint):
+            table.keys.append(names(node.this.expressions) if node.this else own)
+        elif isinstance(node, exp.IndexParameters) and statement.args.get("unique") and not node.args.get("where"):
+            table.keys.append(names(node.args.get("columns") or []))
+        elif isinstance(node, exp.Reference) and (parent := node.find(exp.Table)):
+            columns = names(node.parent.expressions) if isinstance(node.parent, exp.ForeignKey) else own
+            table.references.append((columns, name(parent.this), names(node.this.expressions)))
+    table.keys = [key for key in table.keys if key]
+
+
+def _parts(statement: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Expr | None]]:
+    """Each node in the order written, with the column definition that it is part of."""
+    for node in statement.walk(bfs=False):
+        yield node, node.find_ancestor(exp.ColumnDef)

@@ -1,0 +1,314 @@
+"""One walk over a parsed statement that traces columns to stored tables, through aliases, CTEs and subqueries.
+
+sqlglot's own qualifier costs three times the parse and wants a schema, so this does the part that features need.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
+
+from goalseg.sql.shape import STAR, Column, Constraint, Kind, Output, Shape
+
+_OPERATORS: dict[type, str] = {
+    exp.EQ: "=",
+    exp.NullSafeEQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.Like: "like",
+    exp.ILike: "like",
+    exp.RegexpLike: "like",
+    exp.Is: "null",
+}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+_WRAPPERS = (exp.Paren, exp.Cast, exp.Collate)
+# sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
+_NOT_STATEMENTS = (exp.Alias, exp.Condition, exp.Tuple, exp.Star)
+
+
+@dataclass(slots=True)
+class _Scope:
+    """The names that one SELECT can see. Every relation is its outputs; a stored table's is a star."""
+
+    parent: "_Scope | None" = None
+    relations: dict[str, list[Output]] = field(default_factory=dict)
+    ctes: dict[str, list[Output]] = field(default_factory=dict)
+
+    def chain(self) -> Iterator["_Scope"]:
+        scope: _Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+
+def identifier_name(identifier: exp.Expr, dialect: Dialect) -> str:
+    """Spell a name so that two are equal when the dialect says so. The scanner has lowered unquoted ones."""
+    name = identifier.name
+    if not identifier.args.get("quoted") or dialect.normalization_strategy is NormalizationStrategy.LOWERCASE:
+        return name
+    return name.swapcase() if dialect.normalization_strategy is NormalizationStrategy.UPPERCASE else name.lower()
+
+
+class Resolver:
+    def __init__(self, dialect: Dialect) -> None:
+        self.tables: Counter[str] = Counter()
+        self.written: list[str] = []
+        self._dialect = dialect
+        self._outputs: list[Output] = []
+        self._constraints: list[Constraint] = []
+        self._joins: list[tuple[Column, Column]] = []
+        self._grouped = self._limited = False
+
+    def read(self, statements: list[exp.Expr]) -> bool:
+        """Return False if they are no statements, or too deep to walk."""
+        try:
+            for statement in statements:
+                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, _QUERIES):
+                    return False
+                self._outputs = self._statement(statement, _Scope()) or self._outputs
+                self._grouped = bool(statement.args.get("group"))
+                self._limited = bool(statement.args.get("limit"))
+        except RecursionError:
+            return False
+        return True
+
+    def shape(self, text: str, kind: Kind, leaves_open: bool | None) -> Shape:
+        found = (self.tables, self.written, self._outputs, self._constraints, self._joins)
+        return Shape(text, True, kind, leaves_open, *map(tuple, found), self._grouped, self._limited)  # type: ignore[arg-type]
+
+    def _name(self, identifier: exp.Expr | None) -> str:
+        return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
+
+    def _statement(self, node: exp.Expr, outer: _Scope) -> list[Output]:
+        scope = _Scope(outer)
+        if with_clause := node.args.get("with_"):
+            self._define_ctes(with_clause, scope)
+        if isinstance(node, exp.Select):
+            return self._select(node, scope)
+        if isinstance(node, exp.SetOperation):
+            return self._set_operation(node, scope)
+        if isinstance(node, exp.Subquery | exp.Paren):
+            return self._statement(node.this, scope)
+        if isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge | exp.Create | exp.Copy):
+            return self._write(node, scope)
+        if isinstance(node, exp.Describe) and not isinstance(node.this, exp.Table):
+            return self._statement(node.this, scope)
+        if isinstance(node, exp.Show) and node.args.get("target"):
+            self.tables[self._name(node.args["target"])] += 1
+        for table in node.find_all(exp.Table):
+            name = self._relation(table, scope)
+            if isinstance(node, exp.Alter | exp.Drop | exp.TruncateTable):
+                self.written.append(name)
+        return []
+
+    def _define_ctes(self, with_clause: exp.Expr, scope: _Scope) -> None:
+        for cte in with_clause.expressions:
+            alias = cte.args["alias"]
+            name, body = self._name(alias.this), cte.this
+            if isinstance(body, exp.SetOperation) and (with_clause.args.get("recursive") or name not in self.tables):
+                # The first branch gives the columns, and the others may read them.
+                scope.ctes[name] = self._renamed(self._statement(body.this, scope), alias)
+                self._statement(body.expression, scope)
+            else:
+                scope.ctes[name] = self._renamed(self._statement(body, scope), alias)
+
+    def _renamed(self, outputs: list[Output], alias: exp.Expr | None) -> list[Output]:
+        names = alias.args.get("columns") if alias else None
+        if not names or any(output.name == STAR for output in outputs):
+            return outputs
+        renamed = [output._replace(name=self._name(name)) for output, name in zip(outputs, names, strict=False)]
+        return renamed + outputs[len(names) :]
+
+    def _set_operation(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+        first_constraint = len(self._constraints)
+        while isinstance(node, exp.SetOperation):
+            self._statement(node.expression, scope)
+            node = node.this
+        outputs = self._statement(node, scope)
+        self._constraints[first_constraint:] = [c._replace(pins=False) for c in self._constraints[first_constraint:]]
+        return outputs
+
+    def _select(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+        self._sources(node, scope)
+        outputs = self._project(node.expressions, scope)
+        if into := node.args.get("into"):
+            self.written += [self._relation(table, _Scope()) for table in into.find_all(exp.Table)]
+        return outputs
+
+    def _sources(self, node: exp.Expr, scope: _Scope) -> None:
+        if from_clause := node.args.get("from_"):
+            self._relation(from_clause.this, scope)
+        self._join(node, scope)
+        for clause in ("where", "having", "qualify"):
+            if condition := node.args.get(clause):
+                self._condition(condition.this, scope)
+
+    def _join(self, node: exp.Expr, scope: _Scope) -> None:
+        for join in node.args.get("joins") or ():
+            left = list(scope.relations.values())
+            self._relation(join.this, scope)
+            right = list(scope.relations.values())[len(left) :]
+            for shared in join.args.get("using") or ():
+                name = self._name(shared.this if isinstance(shared, exp.Column) else shared)
+                self._equate(_find(name, left), _find(name, right))
+            if condition := join.args.get("on"):
+                self._condition(condition, scope)
+
+    def _relation(self, node: exp.Expr, scope: _Scope) -> str:
+        """Bring a FROM item into scope, and return its name."""
+        alias = node.args.get("alias")
+        name, outputs = "", []
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            name = self._name(node.this)
+            visible = (seen.ctes[name] for seen in scope.chain() if name in seen.ctes and not node.args.get("db"))
+            cte = next(visible, None)
+            outputs = [Output(STAR, (Column(name, STAR, self.tables[name]),))] if cte is None else cte
+            if cte is None:
+                self.tables[name] += 1
+        elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
+            return self._relation(node.this, scope)
+        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, _QUERIES):
+            outputs = self._statement(node.this, scope)
+        label = (self._name(alias.this) if isinstance(alias, exp.Expr) else "") or name
+        scope.relations[label or str(len(scope.relations))] = self._renamed(outputs, alias)
+        self._join(node, scope)
+        return name
+
+    def _write(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+        target = node.this.this if isinstance(node.this, exp.Schema) else node.this
+        if isinstance(target, exp.Index):
+            target = target.args.get("table")
+        if not isinstance(target, exp.Table):
+            return []
+        body = node.args.get("expression")
+        if isinstance(body, _QUERIES):
+            self._statement(body, scope)
+        table = self._relation(target, scope)
+        self.written.append(table)
+        using = node.args.get("using") or []
+        for other in using if isinstance(using, list) else [using]:
+            self._relation(other, scope)
+        self._sources(node, scope)
+        if isinstance(node, exp.Merge) and node.args.get("on"):
+            self._condition(node.args["on"], scope)
+        assignments = [(pair.this.this, pair.expression) for pair in node.expressions if isinstance(pair, exp.EQ)]
+        if isinstance(body, exp.Values) and body.expressions:
+            assignments += zip(node.this.expressions, body.expressions[0].expressions, strict=False)
+        for name, value in assignments:
+            column = Column(table, self._name(name), self.tables[table] - 1)
+            self._constraints += [Constraint(column, "set", slot) for slot in self._gather(value, scope)[1] or [-1]]
+        returning = node.args.get("returning")
+        return self._project(returning.expressions, scope) if returning else []
+
+    def _project(self, expressions: list[exp.Expr], scope: _Scope) -> list[Output]:
+        outputs: list[Output] = []
+        for node in expressions:
+            alias = ""
+            if isinstance(node, exp.Alias):
+                alias, node = self._name(node.args.get("alias")), node.this
+            node = _unwrapped(node)
+            if isinstance(node, exp.Star):
+                outputs += [output for relation in scope.relations.values() for output in relation]
+            elif isinstance(node, exp.Column) and isinstance(node.this, exp.Star):
+                outputs += scope.relations.get(self._name(node.args.get("table")), ())
+            elif isinstance(node, exp.Column):
+                output = self._resolve(node, scope)
+                outputs.append(output._replace(name=alias) if alias else output)
+            else:
+                outputs.append(Output(alias or node.key, tuple(self._gather(node, scope)[0]), node.key))
+        return outputs
+
+    def _resolve(self, column: exp.Expr, scope: _Scope) -> Output:
+        name, qualifier = self._name(column.this), self._name(column.args.get("table"))
+        for seen in scope.chain():
+            if qualifier in seen.relations:
+                return _find(name, [seen.relations[qualifier]])
+            if seen.relations and not qualifier:
+                return _find(name, list(seen.relations.values()))
+        return Output(name, (Column("", name),))
+
+    def _gather(self, root: exp.Expr, scope: _Scope) -> tuple[list[Column], list[int]]:
+        """Collect the columns and the literals' slots under an expression."""
+        columns: list[Column] = []
+        slots: list[int] = []
+        pending = [root]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, exp.Column):
+                columns += self._resolve(node, scope).columns
+            elif isinstance(node, exp.Literal):
+                if node.this.isdecimal():
+                    slots.append(int(node.this))
+            elif isinstance(node, _QUERIES):
+                columns += [column for output in self._statement(node, scope) for column in output.columns]
+            elif not isinstance(node, exp.DataType):
+                pending += node.iter_expressions(reverse=True)
+        return columns, slots
+
+    def _condition(self, root: exp.Expr, scope: _Scope) -> None:
+        pending = [(root, "", True)]
+        while pending:
+            node, negation, required = pending.pop()
+            if isinstance(node, exp.Connector):
+                required = required and isinstance(node, exp.And)
+                pending += [(node.expression, negation, required), (node.this, negation, required)]
+            elif isinstance(node, exp.Paren):
+                pending.append((node.this, negation, required))
+            elif isinstance(node, exp.Not):
+                pending.append((node.this, "" if negation else "not ", False))
+            else:
+                for left, operator, right in _comparisons(node):
+                    self._compare(left, negation + operator, right, required and isinstance(node, exp.EQ), scope)
+
+    def _compare(self, left: exp.Expr, operator: str, right: exp.Expr | None, required: bool, scope: _Scope) -> None:
+        left, right = _unwrapped(left), _unwrapped(right or exp.Null())
+        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *_QUERIES)):
+            others = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
+            if others:
+                self._equate(self._resolve(left, scope), others[0])
+            return
+        (columns, left_slots), (others, slots) = self._gather(left, scope), self._gather(right, scope)
+        if not columns and left_slots:
+            columns, slots, operator = others, left_slots, _MIRRORED.get(operator, operator)
+            left, right = right, left
+        pins = required and isinstance(left, exp.Column) and isinstance(right, exp.Literal)
+        column = columns[0] if columns else Column("", left.key)
+        self._constraints += [Constraint(column, operator, slot, pins) for slot in slots or left_slots or [-1]]
+
+    def _equate(self, left: Output, right: Output) -> None:
+        if not left.function and not right.function and left.columns != right.columns:
+            self._joins.append((left.columns[0], right.columns[0]))
+
+
+def _unwrapped(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, _WRAPPERS):
+        node = node.this
+    return node
+
+
+def _comparisons(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr | None]]:
+    if isinstance(node, exp.Between):
+        return [(node.this, ">=", node.args["low"]), (node.this, "<=", node.args["high"])]
+    if isinstance(node, exp.In):
+        return [(node.this, "=", member) for member in node.expressions or [node.args.get("query")]]
+    if isinstance(node, exp.Binary) and node.this:
+        return [(node.this, _OPERATORS.get(type(node), "other"), node.expression)]
+    return [(node, "other", None)]
+
+
+def _find(name: str, relations: list[list[Output]]) -> Output:
+    """Look a column up among relations. Behind several stars, only a catalog can tell its table."""
+    stars = []
+    for relation in relations:
+        for output in relation:
+            if output.name == name:
+                return output
+            if output.name == STAR:
+                stars.append(output.columns[0])
+    return Output(name, (Column(stars[0].table, name, stars[0].use) if len(stars) == 1 else Column("", name),))
