@@ -1,0 +1,28 @@
+"""From logs, exports and frames to one table of queries, and from a table to a file."""
+
+from goalseg.logs.account import Account
+from goalseg.logs.binding import query_texts
+from goalseg.logs.formats import FORMATS
+from goalseg.logs.inputs import Inputs
+from goalseg.logs.line_reader import LineReader, ReaderState
+from goalseg.logs.options import ReadOptions
+from goalseg.logs.reading import Log, read_batches, read_log
+from goalseg.logs.secrets import Query, Secrets
+from goalseg.logs.writing import check_output, write_table
+
+__all__ = [
+    "FORMATS",
+    "Account",
+    "Inputs",
+    "LineReader",
+    "Log",
+    "Query",
+    "ReadOptions",
+    "ReaderState",
+    "Secrets",
+    "check_output",
+    "query_texts",
+    "read_batches",
+    "read_log",
+    "write_table",
+]

@@ -1,0 +1,201 @@
+"""Putting bound values in the place of their placeholders."""
+
+import re
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
+from goalseg.logs.context import text_column
+from goalseg.logs.literals import styles_of
+from goalseg.logs.spans import copy
+from goalseg.sql import lexing as lex
+from goalseg.sql.dialects import DEFAULT, style
+from goalseg.sql.scanner import PLACEHOLDER, Scan, scan
+from goalseg.sql.texts import Texts, from_series, pack, to_series
+
+_BLOCK = 20_000
+_OPEN_BRACE, _CLOSE_BRACE, _LETTER_U, _NINE = b"{}u9"
+_UNESCAPED = np.arange(256, dtype=np.uint8)
+_UNESCAPED[list(b"bfnrt")] = list(b"\b\f\n\r\t")
+_HEX_VALUES = np.zeros(256, np.uint8)
+_HEX_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
+_NULL = np.frombuffer(b"NULL", np.uint8)
+
+
+def query_texts(table: pl.DataFrame) -> pl.Series:
+    """The text to analyse for each query: what it really ran, with its `params` bound.
+
+    A list binds `$1`, `?1` and `:1` by number and `?` and `%s` in turn; an object binds `:name` and `%(name)s`.
+    A placeholder without a value stays.
+    """
+    texts = text_column(table, "effective_sql").fill_null(table["sql"]) if "effective_sql" in table else table["sql"]
+    rows = text_column(table, "params").is_not_null().arg_true()
+    if len(rows):
+        dialects = text_column(table, "dialect").fill_null(DEFAULT)
+        columns = [column.gather(rows) for column in (texts, table["params"], dialects)]
+        parts = in_threads(
+            lambda block: _bind(*(column[slice(*block)] for column in columns)), blocks(len(rows), _BLOCK)
+        )
+        order = np.arange(len(texts))
+        order[rows.to_numpy()] = len(texts) + np.arange(len(rows))
+        texts = pl.concat([texts, *(part.alias(texts.name) for part in parts)]).gather(order)
+    return texts.alias("sql")
+
+
+def placeholder_key(placeholder: str, position: int) -> int | str:
+    """Which of a query's params a placeholder takes, if `position` placeholders come before it."""
+    name = re.sub(r"^%\(|\)s$|^%s$|^[$?:]", "", placeholder)
+    return position if not name else int(name) - 1 if name.isascii() and name.isdigit() and len(name) < 10 else name
+
+
+def bind_arguments(prepared: str, arguments: str, dialect: str) -> str:
+    """Bind the SQL expressions that an EXECUTE lists."""
+    values = _split_arguments(arguments, dialect)
+    text, parts, at = prepared.encode(), [], 0
+    placeholders = [literal for literal in _literals(prepared, dialect) if literal["kind"] == PLACEHOLDER]
+    for position, literal in enumerate(placeholders):
+        key = placeholder_key(text[literal["start"] : literal["stop"]].decode(), position)
+        if isinstance(key, int) and 0 <= key < len(values):
+            parts += [text[at : literal["start"]], values[key]]
+            at = literal["stop"]
+    return b"".join([*parts, text[at:]]).decode()
+
+
+def _literals(text: str, dialect: str) -> Array:
+    return scan(pack([text]), np.array([style(dialect)])).literals
+
+
+def _split_arguments(arguments: str, dialect: str) -> list[bytes]:
+    text = arguments.encode()
+    outline = bytearray(text)
+    for literal in _literals(arguments, dialect):
+        outline[literal["start"] : literal["stop"]] = b"0" * (literal["stop"] - literal["start"])
+    values, depth, start = [], 0, 0
+    for found in re.finditer(rb"[(\[,\])]", outline + b","):
+        depth += (found[0] in b"([") - (found[0] in b")]")
+        if found[0] == b"," and depth == 0:
+            values.append(text[start : found.start()].strip())
+            start = found.end()
+    return values if arguments.strip() else []
+
+
+def _bind(sql: pl.Series, params: pl.Series, dialects: pl.Series) -> pl.Series:
+    # The kernel knows only the \u escapes of ASCII; encoding again writes the others out.
+    escaped = params.str.contains(r"\\u(?:[^0]|0[^0]|00[^0-7])").arg_true()
+    if len(escaped):
+        params = params.clone().scatter(escaped, [_without_escapes(text) for text in params[escaped]])
+    texts, values, styles = from_series(sql), from_series(params), styles_of(dialects)
+    scanned = scan(texts, styles)
+    members = np.empty((np.diff(values.offsets).max() + 1, 4), np.int64)
+    bound = Texts(np.empty(len(texts.data) + 2 * len(values.data), np.uint8), np.zeros(len(sql) + 1, np.int64))
+    while not _bind_all(texts, scanned, styles, values, members, bound):
+        bound = bound._replace(data=np.empty(4 * len(bound.data) + 64, np.uint8))
+    return to_series(bound._replace(data=bound.data[: bound.offsets[-1]]))
+
+
+def _without_escapes(params: str) -> str:
+    try:
+        return msgspec.json.encode(msgspec.json.decode(params)).decode()
+    except (msgspec.DecodeError, RecursionError):
+        return "[]"
+
+
+@kernel
+def _bind_all(texts: Texts, scanned: Scan, styles: Array, values: Texts, members: Array, bound: Texts) -> bool:
+    """Return False if the result does not fit."""
+    size = 0
+    for index in range(len(styles)):
+        count = _find_members(values.data, values.offsets[index], values.offsets[index + 1], members)
+        at, end, position = texts.offsets[index], texts.offsets[index + 1], 0
+        for literal in scanned.literals[scanned.offsets[index] : scanned.offsets[index + 1]]:
+            if literal["kind"] != PLACEHOLDER:
+                continue
+            member = _choose(texts.data, literal["start"], literal["stop"], position, values.data, members[:count])
+            position += 1
+            if 0 <= member < count:
+                start, stop = members[member, 2], members[member, 3]
+                if size + end - at + 2 * (stop - start) + 4 > len(bound.data):
+                    return False
+                size = copy(texts.data, at, literal["start"], bound.data, size)
+                size = _write_literal(values.data, start, stop, styles[index], bound.data, size)
+                at = literal["stop"]
+        if size + end - at > len(bound.data):
+            return False
+        bound.offsets[index + 1] = size = copy(texts.data, at, end, bound.data, size)
+    return True
+
+
+@inlined
+def _find_members(data: Array, at: int, end: int, members: Array) -> int:
+    """Record the span of each key and value of a JSON list or object. Return how many there are."""
+    count = depth = key_start = key_stop = 0
+    start = stop = -1
+    while at < end:
+        byte, following = data[at], at + 1
+        if byte == lex.DOUBLE_QUOTE:
+            following = min(lex.closing_quote(data, at, end, lex.DOUBLE_QUOTE, True) + 1, end)
+        closes = byte in (lex.CLOSE_BRACKET, _CLOSE_BRACE)
+        if depth == 1 and (closes or byte == lex.COMMA):
+            if start >= 0:
+                members[count, 0], members[count, 1], members[count, 2], members[count, 3] = (
+                    key_start,
+                    key_stop,
+                    start,
+                    stop,
+                )
+                count, start = count + 1, -1
+        elif depth == 1 and byte == lex.COLON:
+            key_start, key_stop, start = start + 1, stop - 1, -1
+        elif depth and byte > lex.SPACE:
+            start, stop = at if start < 0 else start, following
+        depth += (byte in (lex.OPEN_BRACKET, _OPEN_BRACE)) - closes
+        at = following
+    return count
+
+
+@inlined
+def _choose(text: Array, start: int, stop: int, position: int, data: Array, members: Array) -> int:
+    """The member that a placeholder takes, as `placeholder_key` says; -1 if none."""
+    start, stop = (start + 2, max(stop - 2, start + 2)) if text[start] == lex.PERCENT else (start + 1, stop)
+    if len(members) and members[0, 1] > members[0, 0]:
+        for member in range(len(members)):
+            same = members[member, 1] - members[member, 0] == stop - start
+            for index in range(stop - start if same else 0):
+                same &= data[members[member, 0] + index] == text[start + index]
+            if same:
+                return member
+        return -1
+    number = 0
+    for at in range(start, stop):
+        if not lex.ZERO <= text[at] <= _NINE or stop - start >= 10:
+            return position
+        number = number * 10 + int(np.int64(text[at])) - lex.ZERO
+    return number - 1 if stop > start else position
+
+
+@inlined
+def _write_literal(data: Array, at: int, end: int, style: int, target: Array, size: int) -> int:
+    """Append a JSON value as SQL. A list or an object becomes a string."""
+    is_string = data[at] == lex.DOUBLE_QUOTE
+    if data[at] == _NULL[0] | 32:
+        return copy(_NULL, 0, len(_NULL), target, size)
+    if not is_string and data[at] not in (lex.OPEN_BRACKET, _OPEN_BRACE):
+        if data[at] == lex.DASH and size and target[size - 1] == lex.DASH:  # two dashes would open a comment
+            target[size], size = lex.SPACE, size + 1
+        return copy(data, at, end, target, size)
+    target[size], size = lex.QUOTE, size + 1
+    at, end = at + is_string, end - is_string
+    while at < end:
+        byte, at = data[at], at + 1
+        if is_string and byte == lex.BACKSLASH and at < end:
+            if data[at] == _LETTER_U and at + 4 < end:
+                byte, at = np.uint8((_HEX_VALUES[data[at + 3]] & 7) << 4 | _HEX_VALUES[data[at + 4]]), at + 5
+            else:
+                byte, at = _UNESCAPED[data[at]], at + 1
+        if byte == lex.QUOTE or (byte == lex.BACKSLASH and style & lex.BACKSLASH_ESCAPES):
+            target[size], size = byte, size + 1
+        target[size], size = byte, size + 1
+    target[size] = lex.QUOTE
+    return size + 1

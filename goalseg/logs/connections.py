@@ -1,0 +1,112 @@
+"""What a connection remembers: its database, search path, prepared statements and cursors."""
+
+import re
+from itertools import islice
+
+import polars as pl
+
+from goalseg.logs.binding import bind_arguments
+from goalseg.logs.context import REMEMBERED, Context, text_column
+from goalseg.logs.secrets import Query, Secrets
+
+# Optional columns from a format. They are dropped here.
+NEW_SESSION = "\0new session"  # true at the first query after a connection was opened
+PREPARED = "\0prepared"  # the PREPARE statement behind an EXECUTE
+
+_START = r"(?is)^(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*"
+_NAME = r"""("[^"]+"|`[^`]+`|\[[^\]]+\]|[\w$]+)"""
+_KEYWORDS = r"(?i-u)^[\x00- ]*(?:--|/\*|use|set |reset|discard|prepare|exec|declare|fetch|select pg_catalog\.set_)"
+_USE = rf"{_START}use\s+(?:database\s+|catalog\s+)?{_NAME}(?:\.{_NAME})?\s*;?\s*$"
+_SET_PATH = (
+    rf"{_START}set\s+(?:session\s+)?(?:search_path\s*(?:to\b|=)|schema\b)\s*([^;]+)",
+    rf"{_START}use\s+schema\s+(?:[^.;]+\.)?([^;]+)",
+    rf"{_START}select\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'\s*,\s*false",
+)
+_RESET_PATH = rf"{_START}(?:reset\s+(?:search_path|all)|discard\s+all|set\s+search_path\s*(?:to|=)\s*default)\b"
+_PREPARE = re.compile(rf"{_START}prepare\s+{_NAME}\s*(?:\(.*?\))?\s*\b(?:as|from)\b\s*([^'\"@\s].*)")
+_DECLARE = re.compile(rf"{_START}declare\s+{_NAME}[\w\s]*?\bcursor\b[\w\s]*?\bfor\b\s*(.*)")
+_EXECUTE = re.compile(rf"{_START}execute\s+{_NAME}\s*(?:\((.*)\)|using\b(.*?))?\s*;?\s*$")
+_FETCH = re.compile(rf"{_START}fetch\s(?:[\w\s+-]*\s)?{_NAME}\s*;?\s*$")
+_STATEMENTS = "statements"
+
+
+def follow_connections(queries: pl.DataFrame, context: Context) -> pl.DataFrame:
+    """Fill `source`, `schema` and `effective_sql` from what each session said earlier."""
+    succeeded = text_column(queries, "error").is_null()
+    rows = queries["sql"].str.contains(_KEYWORDS).arg_true()
+    if len(rows) or any(context.sessions.get(topic) for topic in ("use", "schema")):
+        sessions = text_column(queries, "session").fill_null(text_column(queries, "user")).fill_null("")
+        queries = _with_effective_sql(queries, sessions, rows, context)
+        queries = _with_places(queries, sessions, rows.filter(succeeded[rows]), context)
+    return queries.drop(NEW_SESSION, PREPARED, strict=False)
+
+
+def mask_remembered(context: Context, secrets: Secrets) -> dict[str, dict[str, str]]:
+    """A copy of what is known about sessions, fit to be stored."""
+    known = {topic: dict(values) for topic, values in context.sessions.items()}
+    for key, text in known.get(_STATEMENTS, {}).items():
+        known[_STATEMENTS][key] = secrets.mask_query(Query(text), key.split("\0")[0]).sql
+    return known
+
+
+def _with_places(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Series, context: Context) -> pl.DataFrame:
+    sql = pl.col("sql")
+    path = pl.coalesce(*(sql.str.extract(pattern) for pattern in _SET_PATH), sql.str.extract(_USE, 2))
+    changes = queries[rows].select(
+        use=sql.str.extract(_USE).str.strip_chars('"`[]'),
+        schema=pl.when(sql.str.contains(_RESET_PATH))
+        .then(pl.lit(""))
+        .otherwise(path.str.replace_all("['\"`]", "").str.replace_all(r"\s*,\s*", ", ").str.strip_chars()),
+    )
+    for change, name in zip(changes, ("source", "schema"), strict=True):
+        if not change.count() and not context.sessions.get(change.name):
+            continue
+        spread = change.clear(len(queries)).scatter(rows, change)
+        if NEW_SESSION in queries:
+            spread = spread.set(spread.is_null() & queries[NEW_SESSION], "")
+        values = context.carry(change.name, sessions, spread)
+        if values.count():  # what the input itself states is surer
+            queries = queries.with_columns(text_column(queries, name).fill_null(values))
+    return queries
+
+
+def _with_effective_sql(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Series, context: Context) -> pl.DataFrame:
+    rows = rows.filter(queries["sql"][rows].str.contains(rf"{_START}(?:prepare|declare|execute|fetch)\s"))
+    if not len(rows):
+        return queries
+    known = context.sessions.setdefault(_STATEMENTS, {})
+    columns = (
+        sessions,
+        queries["dialect"],
+        queries["sql"],
+        text_column(queries, PREPARED),
+        text_column(queries, "error"),
+    )
+    texts = [_follow(known, *row) for row in zip(*(column[rows] for column in columns), strict=True)]
+    for key in list(islice(known, max(len(known) - REMEMBERED, 0))):
+        del known[key]
+    if not any(texts):
+        return queries
+    stated = text_column(queries, "effective_sql")
+    return queries.with_columns(stated.fill_null(stated.clear(len(queries)).scatter(rows, texts)))
+
+
+def _follow(
+    known: dict[str, str], session: str, dialect: str, sql: str, prepared: str | None, error: str | None
+) -> str | None:
+    """Remember what a statement defines, or return the query that it runs."""
+
+    def key(kind: str, name: str) -> str:
+        return "\0".join((dialect, session, kind, name.strip('"`[]').lower()))
+
+    if error is None and (found := _PREPARE.match(sql)):
+        known[key("statement", found[1])] = found[2]
+    elif error is None and (found := _DECLARE.match(sql)):
+        known[key("cursor", found[1])] = found[2]
+    elif found := _FETCH.match(sql):
+        return known.get(key("cursor", found[1]))
+    elif found := _EXECUTE.match(sql):
+        logged = _PREPARE.match(prepared or "")
+        text = logged[2] if logged else known.get(key("statement", found[1]))
+        return text and bind_arguments(text, found[2] or found[3] or "", dialect)
+    return None

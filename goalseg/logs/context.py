@@ -1,0 +1,64 @@
+"""What the steps that read one input share."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+
+import polars as pl
+
+from goalseg.logs.account import Account
+from goalseg.logs.options import ReadOptions
+
+# Where an entry begins in its file. The names cannot clash with a table's own columns.
+LINE, OFFSET = "\0line", "\0offset"
+REMEMBERED = 200_000  # sessions; past that, the longest silent are forgotten
+
+
+@dataclass
+class Context:
+    name: str
+    options: ReadOptions
+    account: Account
+    settled: dict[str, str] = field(default_factory=dict)  # decided once for the input, such as its dialect
+    sessions: dict[str, dict[str, str]] = field(default_factory=dict)  # topic -> session -> value
+
+    def note(self, text: str) -> None:
+        self.account.note(f"{self.name}: {text}")
+
+    def count(self, lines: pl.Series, what: str) -> None:
+        """Put the entries at these lines in the account."""
+        if len(lines):
+            self.account.count(len(lines), self.name, lines[0], what)
+
+    def recall(self, topic: str, sessions: pl.Series) -> pl.Series:
+        known = self.sessions.get(topic, {})
+        found = {session: known[session] for session in sessions.unique() if session in known} if known else {}
+        return sessions.replace_strict(found, default=None, return_dtype=pl.String)
+
+    def remember(self, topic: str, sessions: pl.Series, values: pl.Series) -> None:
+        """Store each session's last value that is not null. The empty string forgets the session."""
+        changes = pl.DataFrame({"session": sessions, "value": values}).drop_nulls()
+        known = self.sessions.setdefault(topic, {})
+        for session, value in changes.unique("session", keep="last", maintain_order=True).iter_rows():
+            known.pop(session, None)
+            if value:
+                known[session] = value
+        for session in list(islice(known, max(len(known) - REMEMBERED, 0))):
+            del known[session]
+
+    def carry(self, topic: str, sessions: pl.Series, changes: pl.Series, done: int | None = None) -> pl.Series:
+        """The value in force at each row: its session's latest change, where the empty string means none.
+
+        Only the first `done` rows are remembered. The others will be seen again.
+        """
+        sessions = sessions.fill_null("")
+        values = self.recall(topic, sessions)
+        if changes.null_count() < len(changes):
+            frame = pl.DataFrame({"session": sessions, "change": changes})
+            values = frame.select(pl.col("change").forward_fill().over("session").fill_null(values)).to_series()
+            self.remember(topic, sessions[:done], changes[:done])
+        return values.replace("", None)
+
+
+def text_column(table: pl.DataFrame, name: str) -> pl.Series:
+    """A column of strings, all null where the table lacks it."""
+    return table[name] if name in table else pl.repeat(None, len(table), dtype=pl.String, eager=True).alias(name)

@@ -1,0 +1,84 @@
+"""What every line-based format provides.
+
+A file is cut between records into pieces. `parse` turns each piece into entries, on any thread and with no memory of
+other pieces. `assemble` then turns entries into queries, in order, and may leave the last ones for its next call.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array
+from goalseg.logs.context import Context
+from goalseg.logs.spans import NEWLINE, RETURN, Spans
+
+PIECE_SIZE = 4 << 20
+
+
+class Piece(NamedTuple):
+    """Valid UTF-8. Line i is `data[starts[i]:stops[i]]`, without its ending; `starts` ends with the piece's size."""
+
+    data: Array
+    starts: Array
+    stops: Array
+
+    def lines(self) -> Spans:
+        return Spans(self.data, self.starts[:-1], self.stops)
+
+    def line_at(self, positions: Array) -> Array:
+        return np.searchsorted(self.starts, positions, side="right") - 1
+
+
+def piece_of(data: Array) -> Piece:
+    stops = np.flatnonzero(data == NEWLINE)
+    if len(data) and data[-1] != NEWLINE:
+        stops = np.append(stops, len(data))
+    starts = np.append(0, np.minimum(stops + 1, len(data)))
+    return Piece(data, starts, stops - ((stops > starts[:-1]) & (data[stops - 1] == RETURN)))
+
+
+class Parsed(NamedTuple):
+    entries: pl.DataFrame
+    lines: Array  # where each entry begins, counted from 0 in the piece
+    unreadable: Array  # lines, likewise
+
+
+class LineFormat(ABC):
+    dialect: ClassVar[str | None] = None
+    is_server_log: ClassVar[bool] = False
+    likely_cause: ClassVar[str] = "the table has no rows"  # of finding no query
+    # Matches only where a record surely begins. It need not match at every record.
+    record_start: ClassVar[re.Pattern[bytes]] = re.compile(rb"^", re.MULTILINE)
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def preamble(self, data: bytes) -> int:
+        """How many of these bytes come before the first record."""
+        return 0
+
+    def cuts(self, data: bytes, paused: bool) -> list[int]:
+        """Ascending positions between records. After a pause, a whole line is taken to end its record."""
+        end = data.rfind(b"\n") + 1 if paused else self._last_start(data)
+        cuts = [0]
+        while cuts[-1] + PIECE_SIZE < end and (found := self.record_start.search(data, cuts[-1] + PIECE_SIZE, end)):
+            cuts.append(found.start())
+        return [*cuts[1:], end]
+
+    @abstractmethod
+    def parse(self, piece: Piece) -> Parsed: ...
+
+    @abstractmethod
+    def assemble(self, entries: pl.DataFrame, final: bool) -> tuple[pl.DataFrame, int]:
+        """Return the queries of the first entries, and how many entries are done with: all of them if `final`."""
+
+    def _last_start(self, data: bytes) -> int:
+        window = 1 << 10
+        while True:
+            starts = [found.start() for found in self.record_start.finditer(data, max(len(data) - window, 0))]
+            if starts or window >= len(data):
+                return starts[-1] if starts else 0
+            window *= 8

@@ -1,0 +1,164 @@
+"""Reading any line-based format as its bytes arrive. Whole files are read this way too."""
+
+import codecs
+from copy import deepcopy
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import in_threads
+from goalseg.errors import InputError
+from goalseg.logs import formats
+from goalseg.logs.account import Account
+from goalseg.logs.connections import mask_remembered
+from goalseg.logs.context import LINE, OFFSET, Context
+from goalseg.logs.finishing import finish, no_queries
+from goalseg.logs.line_format import LineFormat, Parsed, Piece, piece_of
+from goalseg.logs.options import ReadOptions
+from goalseg.logs.secrets import Secrets
+
+LONGEST_RECORD = 256 << 20  # bytes; what has no end by then is cut, so that memory stays bounded
+
+
+class ReaderState(msgspec.Struct, frozen=True):
+    """All that a reader knows after `consumed` bytes, whose queries it has all returned, and no others."""
+
+    consumed: int = 0
+    lines: int = 0
+    secrets: int = 0  # how many were numbered; their values are not kept, so they get new numbers after a restart
+    settled: dict[str, str] = {}
+    sessions: dict[str, dict[str, str]] = {}
+
+
+class _ParsedPiece(NamedTuple):
+    piece: Piece
+    parsed: Parsed
+    first_bad_byte: int | None
+
+
+class LineReader:
+    """Turns bytes, in pieces of any size, into tables of queries. A table has only the columns that its rows fill.
+
+    To resume, pass an earlier `state()` and feed the file from byte `state.consumed` on.
+    """
+
+    def __init__(
+        self,
+        options: ReadOptions | None = None,
+        state: ReaderState | None = None,
+        *,
+        name: str = "standard input",
+        account: Account | None = None,
+        secrets: Secrets | None = None,
+    ) -> None:
+        state = deepcopy(state) or ReaderState()
+        self.account = account or Account()
+        self.secrets = secrets or Secrets(state.secrets)
+        self._context = Context(name, options or ReadOptions(), self.account, state.settled, state.sessions)
+        self._format: LineFormat | None = None
+        self._pending = b""  # not yet parsed; it begins at `_offset`, after `_lines` lines
+        self._offset, self._lines = state.consumed, state.lines
+        self._held = pl.DataFrame()  # parsed, but waiting for later entries
+
+    @property
+    def format(self) -> LineFormat | None:
+        """None until a line has shown which format this is."""
+        return self._format
+
+    @property
+    def consumed(self) -> int:
+        """The number of bytes that need not be fed again after a restart."""
+        return int(self._held[OFFSET][0]) if len(self._held) else self._offset
+
+    def feed(self, data: bytes) -> pl.DataFrame:
+        """Return the queries that later bytes cannot change."""
+        self._pending += data
+        return self._advance(paused=False, ended=False)
+
+    def flush(self) -> pl.DataFrame:
+        """The input has paused: return the queries of all whole lines, without waiting for their outcomes."""
+        return self._advance(paused=True, ended=False)
+
+    def close(self) -> pl.DataFrame:
+        """The file has ended: return all that is left."""
+        return self._advance(paused=True, ended=True)
+
+    def rotate(self) -> pl.DataFrame:
+        """Close this file and expect the same server's next one from its first byte. Sessions live on."""
+        queries = self.close()
+        self._offset = self._lines = 0
+        return queries
+
+    def state(self) -> ReaderState:
+        lines = int(self._held[LINE][0]) - 1 if len(self._held) else self._lines
+        sessions = mask_remembered(self._context, self.secrets)
+        return ReaderState(self.consumed, lines, self.secrets.count, dict(self._context.settled), sessions)
+
+    def _advance(self, paused: bool, ended: bool) -> pl.DataFrame:
+        if self._offset == 0 and self._pending.startswith(codecs.BOM_UTF8):
+            self._skip(len(codecs.BOM_UTF8))
+        self._format = self._format or self._choose_format(ended)
+        if self._format is None:
+            return no_queries()
+        self._skip(self._format.preamble(self._pending + b"\n" * ended))
+        cuts = self._format.cuts(self._pending, paused)
+        if ended or len(self._pending) - cuts[-1] > LONGEST_RECORD:
+            cuts.append(len(self._pending))
+            if self._format.is_server_log and self._pending[cuts[-2] :].strip():
+                self.account.truncated += 1
+        if cuts[-1] == 0 and not paused:
+            return no_queries()
+        parts = [part for part in (self._held, *self._parse(self._format, cuts)) if len(part)]
+        if not parts:
+            return no_queries()
+        entries = pl.concat(parts, how="diagonal_relaxed")
+        queries, done = self._format.assemble(entries, paused)
+        self._held = entries[done:]
+        return finish(queries, self._context, self.secrets, self._format.dialect, self._format.is_server_log)
+
+    def _skip(self, size: int) -> None:
+        skipped, self._pending = self._pending[:size], self._pending[size:]
+        self._offset, self._lines = self._offset + len(skipped), self._lines + skipped.count(b"\n")
+
+    def _choose_format(self, ended: bool) -> LineFormat | None:
+        context = self._context
+        name = context.settled.get("format") or formats.stated(context.options)
+        name = name or formats.detect(self._pending + b"\n" * ended, context.options)
+        if name is None:
+            if (ended and self._pending.strip()) or len(self._pending) > formats.HEAD_SIZE:
+                raise InputError(formats.why_unknown(self._pending), context.name)
+            return None
+        context.settled["format"] = name
+        return formats.line_format(name, context)
+
+    def _parse(self, line_format: LineFormat, cuts: list[int]) -> list[pl.DataFrame]:
+        view = memoryview(self._pending)
+        pieces = [view[start:stop] for start, stop in pairwise([0, *cuts]) if start < stop]
+        self._pending = self._pending[cuts[-1] :]
+        return [self._place(*result) for result in in_threads(lambda data: _parse_piece(line_format, data), pieces)]
+
+    def _place(self, piece: Piece, parsed: Parsed, first_bad_byte: int | None) -> pl.DataFrame:
+        """Give a piece's entries their places in the file, and move past it."""
+        first_line, offset = self._lines + 1, self._offset
+        self._lines, self._offset = self._lines + len(piece.stops), offset + len(piece.data)
+        if len(parsed.unreadable):
+            self.account.count(len(parsed.unreadable), self._context.name, first_line + int(parsed.unreadable.min()))
+        if first_bad_byte is not None and "bad bytes" not in self._context.settled:
+            line = self._context.settled["bad bytes"] = str(first_line + piece.line_at(np.array(first_bad_byte)))
+            self._context.note(f"bytes that are not UTF-8 were read as '?', first in line {line}; convert it to UTF-8.")
+        places = pl.Series(LINE, parsed.lines + first_line), pl.Series(OFFSET, piece.starts[parsed.lines] + offset)
+        return pl.DataFrame([*parsed.entries, *places])
+
+
+def _parse_piece(line_format: LineFormat, raw: memoryview) -> _ParsedPiece:
+    data = original = np.frombuffer(raw, np.uint8)
+    first_bad_byte = None
+    if data.max() > 127:
+        # One byte replaces each bad one, so that positions stay those of the file.
+        data = np.frombuffer(str(raw, errors="surrogateescape").encode(errors="replace"), np.uint8)
+        first_bad_byte = next(map(int, np.flatnonzero(data != original)), None)
+    piece = piece_of(data)
+    return _ParsedPiece(piece, line_format.parse(piece), first_bad_byte)

@@ -1,0 +1,1 @@
+"""The general and slow logs of MySQL and MariaDB."""

@@ -1,0 +1,1 @@
+"""PostgreSQL's server log: one set of messages in several envelopes."""

@@ -1,0 +1,174 @@
+"""What PostgreSQL's messages say, whichever envelope they came in."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.logs.connections import PREPARED
+from goalseg.logs.spans import DOUBLE_QUOTE, SPACE, Spans, constant, copy, has_word, only_where
+from goalseg.sql.lexing import BACKSLASH, CLOSE_BRACKET, COLON, COMMA, DOT, OPEN_BRACKET, QUOTE, ZERO, peek
+from goalseg.sql.texts import Texts, to_series
+
+# Severities, as far as they matter here.
+IGNORED, LOG, ERROR, FATAL = range(4)
+SEVERITIES = {"LOG": LOG, "ERROR": ERROR, "FATAL": FATAL, "PANIC": FATAL}
+# Kinds of entry. Parse, bind, further fetches and plans repeat a query, so they are OTHER.
+OTHER, QUERY, DURATION, FAILURE, CONNECT, DISCONNECT, AUDIT = range(7)
+
+_DURATION, _MS, _STATEMENT, _EXECUTE = map(constant, ("duration: ", " ms", "statement:", "execute "))
+_FETCH, _AUDIT = constant("execute fetch from "), constant("AUDIT: ")
+_CONNECT, _DISCONNECT = constant("connection authorized: "), constant("disconnection: ")
+_PARAMETERS, _PREPARE, _NULL, _ESCAPE = map(constant, ("arameters: $", "prepare: ", "null", "\\u00"))
+_HEX = constant("0123456789abcdef")
+_NINE, _EQUALS = b"9="
+
+
+class Messages(NamedTuple):
+    severities: Array  # int64
+    texts: Spans
+    details: Spans
+    contexts: Spans
+    statements: Spans
+
+
+def read_messages(messages: Messages) -> tuple[pl.DataFrame, Array]:
+    """Return an entry for each message that bears on queries, and the indexes of those messages."""
+    texts = messages.texts._replace(starts=messages.texts.starts.copy(), stops=messages.texts.stops.copy())
+    kinds, durations = np.zeros(len(texts.starts), np.int8), np.full(len(texts.starts), np.nan)
+    _classify(texts.data, texts.starts, texts.stops, messages.severities.copy(), kinds, durations)
+    # A FATAL outside any statement, such as a refused login, is no query's failure.
+    kinds[(messages.severities == FATAL) & (messages.statements.starts < 0)] = OTHER
+    rows = np.flatnonzero(kinds)
+    kinds = kinds[rows]
+    details = _of_kind(messages.details, rows, kinds == QUERY).texts()
+    entries = pl.DataFrame(
+        {
+            "kind": kinds,
+            "duration_ms": pl.Series(durations[rows], nan_to_null=True),
+            "text": texts.take(rows).column(),
+            "statement": _of_kind(messages.statements, rows, kinds == FAILURE).column(),
+            "context": _of_kind(messages.contexts, rows, kinds == FAILURE).column(),
+            **_read_details(details),
+        }
+    )
+    return entries, rows
+
+
+def _of_kind(spans: Spans, rows: Array, wanted: Array) -> Spans:
+    return spans._replace(starts=np.where(wanted, spans.starts[rows], -1), stops=spans.stops[rows])
+
+
+def _read_details(details: Texts) -> dict[str, pl.Series]:
+    # A control character grows to six bytes in JSON.
+    params = Texts(np.empty(6 * len(details.data), np.uint8), np.zeros_like(details.offsets))
+    prepared = np.full(len(details.offsets) - 1, -1)
+    _convert_details(details, params, prepared)
+    params = params._replace(data=params.data[: params.offsets[-1]].copy())
+    return {
+        "params": only_where(np.diff(params.offsets) > 0, to_series(params)),
+        PREPARED: Spans(details.data, prepared, details.offsets[1:]).column(),
+    }
+
+
+@kernel
+def _classify(data: Array, starts: Array, stops: Array, severities: Array, kinds: Array, durations: Array) -> None:
+    """Set each kind and duration, and move each start past the words that gave them."""
+    for index in range(len(starts)):
+        at, end = starts[index], stops[index]
+        if at < 0 or severities[index] == IGNORED:
+            continue
+        at = _skip_spaces(data, at, end)
+        if peek(data, at + 5, end) == COLON and (ZERO <= data[at + 4] <= _NINE or ZERO <= data[at] <= _NINE):
+            at = _skip_spaces(data, at + 6, end)  # the SQLSTATE of verbose mode
+        if severities[index] != LOG:
+            kinds[index], starts[index] = FAILURE, at
+            continue
+        if has_word(data, at, end, _DURATION):
+            durations[index], at = _decimal(data, at + len(_DURATION), end)
+            at = _skip_spaces(data, at + len(_MS) * has_word(data, at, end, _MS), end)
+            if at == end:
+                kinds[index], starts[index] = DURATION, at
+                continue
+        kinds[index], starts[index] = _kind(data, at, end)
+
+
+@inlined
+def _kind(data: Array, at: int, end: int) -> tuple[int, int]:
+    if has_word(data, at, end, _STATEMENT):
+        at += len(_STATEMENT)
+        return QUERY, at + (peek(data, at, end) == SPACE)
+    if has_word(data, at, end, _EXECUTE) and not has_word(data, at, end, _FETCH):
+        while at < end and not (data[at] == COLON and peek(data, at + 1, end) <= SPACE):
+            at += 1
+        return QUERY, min(at + 1 + (peek(data, at + 1, end) == SPACE), end)
+    if has_word(data, at, end, _AUDIT):
+        return AUDIT, at + len(_AUDIT)
+    if has_word(data, at, end, _CONNECT):
+        return CONNECT, at + len(_CONNECT)
+    return DISCONNECT if has_word(data, at, end, _DISCONNECT) else OTHER, end
+
+
+@inlined
+def _skip_spaces(data: Array, at: int, end: int) -> int:
+    while at < end and data[at] == SPACE:
+        at += 1
+    return at
+
+
+@inlined
+def _decimal(data: Array, at: int, end: int) -> tuple[float, int]:
+    digits, scale, in_fraction = 0.0, 1.0, False
+    while at < end and (ZERO <= data[at] <= _NINE or data[at] == DOT):
+        if data[at] == DOT:
+            in_fraction = True
+        else:
+            digits, scale = digits * 10 + (data[at] - ZERO), scale * (10 if in_fraction else 1)
+        at += 1
+    return digits / scale, at
+
+
+@kernel
+def _convert_details(details: Texts, params: Texts, prepared: Array) -> None:
+    """Turn `parameters: $1 = 'a', $2 = NULL` into `["a",null]`, and find the text of each `prepare: `."""
+    data, target, size = details.data, params.data, 0
+    for index in range(len(prepared)):
+        end = details.offsets[index + 1]
+        at = _skip_spaces(data, details.offsets[index], end)
+        if has_word(data, at, end, _PREPARE):
+            prepared[index] = at + len(_PREPARE)
+        elif has_word(data, at + 1, end, _PARAMETERS):  # the first letter's case depends on the version
+            target[size], size, first = OPEN_BRACKET, size + 1, size + 1
+            while at < end:
+                if data[at] != _EQUALS:
+                    at += 1
+                    continue
+                if size > first:
+                    target[size], size = COMMA, size + 1
+                if peek(data, at + 2, end) == QUOTE:
+                    at, size = _json_string(data, at + 3, end, target, size)
+                else:
+                    at, size = at + 1, copy(_NULL, 0, len(_NULL), target, size)
+            target[size], size = CLOSE_BRACKET, size + 1
+        params.offsets[index + 1] = size
+
+
+@inlined
+def _json_string(data: Array, at: int, end: int, target: Array, size: int) -> tuple[int, int]:
+    """Append the quoted value that begins at `at`. Return where it ends, and the new size."""
+    target[size], size = DOUBLE_QUOTE, size + 1
+    while at < end:
+        byte, at = data[at], at + 1
+        if byte == QUOTE:
+            if peek(data, at, end) != QUOTE:
+                break
+            at += 1
+        elif byte in (DOUBLE_QUOTE, BACKSLASH):
+            target[size], size = BACKSLASH, size + 1
+        elif byte < SPACE:
+            size = copy(_ESCAPE, 0, len(_ESCAPE), target, size)
+            target[size], size, byte = _HEX[byte >> 4], size + 1, _HEX[byte & 15]
+        target[size], size = byte, size + 1
+    target[size] = DOUBLE_QUOTE
+    return at, size + 1

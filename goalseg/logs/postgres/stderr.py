@@ -1,0 +1,92 @@
+"""PostgreSQL's plain log: a prefix, a severity and a message, whose further lines begin with a tab."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.logs.line_format import Parsed, Piece
+from goalseg.logs.postgres.messages import IGNORED, SEVERITIES, Messages, read_messages
+from goalseg.logs.postgres.prefixes import read_prefixes
+from goalseg.logs.postgres.queries import PostgresFormat
+from goalseg.logs.spans import SPACE, TAB, TABBED_LINES, Spans
+from goalseg.logs.times import read_stamps
+from goalseg.sql.lexing import COLON
+
+_OPENERS = {**SEVERITIES, **dict.fromkeys(("WARNING", "NOTICE", "INFO", "DEBUG"), IGNORED)}
+# The parts of a record. Labelled lines that follow a message add to its record.
+_TEXT, _DETAIL, _CONTEXT, _STATEMENT, _UNUSED = range(5)
+_FOLLOWERS = {"DETAIL": _DETAIL, "CONTEXT": _CONTEXT, "STATEMENT": _STATEMENT}
+_FOLLOWERS |= dict.fromkeys(("HINT", "QUERY", "LOCATION", "BACKTRACE"), _UNUSED)
+OPENER, FOLLOWER = (f"(?:{'|'.join(labels)}): " for labels in (_OPENERS, _FOLLOWERS))
+_LONGEST_PREFIX = 1000
+
+_LABELS = [*_OPENERS, *_FOLLOWERS]
+# Each label's last seven bytes as a number, and the bits that they take.
+_WORDS = np.array([int.from_bytes(label[-7:].encode()) for label in _LABELS])
+_MASKS = np.array([256 ** len(label[-7:]) - 1 for label in _LABELS])
+_LENGTHS = np.array([len(label) for label in _LABELS])
+_PARTS = np.array([_FOLLOWERS.get(label, _TEXT) for label in _LABELS])
+_SEVERITIES = np.array([_OPENERS.get(label, IGNORED) for label in _LABELS])
+# The columns of a record, which go on with the start and stop of each part.
+_LINE, _SEVERITY, _PREFIX_STOP, _SPANS = range(4)
+_WIDTH = _SPANS + 2 * (_UNUSED + 1)
+
+
+class Stderr(PostgresFormat):
+    record_start = re.compile(
+        rf"^(?!\t)(?:(?!{FOLLOWER}).){{0,{_LONGEST_PREFIX - 20}}}?{OPENER}".encode(), re.MULTILINE
+    )
+
+    def parse(self, piece: Piece) -> Parsed:
+        return parse_stderr(piece)
+
+    def identify(self, entries: pl.DataFrame) -> pl.DataFrame:
+        return read_prefixes(entries, self.context.options.prefix, self.context.name)
+
+
+def parse_stderr(piece: Piece) -> Parsed:
+    records, unreadable = np.full((_WIDTH, len(piece.stops)), -1), np.zeros(len(piece.stops), bool)
+    records = records[:, : _find_records(piece, records, unreadable)]
+    parts = (Spans(piece.data, *records[row : row + 2], escape=TABBED_LINES) for row in range(_SPANS, _WIDTH - 2, 2))
+    entries, rows = read_messages(Messages(records[_SEVERITY], *parts))
+    lines = records[_LINE][rows]
+    clocks, prefixes = read_stamps(Spans(piece.data, piece.starts[lines], records[_PREFIX_STOP][rows]))
+    return Parsed(entries.with_columns(clock=clocks, prefix=prefixes.column()), lines, np.flatnonzero(unreadable))
+
+
+@kernel
+def _find_records(piece: Piece, records: Array, unreadable: Array) -> int:
+    count, span = 0, -1  # `span` is the row of the part that a further line would extend
+    for line in range(len(piece.stops)):
+        start, stop = piece.starts[line], piece.stops[line]
+        if start == stop:
+            continue
+        label, colon = (-1, 0) if piece.data[start] == TAB else _find_label(piece.data, start, stop)
+        if label >= 0 and _PARTS[label] == _TEXT:
+            records[_LINE, count], records[_SEVERITY, count] = line, _SEVERITIES[label]
+            records[_PREFIX_STOP, count] = colon - _LENGTHS[label]
+            count += 1
+        if label >= 0 and count:
+            span = _SPANS + 2 * _PARTS[label]
+            records[span, count - 1] = colon + 2 + (colon + 2 < stop and piece.data[colon + 2] == SPACE)
+        elif span < 0 or piece.data[start] not in (TAB, SPACE):
+            unreadable[line] = True
+            continue
+        records[span + 1, count - 1] = stop
+    return count
+
+
+@inlined
+def _find_label(data: Array, start: int, stop: int) -> tuple[int, int]:
+    """The first label such as `LOG: ` in a line, and where its colon is; -1 if there is none."""
+    word = 0
+    for at in range(start, min(stop - 1, start + _LONGEST_PREFIX)):
+        byte = data[np.uint64(at)]
+        if byte == COLON and data[np.uint64(at + 1)] == SPACE:
+            for label in range(len(_WORDS)):
+                if word & _MASKS[label] == _WORDS[label] and at - start >= _LENGTHS[label]:
+                    return label, at
+        word = word << 8 | byte
+    return -1, 0

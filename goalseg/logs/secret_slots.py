@@ -1,0 +1,106 @@
+"""Which names mean a secret, and which slots of a shape hold one."""
+
+import re
+from dataclasses import dataclass, field
+
+from goalseg.sql.scanner import MARK
+
+# Every text with a secret has one of these in it. A search for plain words is many times quicker than for patterns.
+_KEY = "(?:session|api|access|private|account|auth|symmetric|encryption|license)_?key"
+HINT = rf"(?i-u)pass|pwd|secret|token|credential|identified|crypt|sessionid|{_KEY}|://|(?:s3|mysql|postgresql)\("
+NAME = (
+    r"(?:pass(?:word|wd|phrase|code)|(?:\b|_)(?:pass|pwd)|secret|token|credentials?|sessionid"
+    rf"|{_KEY}(?:_?id)?)"
+    r"(?:_?(?:hash(?:ed)?|digest|salt|value|key|text|string|enc(?:rypted)?|confirm(?:ation)?|plain|old|new|\d))?"
+)
+_SECRET_NAME = re.compile(rf"{NAME}$", re.IGNORECASE)
+_QUOTED = r'"[^"]*"|`[^`]*`|\[[^\]\x01]+\]'
+_TOKEN = re.compile(rf"(?:{_QUOTED}|[\w$@]+)(?:\.(?:{_QUOTED}|[\w$]+))*|[<>=!~:]+|\S")
+_COMPARISONS = {"=", "==", "<>", "!=", ":=", "=>", "<=>", "~", "~~", ":", "like", "ilike", "in", "to", "default", "as"}
+_CLAUSES = {"and", "or", "where", "from", "select", "limit", "order", "group", "having", "returning", "on", "union"}
+_CLAUSES |= {",", ";", "valid", "connection", "join", "offset", "require", "when", "end", "values", "set"}
+# Functions that take a secret without naming it, and from which argument on.
+_FUNCTIONS = {"crypt": 0, "password": 0, "old_password": 0, "pwdcompare": 0, "pwdencrypt": 0, "s3": 1}
+_FUNCTIONS |= {"mysql": 4, "postgresql": 4, "aes_encrypt": 1, "aes_decrypt": 1, "encrypt": 1, "decrypt": 1}
+_FUNCTIONS |= {f"pgp_sym_{verb}{kind}": 1 for verb in ("encrypt", "decrypt") for kind in ("", "_bytea")}
+
+
+def is_secret_name(name: str) -> bool:
+    """A qualified name counts as one, so that `auth_token.key` is a secret and `secret.id` is not."""
+    return _SECRET_NAME.search(re.sub(r'["`\[\]]', "", name).replace(".", "_")) is not None
+
+
+@dataclass
+class _Level:
+    """What is known inside one pair of parentheses."""
+
+    secret: bool = False  # the values here are secret, until the clause ends
+    inherited: bool = False  # the whole parenthesis is part of a secret value
+    named: bool = False  # a secret's name has come, and a comparison would give it a value
+    in_case: bool = False  # inside a CASE that yields a secret
+    member: int = 0
+    secret_members: set[int] = field(default_factory=set)  # by a list of columns, or by the function called
+    names: set[int] = field(default_factory=set)  # the members that are secrets' names
+    columns: set[int] = field(default_factory=set)  # `names` of the latest list of columns at this level
+    slots: list[int] = field(default_factory=list)  # of the current clause, for `'x' = password`
+
+
+def secret_slots(shape: str) -> frozenset[int]:
+    """Go by tokens, not by a parse, so that broken and unknown SQL is covered too."""
+    tokens = _TOKEN.findall(shape.lower())
+    found: set[int] = set()
+    levels, slot = [_Level()], 0
+    for previous, token, following in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        level = levels[-1]
+        if token == MARK:
+            if level.secret or level.inherited or level.member in level.secret_members or is_secret_name(previous):
+                found.add(slot)
+            level.slots.append(slot)
+            slot += 1
+        elif token in ("(", "["):
+            levels.append(_open(level, previous))
+        elif token in (")", "]") and len(levels) > 1:
+            levels.pop()
+            levels[-1].named |= bool(level.names)
+            levels[-1].slots += level.slots
+            if level.names and not level.slots:
+                levels[-1].columns = level.names
+        elif token in _CLAUSES:
+            _end_clause(level, token)
+        elif token in _COMPARISONS:
+            level.secret |= level.named and not level.columns and (token != "as" or following == MARK)
+        elif token == "identified" or (token in ("then", "else") and level.in_case):
+            level.secret = True
+        elif token == "case":
+            level.in_case = level.secret or level.inherited
+        elif is_secret_name(token):
+            level.named = True
+            level.names.add(level.member)
+            if previous in ("=", "<>", "!="):
+                found.update(level.slots)
+    return frozenset(found)
+
+
+def _open(outer: _Level, previous: str) -> _Level:
+    level = _Level(inherited=outer.secret or outer.inherited or outer.member in outer.secret_members)
+    function = previous.rpartition(".")[2]
+    if function in _FUNCTIONS:
+        level.secret_members = set(range(_FUNCTIONS[function], 8))
+    elif previous in ("values", "value", "row", ",", "=", "in", "("):
+        level.secret_members = outer.columns
+        level.columns = outer.columns if previous == "in" else set()
+    return level
+
+
+def _end_clause(level: _Level, token: str) -> None:
+    level.secret = level.named = False
+    level.slots = []
+    if token == ",":
+        level.member += 1
+    elif token == "select":  # INSERT INTO t (name, password) SELECT 'a', 'b'
+        level.member, level.secret_members, level.inherited = 0, level.columns or level.secret_members, False
+    elif token == "end":
+        level.in_case = False
+    elif token in ("from", "where", ";", "on", "returning"):
+        level.secret_members = set()
+        level.columns = set()

@@ -1,0 +1,282 @@
+"""Replacing passwords, tokens and keys with numbered tokens such as `<secret 1>`."""
+
+import re
+from collections import OrderedDict
+from functools import lru_cache
+from itertools import pairwise
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.logs.binding import placeholder_key
+from goalseg.logs.context import text_column
+from goalseg.logs.literals import scan_column
+from goalseg.logs.options import COLUMNS
+from goalseg.logs.secret_slots import HINT, NAME, is_secret_name, secret_slots
+from goalseg.sql.dialects import DEFAULT, style
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, scan
+from goalseg.sql.texts import pack
+
+REMEMBERED = 200_000  # values; one that has been out of sight for longer gets a new number
+_DEEPEST = 3  # SQL within strings within SQL
+_HINT = re.compile(HINT.replace("(?i-u)", "(?ia)"))
+_TOKEN = re.compile(r"<secret \d+>")
+_STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
+_COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*")
+# Secrets in text that is not SQL: connection strings, URLs, JSON and error messages.
+_INLINE = re.compile(
+    rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]+)@
+    | \({NAME}\)=\((?P<key>[^)]+)
+    | (?:{NAME}|identified\s+by|[?&]sig)\\?["']?\s*(?:[=:]\s*|\s)
+      (?P<quote>''|\\?['"])(?P<quoted>(?!(?P=quote))[^\n]+?)(?=(?P=quote)|\n|$)
+    | (?:{NAME}|[?&]sig)(?:\s*=|:(?=\s))\s*(?P<bare>\{{[^}}]*\}}|<secret\ \d+>|[^\s;&'"]+?(?=\*/|[\s;&'"]|$))
+    """
+)
+# A password that is no string: as Oracle takes it, or by mistake.
+_UNQUOTED = re.compile(
+    r"""(?ix) (?:\bidentified\s+by|\b(?:create|alter)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*=?)\s*+
+    (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])(?P<bare>"[^"]+"|[^\s;'"]+)"""
+)
+_MISQUOTED = re.compile(rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)')
+
+
+class Query(NamedTuple):
+    """The parts of a query that can hold a secret. `params` and `rows` are JSON text."""
+
+    sql: str
+    params: str | None = None
+    rows: str | None = None
+    error: str | None = None
+    effective_sql: str | None = None
+
+
+class _Shape(NamedTuple):
+    slots: frozenset[int]
+    hints: int  # a text that has more holds one in a string or a comment
+    unquoted: bool
+
+
+class Secrets:
+    """Masks queries. Equal values get equal numbers, in order of appearance, so a token says nothing of its value."""
+
+    def __init__(self, count: int = 0) -> None:
+        self.count = count
+        self.masked_queries = 0
+        self._numbers: OrderedDict[int, int] = OrderedDict()
+        self._found: dict[str, str] = {}  # in the current query: value -> token
+
+    def mask_query(self, query: Query, dialect: str = DEFAULT) -> Query:
+        if not any(part and _HINT.search(part) for part in query):
+            return query
+        self._found = {}
+        return self._mask(query, dialect)
+
+    def mask_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Mask the parts of each query, and the text columns that are passed through."""
+        parts = [name for name in Query._fields if name in table]
+        others = [name for name, kind in table.schema.items() if name not in COLUMNS and kind == pl.String]
+        dialects = text_column(table, "dialect").fill_null(DEFAULT)
+        hinted = table.select(pl.col(parts).str.contains(HINT).fill_null(False))
+        thorough = np.zeros(len(table), bool)
+        for name in others:
+            flags = table[name].is_not_null() if is_secret_name(name) else table[name].str.contains(HINT)
+            thorough |= flags.fill_null(False).to_numpy()
+        for name in parts[1:]:
+            thorough |= hinted[name].to_numpy()
+        simple = _find_literals(table, dialects, hinted["sql"].arg_true(), thorough)
+        rows = np.union1d(np.flatnonzero(thorough), np.array(list(simple), np.int64))
+        if not len(rows):
+            return table
+        names = [*Query._fields, *others]
+        columns = [text_column(table, name) for name in names]
+        masked: list[list[Any]] = [column.gather(rows).to_list() for column in columns]
+        for at, (row, dialect) in enumerate(zip(rows.tolist(), dialects.gather(rows).to_list(), strict=True)):
+            self._found = {}
+            if thorough[row]:
+                values = list(self._mask(Query(*(column[at] for column in masked[: len(Query._fields)])), dialect))
+                values += [self._mask_other(name, masked[names.index(name)][at], dialect) for name in others]
+                for column, value in zip(masked, values, strict=True):
+                    column[at] = value
+            else:
+                masked[0][at] = self._mask_spans(masked[0][at], simple[row])
+            self.masked_queries += bool(self._found)
+        return table.with_columns(
+            column.clone().scatter(rows, pl.Series(values, dtype=pl.String))
+            for column, values in zip(columns, masked, strict=True)
+            if column.name in table
+        )
+
+    def _token(self, value: str) -> str:
+        if not value or _TOKEN.fullmatch(value):
+            return value
+        key = hash(value)  # salted anew in each process, and never stored
+        if key in self._numbers:
+            self._numbers.move_to_end(key)
+        else:
+            self._numbers[key] = self.count = self.count + 1
+            if len(self._numbers) > REMEMBERED:
+                self._numbers.popitem(last=False)
+        token = self._found[value] = f"<secret {self._numbers[key]}>"
+        return token
+
+    def _mask(self, query: Query, dialect: str) -> Query:
+        keys: set[int | str] = set()
+        effective = query.effective_sql and self._mask_sql(query.effective_sql, dialect, keys)
+        sql = self._mask_sql(query.sql, dialect, keys, also_known=bool(effective))
+        if query.error and _MISQUOTED.search(sql):  # only a failure shows that the "name" was meant as a value
+            sql = _MISQUOTED.sub(self._mask_match, sql)
+        params = query.params and self._mask_json(query.params, keys)
+        rows = query.rows and self._mask_json(query.rows, set())
+        error = query.error and self._mask_quotations(self._mask_inline(query.error))
+        return Query(sql, params, rows, error, effective)
+
+    def _mask_other(self, name: str, text: str | None, dialect: str) -> str | None:
+        if not text:
+            return text
+        if is_secret_name(name):
+            return self._token(text)
+        return self._mask_quotations(self._mask_inline(self._mask_sql(text, dialect, set())))
+
+    def _mask_spans(self, sql: str, spans: list[tuple[int, int]]) -> str:
+        text, parts, at = sql.encode(), [], 0
+        for start, stop in spans:
+            parts += [text[at:start].decode(), self._mask_literal(text[start:stop].decode())]
+            at = stop
+        return "".join(parts) + text[at:].decode()
+
+    def _mask_literal(self, literal: str) -> str:
+        value = _value_of(literal)
+        return f"'{self._token(value)}'" if value else literal
+
+    def _mask_sql(self, sql: str, dialect: str, keys: set[int | str], also_known: bool = False, depth: int = 0) -> str:
+        """Also add to `keys` the params that secret placeholders take."""
+        texts = pack([sql])
+        scanned = scan(texts, np.array([style(dialect)]), keep_shapes=True)
+        shape, text = _analyse(scanned.shapes.text(0)), texts.data.tobytes()
+        parts, at, position = [], 0, 0
+        for _, start, stop, slot, kind in scanned.literals.tolist():
+            parts.append(self._mask_comments(text[at:start].decode()))
+            literal, at = text[start:stop].decode(), stop
+            if kind == PLACEHOLDER:
+                if slot in shape.slots:
+                    keys.update(
+                        (placeholder_key(literal, position), position if literal[-1] not in "0123456789" else "")
+                    )
+                position += 1
+            elif kind != CONSTANT and (slot in shape.slots or (also_known and _value_of(literal) in self._found)):
+                literal = self._mask_literal(literal)
+            elif kind == STRING and _HINT.search(literal):
+                literal = self._mask_inside(literal, dialect, depth)
+            parts.append(literal)
+        masked = "".join(parts) + self._mask_comments(text[at:].decode())
+        return _UNQUOTED.sub(self._mask_match, masked) if shape.unquoted else masked
+
+    def _mask_inside(self, literal: str, dialect: str, depth: int) -> str:
+        """A string can hold SQL of its own, or a connection string."""
+        found = _STRING.fullmatch(literal)
+        if found is None:
+            return self._mask_inline(literal)
+        opening, quote, body, closing = found.groups()
+        doubled = quote * 2 if len(quote) == 1 else quote
+        value = masked = body.replace(doubled, quote).replace("\\" + quote, quote)
+        if depth < _DEEPEST and re.search(r"(?i)\b(?:select|insert|update|alter|create)\s", value):
+            masked = self._mask_sql(value, dialect, set(), depth=depth + 1)
+        masked = self._mask_inline(masked)
+        return literal if masked == value else opening + masked.replace(quote, doubled) + closing
+
+    def _mask_comments(self, code: str) -> str:
+        return _COMMENT.sub(lambda comment: self._mask_inline(comment[0]), code)
+
+    def _mask_inline(self, text: str) -> str:
+        return _INLINE.sub(self._mask_match, text)
+
+    def _mask_match(self, found: re.Match[str]) -> str:
+        start, stop = found.span(found.lastgroup or 0)
+        value = found.string[start:stop]
+        token = self._token(value.strip('"'))
+        return (
+            found.string[found.start() : start]
+            + value.replace(value.strip('"'), token)
+            + found.string[stop : found.end()]
+        )
+
+    def _mask_quotations(self, text: str) -> str:
+        """Mask this query's secrets where a message repeats them, even cut short."""
+        for value in sorted(self._found, key=len, reverse=True):
+            for spelling in dict.fromkeys((value, value.replace("'", "''"), value.replace("'", "\\'"))):
+                # A short value would otherwise be found inside ordinary words and tokens.
+                start = re.escape(spelling[:6]) if len(spelling) >= 6 else rf"(?<!\w){re.escape(spelling)}(?!\w)"
+                places = [found.start() for found in re.finditer(rf"<secret \d+>|({start})", text) if found[1]]
+                parts = [text[begin:end] for begin, end in pairwise([0, *places, len(text)])]
+                rests = (part[len(commonprefix([part, spelling])) :] for part in parts[1:])
+                text = self._found[value].join([parts[0], *rests])
+        return text
+
+    def _mask_json(self, text: str, keys: set[int | str]) -> str:
+        try:
+            value = msgspec.json.decode(text)
+            members = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+            named = {str(key + 1) if isinstance(key, int) else key for key in keys}
+            masked = value.copy() if members else value
+            for key, member in members:
+                masked[key] = self._mask_value(member, key in keys or key in named or is_secret_name(str(key)))
+        except (msgspec.DecodeError, RecursionError):
+            return f'"{self._token(text)}"'
+        return text if masked == value else msgspec.json.encode(masked).decode()
+
+    def _mask_value(self, value: Any, secret: bool) -> Any:
+        if isinstance(value, dict):
+            return {key: self._mask_value(member, secret or is_secret_name(key)) for key, member in value.items()}
+        if isinstance(value, list):
+            return [self._mask_value(member, secret) for member in value]
+        if value is None or isinstance(value, bool):
+            return value
+        if secret or (isinstance(value, str) and value in self._found):
+            return self._token(str(value))
+        return self._mask_inline(value) if isinstance(value, str) else value
+
+
+def _value_of(literal: str) -> str:
+    if literal[0] == "'" == literal[-1] and literal.count("'") == 2:
+        return literal[1:-1]
+    found = _STRING.fullmatch(literal)
+    return found[3].replace(found[2] * 2, found[2]).replace("\\" + found[2], found[2]) if found else literal
+
+
+@lru_cache(maxsize=4096)
+def _analyse(shape: str) -> _Shape:
+    unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.*password)[^\x01]", shape) is not None
+    return _Shape(secret_slots(shape), len(_HINT.findall(shape)), unquoted)
+
+
+def _find_literals(
+    table: pl.DataFrame, dialects: pl.Series, rows: pl.Series, thorough: Any
+) -> dict[int, list[tuple[int, int]]]:
+    """The byte spans of secret literals in these rows. Rows that need more than replacing them become `thorough`."""
+    if not len(rows):
+        return {}
+    sql, indexes = table["sql"].gather(rows), rows.to_numpy()
+    texts, scanned = scan_column(sql, dialects.gather(rows), keep_shapes=True)
+    _, firsts, shape_of = np.unique(scanned.keys, return_index=True, return_inverse=True)
+    shapes = [_analyse(scanned.shapes.text(first)) for first in firsts]
+    owners = np.repeat(np.arange(len(rows)), np.diff(scanned.offsets))
+    secret_pairs = [index << 32 | slot for index, shape in enumerate(shapes) for slot in shape.slots]
+    is_secret = np.isin(shape_of[owners] << 32 | scanned.literals["slot"], secret_pairs)
+    is_secret &= scanned.literals["kind"] != CONSTANT
+    literals, owners = scanned.literals[is_secret], owners[is_secret]
+
+    hidden_hints = sql.str.count_matches(HINT).to_numpy() > np.array([shape.hints for shape in shapes])[shape_of]
+    thorough[indexes[hidden_hints | np.array([shape.unquoted for shape in shapes])[shape_of]]] = True
+    thorough[indexes[text_column(table, "error").gather(rows).is_not_null().to_numpy()]] = True
+    for name in ("params", "rows", "effective_sql"):
+        thorough[indexes[owners[text_column(table, name).gather(rows).is_not_null().to_numpy()[owners]]]] = True
+
+    spans: dict[int, list[tuple[int, int]]] = {}
+    plain = literals["kind"] != PLACEHOLDER
+    starts, stops = (literals[edge][plain] - texts.offsets[owners[plain]] for edge in ("start", "stop"))
+    for row, start, stop in zip(indexes[owners[plain]].tolist(), starts.tolist(), stops.tolist(), strict=True):
+        spans.setdefault(row, []).append((start, stop))
+    return spans

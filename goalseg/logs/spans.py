@@ -1,0 +1,88 @@
+"""Stretches of a byte buffer, and how they become columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.sql.texts import Texts, from_series, to_series
+
+TAB, NEWLINE, RETURN, SPACE, DOUBLE_QUOTE = b'\t\n\r "'
+# An escape is a pair of bytes that stands for its first.
+VERBATIM, TABBED_LINES, DOUBLED_QUOTES = (0, 0), (NEWLINE, TAB), (DOUBLE_QUOTE, DOUBLE_QUOTE)
+
+
+class Spans(NamedTuple):
+    """Span i is `data[starts[i]:stops[i]]`. A negative start means null."""
+
+    data: Array
+    starts: Array
+    stops: Array
+    escape: tuple[int, int] = VERBATIM
+
+    def take(self, rows: Array) -> "Spans":
+        return self._replace(starts=self.starts[rows], stops=self.stops[rows])
+
+    def texts(self) -> Texts:
+        starts, stops = np.ascontiguousarray(self.starts), np.where(self.starts < 0, self.starts, self.stops)
+        texts = Texts(np.empty((stops - starts).sum(), np.uint8), np.zeros(len(starts) + 1, np.int64))
+        _gather(self.data, starts, stops, self.escape, texts)
+        texts.data.flags.writeable = False
+        return texts
+
+    def column(self) -> pl.Series:
+        present = self.starts >= 0
+        if not present.any():
+            return pl.repeat(None, len(present), dtype=pl.String, eager=True)
+        return only_where(present, to_series(self.texts()))
+
+
+def spans_of(column: pl.Series) -> Spans:
+    texts = from_series(column)
+    return Spans(texts.data, np.where(column.is_null().to_numpy(), -1, texts.offsets[:-1]), texts.offsets[1:])
+
+
+def only_where(present: Array, column: pl.Series) -> pl.Series:
+    return column if present.all() else column.set(pl.Series(~present), None)
+
+
+def constant(text: str) -> Array:
+    """Text in the form that `has_word` takes."""
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+@inlined
+def has_word(data: Array, at: int, end: int, word: Array) -> bool:
+    same = 0
+    while same < len(word) and at + same < end and data[at + same] == word[same]:
+        same += 1
+    return same == len(word)
+
+
+@inlined
+def copy(source: Array, start: int, stop: int, target: Array, size: int) -> int:
+    """Append `source[start:stop]` to the `size` bytes in `target`. Return the new size."""
+    for index in range(stop - start):  # unsigned indexes let the compiler move many bytes at once
+        target[np.uint64(size + index)] = source[np.uint64(start + index)]
+    return size + stop - start
+
+
+@kernel
+def _gather(data: Array, starts: Array, stops: Array, escape: tuple[int, int], texts: Texts) -> None:
+    first, second = np.uint8(escape[0]), np.uint8(escape[1])
+    size = 0
+    for index in range(len(starts)):
+        start, stop = starts[index], stops[index]
+        escaped = False
+        for at in range(start, stop if first else start):
+            escaped |= data[np.uint64(at)] == first
+        if escaped:
+            while start < stop:
+                texts.data[np.uint64(size)] = byte = data[np.uint64(start)]
+                size, start = size + 1, start + 1
+                if byte == first and start < stop and data[np.uint64(start)] == second:
+                    start += 1
+        else:
+            size = copy(data, start, stop, texts.data, size)
+        texts.offsets[index + 1] = size

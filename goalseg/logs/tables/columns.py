@@ -1,0 +1,135 @@
+"""From a table's own columns to ours."""
+
+import polars as pl
+
+from goalseg.errors import InputError
+from goalseg.logs.context import LINE, Context, text_column
+from goalseg.logs.options import COLUMNS, JSON_COLUMNS
+from goalseg.logs.tables import values
+from goalseg.logs.tables.dates import read_times
+from goalseg.logs.tables.exports import EXPORTS, Export, find_export
+from goalseg.logs.tables.headers import plain_name
+
+_NAMES = ("user", "source", "schema", "session", "application", "trace", "dialect", "goal", "label")
+_PLAIN = Export("", (), {})
+
+
+def to_queries(table: pl.DataFrame, context: Context) -> pl.DataFrame:
+    """Rename and convert the columns that we know. The others pass through."""
+    if not len(table):
+        return table
+    names = {plain_name(name): name for name in table.columns if not name.startswith("\0")}
+    stated = {ours: plain_name(theirs) for ours, theirs in (context.options.columns or {}).items()}
+    if "export" not in context.settled:
+        context.settled["export"] = _choose_export(names, stated, context)
+    export = EXPORTS.get(context.settled["export"], _PLAIN)
+    if export is _PLAIN:
+        chosen = {
+            ours: _merge_spellings(table, ours) for ours in COLUMNS if ours in names and ours not in stated.values()
+        }
+        used = set(chosen)
+    else:
+        table, chosen, used = _apply_export(table, names, export, context)
+    chosen |= {ours: table[names[theirs]] for ours, theirs in stated.items() if theirs in names}
+    used |= set(stated.values())
+    # A column that merely shares a name with one of ours must not be taken for it.
+    rest = [
+        column.alias(f"input_{column.name}" if plain_name(column.name) in COLUMNS else column.name)
+        for column in table
+        if plain_name(column.name) not in used
+    ]
+    converted = _convert(
+        pl.DataFrame([table[LINE], *(column.alias(name) for name, column in chosen.items())]), export, context
+    )
+    return converted.hstack([column for column in rest if column.name != LINE])
+
+
+def _choose_export(names: dict[str, str], stated: dict[str, str], context: Context) -> str:
+    listed = ", ".join(name[:40] for name in list(names.values())[:12])
+    for ours, theirs in stated.items():
+        if theirs not in names:
+            raise InputError(f"no column {theirs!r} for --column {ours}; it has {listed}", context.name)
+    if "sql" in names and context.options.format not in EXPORTS:
+        return ""
+    if export := find_export(names, context.options.format):
+        context.note(f"read as a {export} export.")
+        return export
+    if context.options.format in EXPORTS:
+        raise InputError(f"not a {context.options.format} export; it has {listed}", context.name)
+    if "sql" not in stated:
+        raise InputError(f"no sql column; it has {listed}. Name one with --column sql=NAME", context.name)
+    return ""
+
+
+def _merge_spellings(table: pl.DataFrame, name: str) -> pl.Series:
+    spellings = [column for column in table if plain_name(column.name) == name]
+    return spellings[0] if len(spellings) == 1 else pl.select(pl.coalesce(map(values.as_text, spellings))).to_series()
+
+
+def _apply_export(
+    table: pl.DataFrame, names: dict[str, str], export: Export, context: Context
+) -> tuple[pl.DataFrame, dict[str, pl.Series], set[str]]:
+    """Return the rows that are queries, our columns for them, and the plain names of the columns that those replace."""
+    used: set[str] = set()
+
+    def find(*paths: str) -> list[pl.Series]:
+        found = []
+        for head, _, inner in (path.partition(".") for path in paths):
+            if head in names:
+                used.add(head)
+                column = table[names[head]]
+                found.append(values.as_text(column).str.json_path_match(f"$.{inner}") if inner else column)
+        return found
+
+    def lookup(*paths: str) -> pl.Expr:
+        texts = [values.as_text(column).replace("", None) for column in find(*paths)]
+        return pl.coalesce(*texts, text_column(table, "\0none"))
+
+    if export.keep:
+        wanted = table.select(export.keep(lookup).fill_null(True)).to_series()
+        context.count(table[LINE].filter(~wanted), "Rows left out as no finished query")
+        table = table.filter(wanted)
+    chosen = {"dialect": pl.repeat(context.options.dialect or export.dialect, len(table), eager=True)}
+    for ours, theirs in export.columns.items():
+        if columns := find(*theirs.split()):
+            chosen[ours] = columns[0] if len(columns) == 1 else table.select(lookup(*theirs.split())).to_series()
+    chosen |= {ours: table.select(derive(lookup)).to_series() for ours, derive in export.derived.items()}
+    if export.longest_text and "sql" in chosen:
+        lengths = values.as_text(chosen["sql"]).str.len_chars()
+        context.account.truncated += int(lengths.is_between(export.longest_text * 0.99, export.longest_text).sum())
+    if "id" in chosen:  # exports that were polled overlap
+        fresh = chosen["id"].is_first_distinct() | chosen["id"].is_null()
+        fresh |= (
+            pl.DataFrame({name: chosen[name] for name in ("id", "time") if name in chosen})
+            .select(pl.struct(pl.all()).is_first_distinct())
+            .to_series()
+        )
+        context.count(table[LINE].filter(~fresh), "Rows left out as repeats")
+        table, chosen = table.filter(fresh), {name: column.filter(fresh) for name, column in chosen.items()}
+    return table, chosen, used
+
+
+def _convert(table: pl.DataFrame, export: Export, context: Context) -> pl.DataFrame:
+    lines = table[LINE]
+    sql = values.as_text(table["sql"]) if "sql" in table else text_column(table, "sql")
+    context.count(lines.filter(sql.is_null()), "Rows without SQL, kept as empty queries")
+    columns = [sql.fill_null("")]
+    for column in table.drop(LINE, "sql", strict=False):
+        if column.name in _NAMES:
+            columns.append(values.as_name(column))
+        elif column.name in JSON_COLUMNS:
+            columns.append(values.as_json(column, lines, context))
+        elif column.name in ("time", "end"):
+            columns.append(read_times(column, lines, context, export.zone, export.month_first))
+        elif column.name == "duration_ms":
+            columns.append(values.as_duration(column, lines, context) * export.duration_unit_ms)
+        elif column.name == "row_count":
+            columns.append(values.as_count(column, lines, context))
+        elif column.name == "error":
+            columns.append(values.as_error(column))
+        else:
+            columns.append(values.as_name(column) if column.name == "effective_sql" else column)
+    converted = pl.DataFrame(columns)
+    if "end" in converted and "time" in converted and "duration_ms" not in converted:
+        converted = converted.with_columns(duration_ms=(pl.col("end") - pl.col("time")).dt.total_microseconds() / 1000)
+    return converted.drop("end", strict=False)

@@ -1,0 +1,104 @@
+"""Times in a table: typed, as numbers since an epoch, or in any common spelling that is not ambiguous."""
+
+import polars as pl
+
+from goalseg.errors import InputError
+from goalseg.logs.context import Context
+from goalseg.logs.tables.values import as_name, count_unreadable
+from goalseg.logs.times import UTC_TIME, to_utc
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_CLOCK = (
+    r"(?:(?:[T_]|,?\s+(?:at\s+)?)(?<hour>\d\d?):?(?<minute>\d\d)(?::?(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
+    r"\s*(?<half>[ap]\.?m\.?)?\s*(?<zone>[a-z]{1,5}|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)?(?:\s+utc|\[.*\])?)?$"
+)
+_WEEKDAY = r"(?:[a-z]{3,9},?\s+)??"
+_DATES = (
+    r"(?<year>\d{4})[-/.]?(?<month>\d\d?)[-/.]?(?<day>\d\d?)",
+    rf"{_WEEKDAY}(?<day>\d\d?)(?:st|nd|rd|th|\.)?[-\s](?<month>[a-z]{{3,9}})\.?[-,\s]+(?<year>\d{{4}}|\d\d)",
+    rf"{_WEEKDAY}(?<month>[a-z]{{3,9}})\.?\s+(?<day>\d\d?)(?:st|nd|rd|th)?,?\s+(?<year>\d{{4}})",
+    r"(?<day>\d\d?)\.\s?(?<month>\d\d?)\.\s?(?<year>\d{4}|\d\d)",
+)
+_DAY_FIRST = r"(?<day>\d\d?)[-/](?<month>\d\d?)[-/](?<year>\d{4}|\d\d)"
+_MONTH_FIRST = r"(?<month>\d\d?)[-/](?<day>\d\d?)[-/](?<year>\d{4}|\d\d)"
+_SPREADSHEET_DAYS = (36_526, 73_050)  # the years 2000 to 2099
+
+
+def read_times(
+    column: pl.Series, lines: pl.Series, context: Context, zone: str | None = None, month_first: bool = False
+) -> pl.Series:
+    """`zone` is that of times which name none."""
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        return column.dt.convert_time_zone("UTC").cast(UTC_TIME)
+    if column.dtype in (pl.Datetime, pl.Date):
+        zones = pl.repeat(zone, len(column), dtype=pl.String, eager=True)
+        return to_utc(column.cast(pl.Datetime("us")), zones, context).alias(column.name)
+    texts = as_name(column)
+    times = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S%.fZ", time_unit="us", strict=False).cast(UTC_TIME)
+    if times.count() < texts.count():
+        numbers = texts.str.replace(",", ".").set(texts.str.contains(r"^20\d\d[01]\d[0-3]\d(?:\d{6})?$"), None)
+        times = times.fill_null(_from_numbers(numbers, lines, context))
+    for pattern in (*_DATES, None):
+        rows = (times.is_null() & texts.is_not_null()).arg_true()
+        if len(rows):
+            date = pattern or _slashed_order(texts[rows], lines[rows], context, month_first)
+            times = times.scatter(rows, _from_parts(texts[rows], date, zone, context))
+    if times.count():
+        context.settled["times"] = "read"
+    elif texts.count() and "times" not in context.settled:
+        line = lines[texts.is_not_null().arg_true()[0]]
+        raise InputError("cannot read the times; write them as 2024-03-01T10:00:00Z", context.name, line)
+    return count_unreadable(times, texts, lines, context)
+
+
+def _from_numbers(texts: pl.Series, lines: pl.Series, context: Context) -> pl.Series:
+    """Seconds, milliseconds, microseconds or nanoseconds since 1970: the size says which."""
+    number = pl.lit(texts.cast(pl.Float64, strict=False))
+    whole = pl.lit(texts.cast(pl.Int64, strict=False))
+    microseconds = (
+        pl.when(number < 1e11)
+        .then((number * 1e6).round())
+        .when(number < 1e14)
+        .then((number * 1e3).round())
+        .when(number < 1e17)
+        .then(number.round())
+        .otherwise((whole // 1000).fill_null(number / 1000))
+    )
+    fractional = pl.select(number.is_between(*_SPREADSHEET_DAYS).all() & (number % 1 != 0).any()).item()
+    if fractional and "times" not in context.settled:
+        problem = "the times look like a spreadsheet's day numbers; write them as 2024-03-01T10:00:00Z"
+        raise InputError(problem, context.name, lines[0])
+    in_range = microseconds.is_between(0, 2.5e17)
+    return pl.select(pl.when(in_range).then(microseconds).cast(pl.Int64, strict=False).cast(UTC_TIME)).to_series()
+
+
+def _slashed_order(texts: pl.Series, lines: pl.Series, context: Context, month_first: bool) -> str:
+    """Whether 01/02/2024 has its day first. One date that can be read only one way settles it for the file."""
+    parts = texts.str.extract_groups(f"^{_DAY_FIRST}").struct.unnest().cast(pl.Int64, strict=False)
+    if "date order" not in context.settled and parts["day"].count():
+        if month_first or (parts["month"] > len(MONTHS)).any():
+            context.settled["date order"] = _MONTH_FIRST
+        elif (parts["day"] > len(MONTHS)).any():
+            context.settled["date order"] = _DAY_FIRST
+        elif len(open_rows := (parts["day"] != parts["month"]).arg_true()):
+            date = "/".join(map(str, parts.row(open_rows[0])))
+            problem = f"the date {date} may have its day or its month first; write dates as 2024-03-01"
+            raise InputError(problem, context.name, lines[open_rows[0]])
+    return context.settled.get("date order", _DAY_FIRST)
+
+
+def _from_parts(texts: pl.Series, date: str, zone: str | None, context: Context) -> pl.Series:
+    parts = texts.str.to_lowercase().str.extract_groups(f"(?i)^{date}{_CLOCK}").struct.unnest()
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64, strict=False)
+
+    names = {name: index + 1 for index, name in enumerate(MONTHS)}
+    month = number("month").fill_null(pl.col("month").str.head(3).replace_strict(names, default=None))
+    year = number("year") + pl.when(number("year") < 100).then(2000).otherwise(0)
+    afternoon = pl.col("half").str.starts_with("p").cast(pl.Int64)
+    hour = (number("hour") % 12 + 12 * afternoon).fill_null(number("hour")).fill_null(0)
+    fields = year, month, number("day"), hour, number("minute").fill_null(0), number("second").fill_null(0)
+    stamp = pl.format("{}-{}-{} {}:{}:{}.{}", *fields, pl.col("fraction").fill_null("0").str.head(6))
+    clocks = parts.select(stamp.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)).to_series()
+    return to_utc(clocks, parts["zone"].str.to_uppercase().fill_null(zone or ""), context)

@@ -1,0 +1,63 @@
+"""Tables that come with types: Parquet files, and Polars and pandas frames."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from goalseg.errors import InputError
+from goalseg.logs.context import LINE, Context
+from goalseg.logs.json_records import column_of, encode
+from goalseg.logs.tables.columns import to_queries
+
+_BATCH = 500_000
+
+
+def read_frame(frame: Any, context: Context) -> Iterator[pl.DataFrame]:
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
+        frame = pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
+    elif not isinstance(frame, pl.DataFrame):
+        raise InputError(f"cannot read a {type(frame).__name__}; give a path, or a Polars or pandas frame")
+    for start in range(0, len(frame), _BATCH):
+        yield _numbered(frame[start : start + _BATCH], start, context)
+
+
+def read_parquet(path: str, chunks: Iterator[bytes], context: Context) -> Iterator[pl.DataFrame]:
+    is_plain_file = Path(path).is_file() and Path(path).suffix not in (".gz", ".bz2", ".xz", ".zst")
+    try:
+        table = pl.scan_parquet(Path(path).absolute() if is_plain_file else io.BytesIO(b"".join(chunks)), glob=False)
+        starts = range(0, table.select(pl.len()).collect().item(), _BATCH)
+    except (pl.exceptions.PolarsError, OSError):
+        raise _damaged(context) from None
+    for start in starts:
+        try:
+            batch = table.slice(start, _BATCH).collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            raise _damaged(context) from None
+        yield _numbered(batch, start, context)
+
+
+def _damaged(context: Context) -> InputError:
+    return InputError("not a Parquet file, or a damaged one", context.name)
+
+
+def _numbered(batch: pl.DataFrame, start: int, context: Context) -> pl.DataFrame:
+    """Rows stand in for lines in messages."""
+    return to_queries(batch.with_row_index(LINE, start + 1), context)
+
+
+def _from_pandas(name: str, column: Any) -> pl.Series:
+    values = column.astype(object).where(column.notna(), None).tolist() if column.dtype == object else []
+    if any(isinstance(value, list | tuple | dict) for value in values):  # Arrow would force their members into one type
+        return pl.Series(
+            name, [value if isinstance(value, str | None) else encode(value) for value in values], pl.String
+        )
+    try:
+        return pl.Series(name, pa.array(column, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        return column_of(name, values)

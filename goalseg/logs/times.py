@@ -1,0 +1,111 @@
+"""From stamps as servers write them to UTC."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.logs.context import Context
+from goalseg.logs.spans import Spans, only_where
+
+UTC_TIME = pl.Datetime("us", "UTC")
+# Hours east of Greenwich, for abbreviations with one common meaning.
+_HOURS = {
+    **dict.fromkeys(("UTC", "GMT", "Z", "UCT", "WET"), 0.0),
+    **{"WEST": 1, "BST": 1, "CET": 1, "MET": 1, "WAT": 1, "CEST": 2, "MEST": 2, "EET": 2, "SAST": 2, "CAT": 2},
+    **{"EEST": 3, "MSK": 3, "EAT": 3, "PKT": 5, "WIB": 7, "HKT": 8, "AWST": 8, "JST": 9, "KST": 9, "ACST": 9.5},
+    **{"AEST": 10, "ACDT": 10.5, "AEDT": 11, "NZST": 12, "NZDT": 13, "HST": -10, "AKST": -9, "AKDT": -8},
+    **{"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "EST": -5, "EDT": -4, "AST": -4, "ADT": -3},
+}
+_SUMMER = ("CDT", "IDT")  # of zones whose winter names, CST and IST, mean several things
+_LAYOUT = np.frombuffer(b"0000-00-00 00:00:00", np.uint8)
+_ZERO, _NINE, _DOT, _SPACE, _LETTER_T = b"09. T"
+_HOUR = 3_600_000_000
+
+
+def read_stamps(spans: Spans) -> tuple[pl.Series, Spans]:
+    """Split `2024-03-01 10:00:00.123` off the front of each span: the clock times, null where absent, and the rests."""
+    starts, clocks = spans.starts.copy(), np.zeros(len(spans.starts), np.int64)
+    _read_stamps(spans.data, starts, np.ascontiguousarray(spans.stops), clocks)
+    return only_where(starts > spans.starts, pl.Series(clocks).cast(pl.Datetime("us"))), spans._replace(starts=starts)
+
+
+def to_utc(clocks: pl.Series, zones: pl.Series, context: Context) -> pl.Series:
+    """Apply each zone: an offset, an abbreviation or null. `--timezone` settles those that leave the offset open."""
+    zones = zones.fill_null("")
+    names = zones.unique().to_list()
+    offsets = {name: _offset(name) for name in names}
+    if set(offsets.values()) == {0}:
+        return clocks.cast(UTC_TIME)
+    shifts = zones.replace_strict(offsets, return_dtype=pl.Int64).cast(pl.Duration("us"))
+    times = (clocks - shifts).cast(UTC_TIME)
+    if times.null_count() == clocks.null_count():
+        return times
+    summer = zones.str.strip_chars().is_in(_SUMMER)
+    if timezone := context.options.timezone:
+        # In the hour that autumn repeats, only a winter name says that it is the second time round.
+        winter = pl.when((zones != "") & ~summer).then(pl.lit("latest")).otherwise(pl.lit("earliest"))
+        local = pl.lit(clocks).dt.replace_time_zone(timezone, ambiguous=winter, non_existent="null")
+        hour = pl.duration(hours=1)
+        skipped = (clocks - hour).dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null") + hour
+        return times.fill_null(pl.select(local.fill_null(skipped).dt.convert_time_zone("UTC")).to_series())
+    unknown = zones.filter(times.is_null() & clocks.is_not_null())[0].strip()
+    what = f"the zone {unknown} is ambiguous or unknown" if unknown else "its times name no zone"
+    context.note(f"{what}, so they are shown as if UTC, with order and gaps kept; --timezone settles it.")
+    return times.fill_null((clocks - (summer.cast(pl.Int64) * _HOUR).cast(pl.Duration("us"))).cast(UTC_TIME))
+
+
+def start_time(end: pl.Expr, duration_ms: pl.Expr) -> pl.Expr:
+    return end - (duration_ms * 1000).round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Duration("us"))
+
+
+def _offset(zone: str) -> int | None:
+    """In microseconds."""
+    zone = zone.strip().upper()
+    if found := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?", zone):
+        return int(found[1] + "1") * (int(found[2]) * 60 + int(found[3] or 0)) * 60_000_000
+    return int(_HOURS[zone] * _HOUR) if zone in _HOURS else None
+
+
+@kernel
+def _read_stamps(data: Array, starts: Array, stops: Array, clocks: Array) -> None:
+    for index in range(len(starts)):
+        at, end = starts[index], stops[index]
+        if at < 0 or not _has_stamp(data, at, end):
+            continue
+        year = _pair(data, at) * 100 + _pair(data, at + 2)
+        days = _days_since_1970(year, _pair(data, at + 5), _pair(data, at + 8))
+        seconds = ((days * 24 + _pair(data, at + 11)) * 60 + _pair(data, at + 14)) * 60 + _pair(data, at + 17)
+        clock, unit, at = seconds * 1_000_000, 100_000, at + len(_LAYOUT)
+        if at < end and data[at] == _DOT:
+            at += 1
+            while at < end and _ZERO <= data[at] <= _NINE:
+                clock, unit, at = clock + (data[at] - _ZERO) * unit, unit // 10, at + 1
+        clocks[index], starts[index] = clock, at
+
+
+@inlined
+def _has_stamp(data: Array, at: int, end: int) -> bool:
+    if end - at < len(_LAYOUT):
+        return False
+    matches = True
+    for index in range(len(_LAYOUT)):
+        byte, wanted = data[np.uint64(at + index)], _LAYOUT[index]
+        if wanted == _ZERO:
+            matches &= _ZERO <= byte <= _NINE
+        else:
+            matches &= byte == wanted or (wanted == _SPACE and byte == _LETTER_T)
+    return matches
+
+
+@inlined
+def _pair(data: Array, at: int) -> int:
+    return int(np.int64(data[at]) - _ZERO) * 10 + int(np.int64(data[at + 1]) - _ZERO)
+
+
+@inlined
+def _days_since_1970(year: int, month: int, day: int) -> int:
+    if month < 3:  # with years that begin in March, the leap day comes last
+        year, month = year - 1, month + 12
+    return year * 365 + year // 4 - year // 100 + year // 400 + (153 * (month - 3) + 2) // 5 + day - 719_469
