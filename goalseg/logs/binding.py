@@ -8,7 +8,7 @@ import polars as pl
 
 from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
 from goalseg.logs.context import text_column
-from goalseg.logs.literals import styles_of
+from goalseg.logs.literals import scan_column, styles_of
 from goalseg.logs.spans import copy
 from goalseg.sql import lexing as lex
 from goalseg.sql.dialects import DEFAULT, style
@@ -86,11 +86,15 @@ def _bind(sql: pl.Series, params: pl.Series, dialects: pl.Series) -> pl.Series:
     escaped = params.str.contains(r"\\u(?:[^0]|0[^0]|00[^0-7])").arg_true()
     if len(escaped):
         params = params.clone().scatter(escaped, [_without_escapes(text) for text in params[escaped]])
-    texts, values, styles = from_series(sql), from_series(params), styles_of(dialects)
-    scanned = scan(texts, styles)
-    members = np.empty((np.diff(values.offsets).max() + 1, 4), np.int64)
-    bound = Texts(np.empty(len(texts.data) + 2 * len(values.data), np.uint8), np.zeros(len(sql) + 1, np.int64))
-    while not _bind_all(texts, scanned, styles, values, members, bound):
+    # Prepared statements repeat, so each text is scanned once.
+    keys = sql.hash().to_numpy() + styles_of(dialects).view(np.uint64)
+    _, firsts, text_of = np.unique(keys, return_index=True, return_inverse=True)
+    texts, scanned = scan_column(sql.gather(firsts), dialects.gather(firsts))
+    values, styles = from_series(params), styles_of(dialects)
+    members = np.empty((np.diff(values.offsets).max() // 2 + 1, 4), np.int64)
+    size = np.diff(texts.offsets)[text_of].sum() + 2 * len(values.data)
+    bound = Texts(np.empty(size, np.uint8), np.zeros(len(sql) + 1, np.int64))
+    while not _bind_all(texts, scanned, text_of, styles, values, members, bound):
         bound = bound._replace(data=np.empty(4 * len(bound.data) + 64, np.uint8))
     return to_series(bound._replace(data=bound.data[: bound.offsets[-1]]))
 
@@ -103,13 +107,15 @@ def _without_escapes(params: str) -> str:
 
 
 @kernel
-def _bind_all(texts: Texts, scanned: Scan, styles: Array, values: Texts, members: Array, bound: Texts) -> bool:
+def _bind_all(
+    texts: Texts, scanned: Scan, text_of: Array, styles: Array, values: Texts, members: Array, bound: Texts
+) -> bool:
     """Return False if the result does not fit."""
     size = 0
-    for index in range(len(styles)):
+    for index, text in enumerate(text_of):
         count = _find_members(values.data, values.offsets[index], values.offsets[index + 1], members)
-        at, end, position = texts.offsets[index], texts.offsets[index + 1], 0
-        for literal in scanned.literals[scanned.offsets[index] : scanned.offsets[index + 1]]:
+        at, end, position = texts.offsets[text], texts.offsets[text + 1], 0
+        for literal in scanned.literals[scanned.offsets[text] : scanned.offsets[text + 1]]:
             if literal["kind"] != PLACEHOLDER:
                 continue
             member = _choose(texts.data, literal["start"], literal["stop"], position, values.data, members[:count])
@@ -139,12 +145,8 @@ def _find_members(data: Array, at: int, end: int, members: Array) -> int:
         closes = byte in (lex.CLOSE_BRACKET, _CLOSE_BRACE)
         if depth == 1 and (closes or byte == lex.COMMA):
             if start >= 0:
-                members[count, 0], members[count, 1], members[count, 2], members[count, 3] = (
-                    key_start,
-                    key_stop,
-                    start,
-                    stop,
-                )
+                members[count, 0], members[count, 1] = key_start, key_stop
+                members[count, 2], members[count, 3] = start, stop
                 count, start = count + 1, -1
         elif depth == 1 and byte == lex.COLON:
             key_start, key_stop, start = start + 1, stop - 1, -1

@@ -15,7 +15,9 @@ PREPARED = "\0prepared"  # the PREPARE statement behind an EXECUTE
 
 _START = r"(?is)^(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*"
 _NAME = r"""("[^"]+"|`[^`]+`|\[[^\]]+\]|[\w$]+)"""
-_KEYWORDS = r"(?i-u)^[\x00- ]*(?:--|/\*|use|set |reset|discard|prepare|exec|declare|fetch|select pg_catalog\.set_)"
+_KEYWORDS = (
+    r"(?i-u)^[\x00- ]*(?:--|/\*|use|set |reset|discard|prepare|exec|de[ca]l|fetch|close|select pg_catalog\.set_)"
+)
 _USE = rf"{_START}use\s+(?:database\s+|catalog\s+)?{_NAME}(?:\.{_NAME})?\s*;?\s*$"
 _SET_PATH = (
     rf"{_START}set\s+(?:session\s+)?(?:search_path\s*(?:to\b|=)|schema\b)\s*([^;]+)",
@@ -27,6 +29,7 @@ _PREPARE = re.compile(rf"{_START}prepare\s+{_NAME}\s*(?:\(.*?\))?\s*\b(?:as|from
 _DECLARE = re.compile(rf"{_START}declare\s+{_NAME}[\w\s]*?\bcursor\b[\w\s]*?\bfor\b\s*(.*)")
 _EXECUTE = re.compile(rf"{_START}execute\s+{_NAME}\s*(?:\((.*)\)|using\b(.*?))?\s*;?\s*$")
 _FETCH = re.compile(rf"{_START}fetch\s(?:[\w\s+-]*\s)?{_NAME}\s*;?\s*$")
+_CLOSE = re.compile(rf"{_START}(close|deallocate)\s+(?:prepare\s+)?{_NAME}")
 _STATEMENTS = "statements"
 
 
@@ -41,6 +44,10 @@ def follow_connections(queries: pl.DataFrame, context: Context) -> pl.DataFrame:
     return queries.drop(NEW_SESSION, PREPARED, strict=False)
 
 
+def database_used(sql: pl.Expr) -> pl.Expr:
+    return sql.str.extract(_USE).str.strip_chars('"`[]')
+
+
 def mask_remembered(context: Context, secrets: Secrets) -> dict[str, dict[str, str]]:
     """A copy of what is known about sessions, fit to be stored."""
     known = {topic: dict(values) for topic, values in context.sessions.items()}
@@ -53,7 +60,7 @@ def _with_places(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Series, co
     sql = pl.col("sql")
     path = pl.coalesce(*(sql.str.extract(pattern) for pattern in _SET_PATH), sql.str.extract(_USE, 2))
     changes = queries[rows].select(
-        use=sql.str.extract(_USE).str.strip_chars('"`[]'),
+        use=database_used(sql),
         schema=pl.when(sql.str.contains(_RESET_PATH))
         .then(pl.lit(""))
         .otherwise(path.str.replace_all("['\"`]", "").str.replace_all(r"\s*,\s*", ", ").str.strip_chars()),
@@ -71,7 +78,9 @@ def _with_places(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Series, co
 
 
 def _with_effective_sql(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Series, context: Context) -> pl.DataFrame:
-    rows = rows.filter(queries["sql"][rows].str.contains(rf"{_START}(?:prepare|declare|execute|fetch)\s"))
+    rows = rows.filter(
+        queries["sql"][rows].str.contains(rf"{_START}(?:prepare|declare|execute|fetch|close|deallocate)\s")
+    )
     if not len(rows):
         return queries
     known = context.sessions.setdefault(_STATEMENTS, {})
@@ -99,12 +108,14 @@ def _follow(
     def key(kind: str, name: str) -> str:
         return "\0".join((dialect, session, kind, name.strip('"`[]').lower()))
 
-    if error is None and (found := _PREPARE.match(sql)):
-        known[key("statement", found[1])] = found[2]
-    elif error is None and (found := _DECLARE.match(sql)):
-        known[key("cursor", found[1])] = found[2]
-    elif found := _FETCH.match(sql):
+    if found := _FETCH.match(sql):
         return known.get(key("cursor", found[1]))
+    if error is None and (found := _DECLARE.match(sql)):
+        known[key("cursor", found[1])] = found[2]
+    elif error is None and (found := _PREPARE.match(sql)):
+        known[key("statement", found[1])] = found[2]
+    elif found := _CLOSE.match(sql):
+        known.pop(key("cursor" if found[1].lower() == "close" else "statement", found[2]), None)
     elif found := _EXECUTE.match(sql):
         logged = _PREPARE.match(prepared or "")
         text = logged[2] if logged else known.get(key("statement", found[1]))

@@ -45,17 +45,20 @@ class Context:
         for session in list(islice(known, max(len(known) - REMEMBERED, 0))):
             del known[session]
 
-    def carry(self, topic: str, sessions: pl.Series, changes: pl.Series, done: int | None = None) -> pl.Series:
-        """The value in force at each row: its session's latest change, where the empty string means none.
+    def carry(self, topic: str, sessions: pl.Series, changes: pl.Series) -> pl.Series:
+        """The value in force at each row: its session's latest change, where the empty string means none."""
+        return self._follow(topic, sessions, changes, pl.col("change").forward_fill())
 
-        Only the first `done` rows are remembered. The others will be seen again.
-        """
-        sessions = sessions.fill_null("")
+    def previous(self, topic: str, sessions: pl.Series, marks: pl.Series) -> pl.Series:
+        """The mark of the row before in each session, where the empty string means none."""
+        return self._follow(topic, sessions, marks, pl.col("change").shift())
+
+    def _follow(self, topic: str, sessions: pl.Series, changes: pl.Series, in_session: pl.Expr) -> pl.Series:
         values = self.recall(topic, sessions)
-        if changes.null_count() < len(changes):
+        if changes.count():
             frame = pl.DataFrame({"session": sessions, "change": changes})
-            values = frame.select(pl.col("change").forward_fill().over("session").fill_null(values)).to_series()
-            self.remember(topic, sessions[:done], changes[:done])
+            values = frame.select(in_session.over("session").fill_null(values)).to_series()
+            self.remember(topic, sessions, changes)
         return values.replace("", None)
 
 

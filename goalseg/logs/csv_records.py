@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from goalseg.compiled import Array, inlined, kernel
+from goalseg.logs.line_format import count_newlines
 from goalseg.logs.spans import DOUBLE_QUOTE, DOUBLED_QUOTES, NEWLINE, RETURN, Spans
 
 
@@ -27,7 +28,7 @@ MALFORMED, UNFINISHED = -1, -2
 
 def split_records(data: Array, separator: str, fields: int, ended: bool = True) -> Records:
     """Where the input has not `ended`, the last record may be UNFINISHED. A MALFORMED one is given one line."""
-    most = int(np.count_nonzero(data == NEWLINE)) + 1
+    most = count_newlines(data) + 1
     spans = np.full((2, fields, most), -1)
     records = Records(data, np.zeros(most + 1, np.int64), np.zeros(most, np.int64), spans[0], spans[1])
     count = _split(records, ord(separator), ended)

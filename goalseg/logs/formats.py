@@ -40,9 +40,9 @@ _JSON_KEYS = {
 _SEVERITY = r"(?:LOG|ERROR|FATAL|WARNING|DETAIL|STATEMENT): "
 _SIGNATURES = {
     "csvlog": r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,]+,(?:"[^"]*")?,(?:"[^"]*")?,\d+,[^,]*,[0-9a-f]+\.[0-9a-f]+,',
-    "syslog": rf"(?:<\d+>)?(?:\w{{3}} +\d+ |\d{{4}}-).{{0,300}}?\[[\w.]*\d\]: .{{0,40}}?\[\d+(?:-\d+)?\] .*{_SEVERITY}",
+    "syslog": rf"(?:<\d+>)?(?:\w{{3}} +\d+ [\d:.]+|\d{{4}}-\S+T\S+) (?:\S+ )?[^\s\[]+\[[\w.-]*\d\]:? .*{_SEVERITY}",
     "mysql-slow": r"# (?:Query_time|User@Host): ",
-    "mysql-general": r"(?:\d{6} +\d?\d:\d\d:\d\d|\d{4}-\d\d-\d\dT\S+|\t)\s*\d+ (?:Connect|Query|Init DB|Prepare|Execute)\s",
+    "mysql-general": r"(?:\d{6} +[\d:]+|\d{4}-\S+|\t)\s+\d+ (?:Connect|Query|Init DB|Prepare|Execute)\s",
     "postgres": rf"(?!\t).{{0,1000}}?{_SEVERITY}(?: |duration: |statement: )",
 }
 

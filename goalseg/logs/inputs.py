@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from goalseg.errors import InputError
 
-CHUNK_SIZE = 32 << 20
+CHUNK_SIZE = 16 << 20
 STANDARD_INPUT = "-"
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,

@@ -1,43 +1,59 @@
 """Lines of JSON as columns. Types are taken value by value, never guessed from a sample."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from goalseg.compiled import Array
 from goalseg.logs.line_format import Parsed, Piece
 from goalseg.logs.options import JSON_COLUMNS
 
-_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeError)
+Record = TypeVar("Record")
+_MOST_KEYS = 1000
+_UNUSABLE_KEY = re.compile(r'[\x00-\x1f"\\]|^$')  # msgspec takes no such names
 _NULL = msgspec.Raw(b"null")
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def parse_json_lines(piece: Piece, keys: Sequence[str] | None = None) -> Parsed:
-    """An entry for each object, with the given keys or all that occur. Nested values become JSON text."""
-    view = memoryview(piece.data)
-    wanted = tuple(keys or ())
-    decode = _decoder(wanted, keys is None).decode
+def decode_lines(piece: Piece, decode: Callable[[memoryview], Record]) -> tuple[list[Record], Array, Array]:
+    """Return the records, their lines, and the lines that are neither readable nor blank."""
+    view = piece.data.data
     records, lines, unreadable = [], [], []
     for line, (start, stop) in enumerate(zip(piece.starts.tolist(), piece.stops.tolist(), strict=False)):
         try:
             records.append(decode(view[start:stop]))
-        except _ERRORS:
-            text = bytes(view[start:stop])
-            try:
-                wanted = tuple(dict.fromkeys([*wanted, *_KEYS.decode(text)])) if keys is None else wanted
-                decode = _decoder(wanted, keys is None).decode
-                records.append(decode(text))
-            except _ERRORS:
-                unreadable += [line] * bool(text.strip())
-                continue
-        lines.append(line)
-    columns = [_column(key, records, f"field{index}") for index, key in enumerate(wanted)]
-    return Parsed(pl.DataFrame(columns), np.array(lines, np.int64), np.array(unreadable, np.int64))
+            lines.append(line)
+        except (msgspec.DecodeError, RecursionError):
+            if bytes(view[start:stop]).strip():
+                unreadable.append(line)
+    return records, np.array(lines, np.int64), np.array(unreadable, np.int64)
+
+
+def parse_objects(piece: Piece) -> Parsed:
+    """A row for each line, and a column for each key that occurs. Nested values become JSON text."""
+    keys: tuple[str, ...] = ()
+    decode_known = _decoder(keys).decode
+
+    def decode(line: memoryview) -> Any:
+        nonlocal keys, decode_known
+        try:
+            return decode_known(line)
+        except msgspec.ValidationError:
+            more = tuple(dict.fromkeys([*keys, *_KEYS.decode(line)]))
+            if len(more) > _MOST_KEYS or any(_UNUSABLE_KEY.search(key) for key in more):
+                raise
+            keys = more
+            decode_known = _decoder(keys).decode
+            return decode_known(line)
+
+    records, lines, unreadable = decode_lines(piece, decode)
+    return Parsed(pl.DataFrame([_column(key, records, f"field{at}") for at, key in enumerate(keys)]), lines, unreadable)
 
 
 def column_of(name: str, values: list[Any]) -> pl.Series:
@@ -60,15 +76,13 @@ def encode(value: Any) -> str:
 
 
 @lru_cache(maxsize=64)
-def _decoder(keys: tuple[str, ...], only_these: bool) -> msgspec.json.Decoder[Any]:
+def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    """Decoding into a struct is several times quicker than into a dict."""
+    names = {f"field{at}": key for at, key in enumerate(keys)}
     fields = [
-        (f"field{index}", *((msgspec.Raw, _NULL) if key in JSON_COLUMNS else (Any, None)))
-        for index, key in enumerate(keys)
+        (field, msgspec.Raw, _NULL) if key in JSON_COLUMNS else (field, Any, None) for field, key in names.items()
     ]
-    names = {f"field{index}": key for index, key in enumerate(keys)}
-    return msgspec.json.Decoder(
-        msgspec.defstruct("Record", fields, rename=names, forbid_unknown_fields=only_these, gc=False)
-    )
+    return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=True, gc=False))
 
 
 def _column(key: str, records: list[Any], field: str) -> pl.Series:

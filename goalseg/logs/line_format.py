@@ -11,11 +11,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array
+from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.context import Context
 from goalseg.logs.spans import NEWLINE, RETURN, Spans
 
 PIECE_SIZE = 4 << 20
+_STRIDE = 16  # bytes that one instruction can compare
 
 
 class Piece(NamedTuple):
@@ -33,11 +34,38 @@ class Piece(NamedTuple):
 
 
 def piece_of(data: Array) -> Piece:
-    stops = np.flatnonzero(data == NEWLINE)
-    if len(data) and data[-1] != NEWLINE:
-        stops = np.append(stops, len(data))
-    starts = np.append(0, np.minimum(stops + 1, len(data)))
-    return Piece(data, starts, stops - ((stops > starts[:-1]) & (data[stops - 1] == RETURN)))
+    count = count_newlines(data) + (len(data) > 0 and int(data[-1]) != NEWLINE)
+    piece = Piece(data, np.zeros(count + 1, np.int64), np.empty(count, np.int64))
+    _find_lines(piece)
+    return piece
+
+
+@kernel
+def count_newlines(data: Array) -> int:
+    count = 0
+    for at in range(len(data)):
+        count += data[at] == NEWLINE
+    return count
+
+
+@kernel
+def _find_lines(piece: Piece) -> None:
+    data, at = piece.data, 0
+    for line in range(len(piece.stops)):
+        while at + _STRIDE <= len(data) and not _has_newline(data, at):
+            at += _STRIDE
+        while at < len(data) and data[np.uint64(at)] != NEWLINE:
+            at += 1
+        piece.stops[line] = at - (at > piece.starts[line] and data[at - 1] == RETURN)
+        piece.starts[line + 1] = at = min(at + 1, len(data))
+
+
+@inlined
+def _has_newline(data: Array, start: int) -> bool:
+    found = False
+    for at in range(_STRIDE):
+        found |= data[np.uint64(start + at)] == NEWLINE
+    return found
 
 
 class Parsed(NamedTuple):

@@ -1,6 +1,8 @@
 """Reading any line-based format as its bytes arrive. Whole files are read this way too."""
 
 import codecs
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from itertools import pairwise
 from typing import NamedTuple
@@ -75,16 +77,25 @@ class LineReader:
 
     def feed(self, data: bytes) -> pl.DataFrame:
         """Return the queries that later bytes cannot change."""
-        self._pending += data
-        return self._advance(paused=False, ended=False)
+        return self._assemble(self._take(data), final=False)
 
     def flush(self) -> pl.DataFrame:
         """The input has paused: return the queries of all whole lines, without waiting for their outcomes."""
-        return self._advance(paused=True, ended=False)
+        return self._assemble(self._take(b"", paused=True), final=True)
 
     def close(self) -> pl.DataFrame:
         """The file has ended: return all that is left."""
-        return self._advance(paused=True, ended=True)
+        return self._assemble(self._take(b"", paused=True, ended=True), final=True)
+
+    def read_all(self, chunks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
+        """Feed every chunk and close. The next chunk is read and parsed meanwhile, so `state()` is void till the end."""
+        parsed = map(self._take, chunks)
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(next, parsed, None)
+            while (parts := coming.result()) is not None:
+                coming = pool.submit(next, parsed, None)
+                yield self._assemble(parts, final=False)
+        yield self.close()
 
     def rotate(self) -> pl.DataFrame:
         """Close this file and expect the same server's next one from its first byte. Sessions live on."""
@@ -97,25 +108,28 @@ class LineReader:
         sessions = mask_remembered(self._context, self.secrets)
         return ReaderState(self.consumed, lines, self.secrets.count, dict(self._context.settled), sessions)
 
-    def _advance(self, paused: bool, ended: bool) -> pl.DataFrame:
+    def _take(self, data: bytes, paused: bool = False, ended: bool = False) -> list[pl.DataFrame]:
+        """Parse the whole records that have arrived."""
+        self._pending += data
         if self._offset == 0 and self._pending.startswith(codecs.BOM_UTF8):
             self._skip(len(codecs.BOM_UTF8))
         self._format = self._format or self._choose_format(ended)
         if self._format is None:
-            return no_queries()
+            return []
         self._skip(self._format.preamble(self._pending + b"\n" * ended))
         cuts = self._format.cuts(self._pending, paused)
         if ended or len(self._pending) - cuts[-1] > LONGEST_RECORD:
-            cuts.append(len(self._pending))
-            if self._format.is_server_log and self._pending[cuts[-2] :].strip():
+            if self._format.is_server_log and self._pending[cuts[-1] :].strip():
                 self.account.truncated += 1
-        if cuts[-1] == 0 and not paused:
+            cuts[-1] = len(self._pending)
+        return self._parse(self._format, cuts)
+
+    def _assemble(self, parts: list[pl.DataFrame], final: bool) -> pl.DataFrame:
+        filled = [part for part in (self._held, *parts) if len(part)]
+        if self._format is None or not filled or not (parts or final):
             return no_queries()
-        parts = [part for part in (self._held, *self._parse(self._format, cuts)) if len(part)]
-        if not parts:
-            return no_queries()
-        entries = pl.concat(parts, how="diagonal_relaxed")
-        queries, done = self._format.assemble(entries, paused)
+        entries = pl.concat(filled, how="diagonal_relaxed", rechunk=False)
+        queries, done = self._format.assemble(entries, final)
         self._held = entries[done:]
         return finish(queries, self._context, self.secrets, self._format.dialect, self._format.is_server_log)
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.sql.dialects import style
-from goalseg.sql.scanner import Scan, scan
+from goalseg.sql.scanner import NONE, STRING, Scan, scan
 from goalseg.sql.texts import Texts, from_series
 
 
@@ -19,3 +19,16 @@ def scan_column(column: pl.Series, dialects: pl.Series | str, *, keep_shapes: bo
     texts = from_series(column)
     styles = np.full(len(column), style(dialects)) if isinstance(dialects, str) else styles_of(dialects)
     return texts, scan(texts, styles, keep_shapes=keep_shapes)
+
+
+def fingerprints(column: pl.Series, dialect: str) -> pl.Series:
+    """Shape and length. Unlike a hash of the text, they can be stored: they give no handle on a password in it."""
+    shapes = pl.Series(scan_column(column, dialect)[1].keys).cast(pl.String)
+    return shapes + ":" + column.str.len_bytes().cast(pl.String)
+
+
+def ends_in_string(column: pl.Series, dialect: str) -> pl.Series:
+    """Whether each text stops inside a string: then a number put after it is swallowed by that string."""
+    scanned = scan_column(column + "\n 0", dialect)[1]
+    kinds = np.append(NONE, scanned.literals["kind"])[scanned.offsets[1:]]
+    return pl.Series((kinds == STRING) & (np.diff(scanned.offsets) > 0))

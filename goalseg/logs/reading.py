@@ -127,7 +127,7 @@ def _read_lines(
     state = ReaderState(settled={"format": name})
     reader = LineReader(context.options, state, name=context.name, account=context.account, secrets=secrets)
     durations = []
-    for batch in chain(map(reader.feed, chunks), map(LineReader.close, [reader])):
+    for batch in reader.read_all(chunks):
         if len(batch) and reader.format and reader.format.is_server_log:
             if session_prefix and "session" in batch:  # two servers can number their sessions alike
                 batch = batch.with_columns(session=session_prefix + pl.col("session"))

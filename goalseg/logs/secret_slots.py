@@ -8,6 +8,8 @@ from goalseg.sql.scanner import MARK
 # Every text with a secret has one of these in it. A search for plain words is many times quicker than for patterns.
 _KEY = "(?:session|api|access|private|account|auth|symmetric|encryption|license)_?key"
 HINT = rf"(?i-u)pass|pwd|secret|token|credential|identified|crypt|sessionid|{_KEY}|://|(?:s3|mysql|postgresql)\("
+# A few letters of each hint. In groups this small Polars searches with SIMD, which is quicker still.
+STEMS = (r"(?i-u)pas|pwd|ecr|tok|key|://", r"(?i-u)ede|tif|ryp|nid|s3\(|ql\(")
 NAME = (
     r"(?:pass(?:word|wd|phrase|code)|(?:\b|_)(?:pass|pwd)|secret|token|credentials?|sessionid"
     rf"|{_KEY}(?:_?id)?)"

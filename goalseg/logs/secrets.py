@@ -3,8 +3,7 @@
 import re
 from collections import OrderedDict
 from functools import lru_cache
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +14,7 @@ from goalseg.logs.binding import placeholder_key
 from goalseg.logs.context import text_column
 from goalseg.logs.literals import scan_column
 from goalseg.logs.options import COLUMNS
-from goalseg.logs.secret_slots import HINT, NAME, is_secret_name, secret_slots
+from goalseg.logs.secret_slots import HINT, NAME, STEMS, is_secret_name, secret_slots
 from goalseg.sql.dialects import DEFAULT, style
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, scan
 from goalseg.sql.texts import pack
@@ -79,14 +78,12 @@ class Secrets:
         parts = [name for name in Query._fields if name in table]
         others = [name for name, kind in table.schema.items() if name not in COLUMNS and kind == pl.String]
         dialects = text_column(table, "dialect").fill_null(DEFAULT)
-        hinted = table.select(pl.col(parts).str.contains(HINT).fill_null(False))
         thorough = np.zeros(len(table), bool)
         for name in others:
-            flags = table[name].is_not_null() if is_secret_name(name) else table[name].str.contains(HINT)
-            thorough |= flags.fill_null(False).to_numpy()
+            thorough[table[name].is_not_null().arg_true() if is_secret_name(name) else _hinted(table[name])] = True
         for name in parts[1:]:
-            thorough |= hinted[name].to_numpy()
-        simple = _find_literals(table, dialects, hinted["sql"].arg_true(), thorough)
+            thorough[_hinted(table[name])] = True
+        simple = _find_literals(table, dialects, _hinted(table["sql"]), thorough)
         rows = np.union1d(np.flatnonzero(thorough), np.array(list(simple), np.int64))
         if not len(rows):
             return table
@@ -211,7 +208,7 @@ class Secrets:
                 start = re.escape(spelling[:6]) if len(spelling) >= 6 else rf"(?<!\w){re.escape(spelling)}(?!\w)"
                 places = [found.start() for found in re.finditer(rf"<secret \d+>|({start})", text) if found[1]]
                 parts = [text[begin:end] for begin, end in pairwise([0, *places, len(text)])]
-                rests = (part[len(commonprefix([part, spelling])) :] for part in parts[1:])
+                rests = (part[_shared_length(part, spelling) :] for part in parts[1:])
                 text = self._found[value].join([parts[0], *rests])
         return text
 
@@ -237,6 +234,16 @@ class Secrets:
         if secret or (isinstance(value, str) and value in self._found):
             return self._token(str(value))
         return self._mask_inline(value) if isinstance(value, str) else value
+
+
+def _hinted(column: pl.Series) -> pl.Series:
+    """The rows that may hold a secret."""
+    rows = (column.str.contains(STEMS[0]) | column.str.contains(STEMS[1])).arg_true()
+    return rows.filter(column.gather(rows).str.contains(HINT))
+
+
+def _shared_length(first: str, second: str) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _value_of(literal: str) -> str:

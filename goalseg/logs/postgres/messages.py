@@ -8,6 +8,7 @@ import polars as pl
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.connections import PREPARED
 from goalseg.logs.spans import DOUBLE_QUOTE, SPACE, Spans, constant, copy, has_word, only_where
+from goalseg.logs.times import read_stamps
 from goalseg.sql.lexing import BACKSLASH, CLOSE_BRACKET, COLON, COMMA, DOT, OPEN_BRACKET, QUOTE, ZERO, peek
 from goalseg.sql.texts import Texts, to_series
 
@@ -16,6 +17,8 @@ IGNORED, LOG, ERROR, FATAL = range(4)
 SEVERITIES = {"LOG": LOG, "ERROR": ERROR, "FATAL": FATAL, "PANIC": FATAL}
 # Kinds of entry. Parse, bind, further fetches and plans repeat a query, so they are OTHER.
 OTHER, QUERY, DURATION, FAILURE, CONNECT, DISCONNECT, AUDIT = range(7)
+IDENTITY = ("user", "source", "application")
+NO_NAME = ["", "[unknown]"]
 
 _DURATION, _MS, _STATEMENT, _EXECUTE = map(constant, ("duration: ", " ms", "statement:", "execute "))
 _FETCH, _AUDIT = constant("execute fetch from "), constant("AUDIT: ")
@@ -54,6 +57,16 @@ def read_messages(messages: Messages) -> tuple[pl.DataFrame, Array]:
         }
     )
     return entries, rows
+
+
+def read_fields(fields: dict[str, Spans]) -> tuple[pl.DataFrame, Array]:
+    """As `read_messages`, for an envelope that has each thing in a field of its own."""
+    severities = fields["severity"].column().replace_strict(SEVERITIES, default=IGNORED, return_dtype=pl.Int64)
+    parts = (fields[name] for name in ("message", "detail", "context", "statement"))
+    entries, rows = read_messages(Messages(severities.to_numpy(), *parts))
+    clocks, zones = read_stamps(fields["stamp"].take(rows))
+    identity = {name: fields[name].take(rows).column().replace(NO_NAME, None) for name in ("session", *IDENTITY)}
+    return entries.with_columns(clock=clocks, zone=zones.column(), **identity), rows
 
 
 def _of_kind(spans: Spans, rows: Array, wanted: Array) -> Spans:

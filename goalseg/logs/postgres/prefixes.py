@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from goalseg.errors import InputError
-from goalseg.logs.postgres.queries import IDENTITY
+from goalseg.logs.postgres.messages import IDENTITY, NO_NAME
 from goalseg.logs.spans import spans_of
 from goalseg.logs.times import read_stamps
 
@@ -48,7 +48,7 @@ def read_prefixes(entries: pl.DataFrame, stated: str | None, name: str) -> pl.Da
     epochs = (pl.col("epoch").cast(pl.Float64) * 1000).round().cast(pl.Int64, strict=False) * 1000
     fields = fields.select(
         "prefix",
-        pl.col(*IDENTITY).replace(["", "[unknown]"], None),
+        pl.col(*IDENTITY).replace(NO_NAME, None),
         inner_clock=stamps.fill_null(fields.select(epochs.cast(pl.Datetime("us"))).to_series()),
         zone=pl.when(pl.col("epoch").is_null()).then("zone").otherwise(pl.lit("UTC")),
         session=pl.coalesce("session", "pid"),

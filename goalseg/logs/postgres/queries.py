@@ -3,25 +3,25 @@
 A query that is logged as it starts is *open*: its session's next entry may be its outcome.
 """
 
-from abc import abstractmethod
-
 import polars as pl
 
 from goalseg.logs.connections import NEW_SESSION, PREPARED
 from goalseg.logs.context import LINE, Context
 from goalseg.logs.line_format import LineFormat
-from goalseg.logs.literals import scan_column
-from goalseg.logs.postgres.messages import AUDIT, CONNECT, DISCONNECT, DURATION, FAILURE, QUERY
+from goalseg.logs.literals import fingerprints
+from goalseg.logs.postgres.audit import has_audit, read_audit, remember_audit
+from goalseg.logs.postgres.messages import CONNECT, DISCONNECT, DURATION, FAILURE, IDENTITY, OTHER, QUERY
 from goalseg.logs.times import start_time, to_utc
 
 HORIZON = 100_000  # entries that an open query waits for its outcome; it holds back all that follow
-IDENTITY = ("user", "source", "application")
 _ANSWERED = "answered"
 _CONNECT_LINE = {
     "user": r"^user=(.*?)(?: database=|$)",
     "source": r" database=(.*?)(?: application_name=| SSL | GSS |$)",
     "application": r" application_name=(.*?)(?: SSL | GSS |$)",
 }
+# A failure while binding has the text of the last run too, but belongs to a new one.
+_AT_BIND = r"portal.* parameter \$"
 _kind, _text = pl.col("kind"), pl.col("text")
 
 
@@ -30,30 +30,27 @@ class PostgresFormat(LineFormat):
     is_server_log = True
     likely_cause = "statement logging seems to be off; set log_min_duration_statement = 0 and lc_messages = 'C'"
 
-    @abstractmethod
     def identify(self, entries: pl.DataFrame) -> pl.DataFrame:
-        """Give entries their `clock`, `zone`, `session` and `IDENTITY`."""
+        """Give entries their `clock`, `zone`, `session` and `IDENTITY`, where `parse` has not."""
+        return entries
 
     def assemble(self, entries: pl.DataFrame, final: bool) -> tuple[pl.DataFrame, int]:
-        context = self.context
-        entries = self.identify(entries).with_columns(pl.col("session").fill_null(""))
-        entries = entries.with_columns(is_open=(_kind == QUERY) & pl.col("duration_ms").is_null())
-        audited = (entries["kind"] == AUDIT).any() or bool(context.sessions.get("audit"))
-        if audited:
-            from goalseg.logs.postgres.audit import read_audit
-
-            entries = read_audit(entries, context)
-        entries = entries.with_columns(time=to_utc(entries["clock"], entries["zone"], context)).with_columns(
-            time=start_time(pl.col("time"), pl.col("duration_ms")),
+        context, done = self.context, len(entries)
+        entries = self.identify(entries).with_columns(pl.col("session").fill_null("")).with_row_index("entry")
+        audited = read_audit(entries, context) if has_audit(entries, context) else None
+        if audited is not None:
+            entries = audited.filter(_kind != OTHER)
+        entries = entries.with_columns(
+            time=start_time(pl.lit(to_utc(entries["clock"], entries["zone"], context)), pl.col("duration_ms")),
+            is_open=(_kind == QUERY) & pl.col("duration_ms").is_null(),
             sql=pl.when(_kind == FAILURE).then("statement").otherwise(_text),
             error=pl.when(_kind == FAILURE).then(_text),
         )
-        done = len(entries)
         if entries["is_open"].any() or context.sessions.get("open"):
-            entries, done = _attach_outcomes(entries, final, context)
-        entries = entries[:done]
-        if audited:
-            context.remember("audit", entries["session"], entries["audit"])
+            entries, settled = _attach_outcomes(entries, final, context)
+            entries, done = entries[:settled], entries["entry"][settled] if settled < len(entries) else done
+        if audited is not None:
+            remember_audit(audited[:done], context)
         return _queries(_follow_connects(entries, context), context), done
 
 
@@ -67,8 +64,7 @@ def _attach_outcomes(entries: pl.DataFrame, final: bool, context: Context) -> tu
     def later(name: str) -> pl.Expr:
         return pl.col(name).gather(following)
 
-    # A failure while binding shows the text of the last run too, but belongs to a new one.
-    at_bind = later("context").str.contains(r"portal.* parameter \$").fill_null(False)
+    at_bind = later("context").str.contains(_AT_BIND).fill_null(False)
     failed = (later("kind") == FAILURE) & (later("sql") == pl.col("sql")).fill_null(True) & ~at_bind
     entries = entries.with_columns(
         answered=(pl.col("is_open") & (failed | (later("kind") == DURATION))).fill_null(False)
@@ -93,23 +89,17 @@ def _outcomes_of_earlier(entries: pl.DataFrame, context: Context) -> tuple[pl.Se
     """The failures of queries that were returned by an earlier call, and those of them that it did not see."""
     firsts = entries.filter(pl.col("session").is_first_distinct(), _kind == FAILURE)
     earlier = context.recall("open", firsts["session"])
-    at_bind = firsts["context"].str.contains(r"portal.* parameter \$").fill_null(False)
-    missed = ((earlier == _fingerprints(firsts["sql"])) & ~at_bind).fill_null(False)
+    at_bind = firsts["context"].str.contains(_AT_BIND).fill_null(False)
+    missed = ((earlier == fingerprints(firsts["sql"], "postgres")) & ~at_bind).fill_null(False)
     return firsts["index"].filter(missed | (earlier == _ANSWERED)), firsts["index"].filter(missed)
 
 
 def _remember_open(entries: pl.DataFrame, context: Context) -> None:
     lasts = entries.filter(pl.col("session").is_last_distinct())
     unanswered = pl.col("answered") | (pl.col("is_open") & pl.col("following").is_null())
-    fingerprints = _fingerprints(lasts.select(pl.when(unanswered).then("sql")).to_series())
-    marks = pl.when("in_time").then(pl.lit(_ANSWERED)).when(unanswered).then(fingerprints).otherwise(pl.lit(""))
+    texts = fingerprints(lasts.select(pl.when(unanswered).then("sql")).to_series(), "postgres")
+    marks = pl.when("in_time").then(pl.lit(_ANSWERED)).when(unanswered).then(texts).otherwise(pl.lit(""))
     context.remember("open", lasts["session"], lasts.select(marks).to_series())
-
-
-def _fingerprints(texts: pl.Series) -> pl.Series:
-    """Shape and length: unlike a hash of the text, they give no handle on a password in it."""
-    shapes = pl.Series(scan_column(texts, "postgres")[1].keys).cast(pl.String)
-    return shapes + ":" + texts.str.len_bytes().cast(pl.String)
 
 
 def _follow_connects(entries: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -126,10 +116,8 @@ def _follow_connects(entries: pl.DataFrame, context: Context) -> pl.DataFrame:
             context.remember(name, entries["session"], changes)
     marks = pl.when(_kind == CONNECT).then(pl.lit("new")).when(_is_query() | (_kind == DISCONNECT)).then(pl.lit(""))
     entries = entries.with_columns(mark=marks).filter(pl.col("mark").is_not_null())
-    previous = pl.col("mark").shift().over("session").fill_null(context.recall("new", entries["session"]))
-    entries = entries.with_columns(previous.eq_missing("new").alias(NEW_SESSION))
-    context.remember("new", entries["session"], entries["mark"])
-    return entries
+    is_new = context.previous("new", entries["session"], entries["mark"]).is_not_null()
+    return entries.with_columns(is_new.alias(NEW_SESSION))
 
 
 def _is_query() -> pl.Expr:

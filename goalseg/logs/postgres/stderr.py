@@ -47,7 +47,8 @@ class Stderr(PostgresFormat):
 
 
 def parse_stderr(piece: Piece) -> Parsed:
-    records, unreadable = np.full((_WIDTH, len(piece.stops)), -1), np.zeros(len(piece.stops), bool)
+    most = np.count_nonzero(piece.data[piece.starts[:-1]] != TAB)
+    records, unreadable = np.full((_WIDTH, most), -1), np.zeros(len(piece.stops), bool)
     records = records[:, : _find_records(piece, records, unreadable)]
     parts = (Spans(piece.data, *records[row : row + 2], escape=TABBED_LINES) for row in range(_SPANS, _WIDTH - 2, 2))
     entries, rows = read_messages(Messages(records[_SEVERITY], *parts))
@@ -72,7 +73,7 @@ def _find_records(piece: Piece, records: Array, unreadable: Array) -> int:
             span = _SPANS + 2 * _PARTS[label]
             records[span, count - 1] = colon + 2 + (colon + 2 < stop and piece.data[colon + 2] == SPACE)
         elif span < 0 or piece.data[start] not in (TAB, SPACE):
-            unreadable[line] = True
+            unreadable[line], span = True, -1
             continue
         records[span + 1, count - 1] = stop
     return count

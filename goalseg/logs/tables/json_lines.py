@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from goalseg.logs.json_records import parse_json_lines
+from goalseg.logs.json_records import parse_objects
 from goalseg.logs.line_format import LineFormat, Parsed, Piece
 from goalseg.logs.tables.columns import to_queries
 
@@ -11,7 +11,7 @@ class JsonLines(LineFormat):
     likely_cause = "no line is a JSON object with a query"
 
     def parse(self, piece: Piece) -> Parsed:
-        return parse_json_lines(piece)
+        return parse_objects(piece)
 
     def assemble(self, entries: pl.DataFrame, final: bool) -> tuple[pl.DataFrame, int]:
         return to_queries(entries, self.context), len(entries)
