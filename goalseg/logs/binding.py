@@ -30,18 +30,20 @@ def query_texts(table: pl.DataFrame) -> pl.Series:
     A list binds `$1`, `?1` and `:1` by number and `?` and `%s` in turn; an object binds `:name` and `%(name)s`.
     A placeholder without a value stays.
     """
-    texts = text_column(table, "effective_sql").fill_null(table["sql"]) if "effective_sql" in table else table["sql"]
-    rows = text_column(table, "params").is_not_null().arg_true()
-    if len(rows):
-        dialects = text_column(table, "dialect").fill_null(DEFAULT)
-        columns = [column.gather(rows) for column in (texts, table["params"], dialects)]
-        parts = in_threads(
-            lambda block: _bind(*(column[slice(*block)] for column in columns)), blocks(len(rows), _BLOCK)
+    texts = table["sql"].clone()
+    if len(rows := text_column(table, "effective_sql").is_not_null().arg_true()):
+        texts.scatter(rows, table["effective_sql"].gather(rows))
+    if len(rows := text_column(table, "params").is_not_null().arg_true()):
+        sql, params, dialects = (
+            column.gather(rows) for column in (texts, table["params"], text_column(table, "dialect"))
         )
-        order = np.arange(len(texts))
-        order[rows.to_numpy()] = len(texts) + np.arange(len(rows))
-        texts = pl.concat([texts, *(part.alias(texts.name) for part in parts)]).gather(order)
-    return texts.alias("sql")
+
+        def bind(block: tuple[int, int]) -> pl.Series:
+            part = slice(*block)
+            return _bind(sql[part], params[part], dialects[part].fill_null(DEFAULT))
+
+        texts.scatter(rows, pl.concat(in_threads(bind, blocks(len(rows), _BLOCK))))
+    return texts
 
 
 def placeholder_key(placeholder: str, position: int) -> int | str:

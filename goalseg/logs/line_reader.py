@@ -88,7 +88,7 @@ class LineReader:
         return self._assemble(self._take(b"", paused=True, ended=True), final=True)
 
     def read_all(self, chunks: Iterator[bytes]) -> Iterator[pl.DataFrame]:
-        """Feed every chunk and close. The next chunk is read and parsed meanwhile, so `state()` is void till the end."""
+        """Feed every chunk and close. It works a chunk ahead, so `state()` is not to be asked until the end."""
         parsed = map(self._take, chunks)
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(next, parsed, None)

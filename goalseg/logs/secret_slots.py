@@ -3,16 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
+from goalseg.logs.secret_hints import KINDS_OF_KEY
 from goalseg.sql.scanner import MARK
 
-# Every text with a secret has one of these in it. A search for plain words is many times quicker than for patterns.
-_KEY = "(?:session|api|access|private|account|auth|symmetric|encryption|license)_?key"
-HINT = rf"(?i-u)pass|pwd|secret|token|credential|identified|crypt|sessionid|{_KEY}|://|(?:s3|mysql|postgresql)\("
-# A few letters of each hint. In groups this small Polars searches with SIMD, which is quicker still.
-STEMS = (r"(?i-u)pas|pwd|ecr|tok|key|://", r"(?i-u)ede|tif|ryp|nid|s3\(|ql\(")
+# Each of these names has a word of `secret_hints.HINT` in it.
 NAME = (
     r"(?:pass(?:word|wd|phrase|code)|(?:\b|_)(?:pass|pwd)|secret|token|credentials?|sessionid"
-    rf"|{_KEY}(?:_?id)?)"
+    rf"|(?:{'|'.join(KINDS_OF_KEY)})_?key(?:_?id)?)"
     r"(?:_?(?:hash(?:ed)?|digest|salt|value|key|text|string|enc(?:rypted)?|confirm(?:ation)?|plain|old|new|\d))?"
 )
 _SECRET_NAME = re.compile(rf"{NAME}$", re.IGNORECASE)
@@ -65,12 +62,14 @@ def secret_slots(shape: str) -> frozenset[int]:
             levels.pop()
             levels[-1].named |= bool(level.names)
             levels[-1].slots += level.slots
-            if level.names and not level.slots:
+            if level.names and not level.slots and (level.member or following not in _COMPARISONS):
                 levels[-1].columns = level.names
         elif token in _CLAUSES:
             _end_clause(level, token)
         elif token in _COMPARISONS:
-            level.secret |= level.named and not level.columns and (token != "as" or following == MARK)
+            level.secret |= (
+                level.named and not (level.columns and following == "(") and (token != "as" or following == MARK)
+            )
         elif token == "identified" or (token in ("then", "else") and level.in_case):
             level.secret = True
         elif token == "case":

@@ -10,18 +10,19 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from goalseg.compiled import Array
 from goalseg.logs.binding import placeholder_key
 from goalseg.logs.context import text_column
 from goalseg.logs.literals import scan_column
 from goalseg.logs.options import COLUMNS
-from goalseg.logs.secret_slots import HINT, NAME, STEMS, is_secret_name, secret_slots
+from goalseg.logs.secret_hints import HINT, count_hints
+from goalseg.logs.secret_slots import NAME, is_secret_name, secret_slots
 from goalseg.sql.dialects import DEFAULT, style
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, scan
-from goalseg.sql.texts import pack
+from goalseg.sql.texts import from_series, pack
 
 REMEMBERED = 200_000  # values; one that has been out of sight for longer gets a new number
 _DEEPEST = 3  # SQL within strings within SQL
-_HINT = re.compile(HINT.replace("(?i-u)", "(?ia)"))
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*")
@@ -36,10 +37,13 @@ _INLINE = re.compile(
 )
 # A password that is no string: as Oracle takes it, or by mistake.
 _UNQUOTED = re.compile(
-    r"""(?ix) (?:\bidentified\s+by|\b(?:create|alter)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*=?)\s*+
-    (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])(?P<bare>"[^"]+"|[^\s;'"]+)"""
+    r"""(?ix) (?:\bidentified\s+by|\b(?:create|alter)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*+=?+)\s*+
+    (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])
+    (?P<bare>"[^"]+"|[^\s;'"]+)"""
 )
 _MISQUOTED = re.compile(rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)')
+_SETTING = re.compile(rf"(?i)set_config\(\s*'[^']*{NAME}'\s*,\s*$".encode())
+_QUOTED_VALUE = re.compile(r"""(?s)(?:: |\bvalue |\bentry )(["'])(?P<bare>.+?)\1(?= |$)""")
 
 
 class Query(NamedTuple):
@@ -54,7 +58,6 @@ class Query(NamedTuple):
 
 class _Shape(NamedTuple):
     slots: frozenset[int]
-    hints: int  # a text that has more holds one in a string or a comment
     unquoted: bool
 
 
@@ -68,7 +71,7 @@ class Secrets:
         self._found: dict[str, str] = {}  # in the current query: value -> token
 
     def mask_query(self, query: Query, dialect: str = DEFAULT) -> Query:
-        if not any(part and _HINT.search(part) for part in query):
+        if not any(part and HINT.search(part) for part in query):
             return query
         self._found = {}
         return self._mask(query, dialect)
@@ -128,6 +131,8 @@ class Secrets:
         params = query.params and self._mask_json(query.params, keys)
         rows = query.rows and self._mask_json(query.rows, set())
         error = query.error and self._mask_quotations(self._mask_inline(query.error))
+        if error and keys and not params:  # the values were not logged, so any that it quotes may be the secret
+            error = _QUOTED_VALUE.sub(self._mask_match, error)
         return Query(sql, params, rows, error, effective)
 
     def _mask_other(self, name: str, text: str | None, dialect: str) -> str | None:
@@ -153,23 +158,24 @@ class Secrets:
         texts = pack([sql])
         scanned = scan(texts, np.array([style(dialect)]), keep_shapes=True)
         shape, text = _analyse(scanned.shapes.text(0)), texts.data.tobytes()
-        parts, at, position = [], 0, 0
+        parts, at, position, names_setting = [], 0, 0, "set_config" in sql.lower()
         for _, start, stop, slot, kind in scanned.literals.tolist():
             parts.append(self._mask_comments(text[at:start].decode()))
             literal, at = text[start:stop].decode(), stop
+            is_secret = slot in shape.slots or (names_setting and _SETTING.search(text, max(start - 200, 0), start))
             if kind == PLACEHOLDER:
-                if slot in shape.slots:
+                if is_secret:
                     keys.update(
                         (placeholder_key(literal, position), position if literal[-1] not in "0123456789" else "")
                     )
                 position += 1
-            elif kind != CONSTANT and (slot in shape.slots or (also_known and _value_of(literal) in self._found)):
+            elif kind != CONSTANT and (is_secret or (also_known and _value_of(literal) in self._found)):
                 literal = self._mask_literal(literal)
-            elif kind == STRING and _HINT.search(literal):
+            elif kind == STRING and HINT.search(literal):
                 literal = self._mask_inside(literal, dialect, depth)
             parts.append(literal)
         masked = "".join(parts) + self._mask_comments(text[at:].decode())
-        return _UNQUOTED.sub(self._mask_match, masked) if shape.unquoted else masked
+        return _UNQUOTED.sub(self._mask_unquoted, masked) if shape.unquoted else masked
 
     def _mask_inside(self, literal: str, dialect: str, depth: int) -> str:
         """A string can hold SQL of its own, or a connection string."""
@@ -192,13 +198,12 @@ class Secrets:
 
     def _mask_match(self, found: re.Match[str]) -> str:
         start, stop = found.span(found.lastgroup or 0)
-        value = found.string[start:stop]
-        token = self._token(value.strip('"'))
-        return (
-            found.string[found.start() : start]
-            + value.replace(value.strip('"'), token)
-            + found.string[stop : found.end()]
-        )
+        text = found.string
+        return text[found.start() : start] + self._token(text[start:stop]) + text[stop : found.end()]
+
+    def _mask_unquoted(self, found: re.Match[str]) -> str:
+        token = self._token(found["bare"].strip('"'))
+        return found[0].removesuffix(found["bare"]) + f"'{token}'"
 
     def _mask_quotations(self, text: str) -> str:
         """Mask this query's secrets where a message repeats them, even cut short."""
@@ -236,10 +241,9 @@ class Secrets:
         return self._mask_inline(value) if isinstance(value, str) else value
 
 
-def _hinted(column: pl.Series) -> pl.Series:
+def _hinted(column: pl.Series) -> Array:
     """The rows that may hold a secret."""
-    rows = (column.str.contains(STEMS[0]) | column.str.contains(STEMS[1])).arg_true()
-    return rows.filter(column.gather(rows).str.contains(HINT))
+    return np.flatnonzero(count_hints(from_series(column)))
 
 
 def _shared_length(first: str, second: str) -> int:
@@ -256,17 +260,16 @@ def _value_of(literal: str) -> str:
 @lru_cache(maxsize=4096)
 def _analyse(shape: str) -> _Shape:
     unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.*password)[^\x01]", shape) is not None
-    return _Shape(secret_slots(shape), len(_HINT.findall(shape)), unquoted)
+    return _Shape(secret_slots(shape), unquoted)
 
 
 def _find_literals(
-    table: pl.DataFrame, dialects: pl.Series, rows: pl.Series, thorough: Any
+    table: pl.DataFrame, dialects: pl.Series, rows: Array, thorough: Array
 ) -> dict[int, list[tuple[int, int]]]:
     """The byte spans of secret literals in these rows. Rows that need more than replacing them become `thorough`."""
     if not len(rows):
         return {}
-    sql, indexes = table["sql"].gather(rows), rows.to_numpy()
-    texts, scanned = scan_column(sql, dialects.gather(rows), keep_shapes=True)
+    texts, scanned = scan_column(table["sql"].gather(rows), dialects.gather(rows), keep_shapes=True)
     _, firsts, shape_of = np.unique(scanned.keys, return_index=True, return_inverse=True)
     shapes = [_analyse(scanned.shapes.text(first)) for first in firsts]
     owners = np.repeat(np.arange(len(rows)), np.diff(scanned.offsets))
@@ -275,15 +278,15 @@ def _find_literals(
     is_secret &= scanned.literals["kind"] != CONSTANT
     literals, owners = scanned.literals[is_secret], owners[is_secret]
 
-    hidden_hints = sql.str.count_matches(HINT).to_numpy() > np.array([shape.hints for shape in shapes])[shape_of]
-    thorough[indexes[hidden_hints | np.array([shape.unquoted for shape in shapes])[shape_of]]] = True
-    thorough[indexes[text_column(table, "error").gather(rows).is_not_null().to_numpy()]] = True
+    hidden_hints = count_hints(texts) > count_hints(scanned.shapes)  # in a string or a comment
+    thorough[rows[hidden_hints | np.array([shape.unquoted for shape in shapes])[shape_of]]] = True
+    thorough[rows[text_column(table, "error").gather(rows).is_not_null().to_numpy()]] = True
     for name in ("params", "rows", "effective_sql"):
-        thorough[indexes[owners[text_column(table, name).gather(rows).is_not_null().to_numpy()[owners]]]] = True
+        thorough[rows[owners[text_column(table, name).gather(rows).is_not_null().to_numpy()[owners]]]] = True
 
     spans: dict[int, list[tuple[int, int]]] = {}
     plain = literals["kind"] != PLACEHOLDER
     starts, stops = (literals[edge][plain] - texts.offsets[owners[plain]] for edge in ("start", "stop"))
-    for row, start, stop in zip(indexes[owners[plain]].tolist(), starts.tolist(), stops.tolist(), strict=True):
+    for row, start, stop in zip(rows[owners[plain]].tolist(), starts.tolist(), stops.tolist(), strict=True):
         spans.setdefault(row, []).append((start, stop))
     return spans

@@ -45,10 +45,10 @@ class GeneralLog(LineFormat):
         times = entries.select("index", "stamp")
         entries = entries.filter(_command.is_in(["Query", "Execute", "Connect", "Change user", "Init DB", "Quit"]))
         is_query = _command == "Query"
-        entries = entries.with_columns(
+        entries = entries.with_row_index("position").with_columns(
             used=pl.when(is_query).then(database_used(_text)),
             executes=is_query & _text.str.contains(r"(?i)^\s*execute\s"),
-            following=pl.int_range(pl.len()).shift(-1).over("session"),
+            following=pl.col("position").shift(-1).over("session"),
         )
         waits = (pl.col("executes") | pl.col("used").is_not_null()) & pl.col("following").is_null() | pl.col("is_open")
         waiting = entries.filter(waits, _index + _HORIZON >= total)["index"]

@@ -18,7 +18,7 @@ _ESCAPES = {
     **dict.fromkeys("rhLbiev", ".*?"),
     "n": r"(?<epoch>\d+\.\d+)",
     "s": rf"{_STAMP} (?:{_ZONE})",
-    "u": "(?<user>.*)",  # greedy, as a user's name is likelier than a database's to hold an @
+    "u": "(?<user>[^@]*?(?:@[^@]*?)*)",  # a user's name is likelier than a database's to hold an @
     "d": "(?<source>.*?)",
     "a": "(?<application>.*?)",
     "p": r"(?<pid>\d+)",
@@ -53,7 +53,11 @@ def read_prefixes(entries: pl.DataFrame, stated: str | None, name: str) -> pl.Da
         zone=pl.when(pl.col("epoch").is_null()).then("zone").otherwise(pl.lit("UTC")),
         session=pl.coalesce("session", "pid"),
     )
-    entries = entries.join(fields, on="prefix", how="left", maintain_order="left")
+    rows = entries["prefix"].replace_strict(fields["prefix"], pl.int_range(len(fields), eager=True))
+    entries = entries.with_columns(
+        pl.lit(field[0], field.dtype).alias(field.name) if field.n_unique() == 1 else field.gather(rows)
+        for field in fields.drop("prefix")
+    )
     clocks = ("inner_clock", "clock") if stated and stated.startswith("%s") else ("clock", "inner_clock")
     return entries.with_columns(clock=pl.coalesce(clocks))
 

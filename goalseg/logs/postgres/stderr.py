@@ -50,7 +50,7 @@ def parse_stderr(piece: Piece) -> Parsed:
     most = np.count_nonzero(piece.data[piece.starts[:-1]] != TAB)
     records, unreadable = np.full((_WIDTH, most), -1), np.zeros(len(piece.stops), bool)
     records = records[:, : _find_records(piece, records, unreadable)]
-    parts = (Spans(piece.data, *records[row : row + 2], escape=TABBED_LINES) for row in range(_SPANS, _WIDTH - 2, 2))
+    parts = (Spans(piece.data, records[row], records[row + 1], TABBED_LINES) for row in range(_SPANS, _WIDTH - 2, 2))
     entries, rows = read_messages(Messages(records[_SEVERITY], *parts))
     lines = records[_LINE][rows]
     clocks, prefixes = read_stamps(Spans(piece.data, piece.starts[lines], records[_PREFIX_STOP][rows]))

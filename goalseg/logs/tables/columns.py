@@ -74,8 +74,8 @@ def _apply_export(
 
     def find(*paths: str) -> list[pl.Series]:
         found = []
-        for head, _, inner in (path.partition(".") for path in paths):
-            if head in names:
+        for outer, _, inner in (path.partition(".") for path in paths):
+            if (head := outer.lower()) in names:
                 used.add(head)
                 column = table[names[head]]
                 found.append(values.as_text(column).str.json_path_match(f"$.{inner}") if inner else column)
@@ -97,13 +97,9 @@ def _apply_export(
     if export.longest_text and "sql" in chosen:
         lengths = values.as_text(chosen["sql"]).str.len_chars()
         context.account.truncated += int(lengths.is_between(export.longest_text * 0.99, export.longest_text).sum())
-    if "id" in chosen:  # exports that were polled overlap
-        fresh = chosen["id"].is_first_distinct() | chosen["id"].is_null()
-        fresh |= (
-            pl.DataFrame({name: chosen[name] for name in ("id", "time") if name in chosen})
-            .select(pl.struct(pl.all()).is_first_distinct())
-            .to_series()
-        )
+    if export.is_polled and "id" in chosen:
+        ids = values.as_text(chosen["id"])
+        fresh = context.previous("ids", ids.fill_null(""), ids.str.head(1).fill_null("")).is_null()
         context.count(table[LINE].filter(~fresh), "Rows left out as repeats")
         table, chosen = table.filter(fresh), {name: column.filter(fresh) for name, column in chosen.items()}
     return table, chosen, used

@@ -9,7 +9,7 @@ from goalseg.logs.times import UTC_TIME, to_utc
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
-    r"(?:(?:[T_]|,?\s+(?:at\s+)?)(?<hour>\d\d?):?(?<minute>\d\d)(?::?(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
+    r"(?:(?:[T_]|,?\s+(?:at\s+)?|)(?<hour>\d\d?):?(?<minute>\d\d)(?::?(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
     r"\s*(?<half>[ap]\.?m\.?)?\s*(?<zone>[a-z]{1,5}|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)?(?:\s+utc|\[.*\])?)?$"
 )
 _WEEKDAY = r"(?:[a-z]{3,9},?\s+)??"

@@ -20,6 +20,7 @@ class Export:
     keep: Callable[[Lookup], pl.Expr] | None = None  # false for rows that are no query, or repeat one
     derived: Mapping[str, Callable[[Lookup], pl.Expr]] = field(default_factory=dict)
     month_first: bool = False
+    is_polled: bool = False  # it shows only recent queries, so successive exports overlap
 
 
 def _is(column: pl.Expr, *values: str) -> pl.Expr:
@@ -32,7 +33,7 @@ def _failure(failed: pl.Expr, *messages: pl.Expr) -> pl.Expr:
 
 def _trino(*paths: str) -> str:
     """Presto wraps the same event in one more object."""
-    return " ".join(f"{wrapper}{path}" for path in paths for wrapper in ("", "querycompletedevent."))
+    return " ".join(f"{wrapper}{path}" for path in paths for wrapper in ("", "queryCompletedEvent."))
 
 
 EXPORTS = {
@@ -62,6 +63,7 @@ EXPORTS = {
         | {"end": "end", "error": "error_code"},
         zone="UTC",
         keep=lambda column: _is(column("state"), "finished", "failed"),
+        is_polled=True,
     ),
     "redshift": Export(
         "redshift",

@@ -1,0 +1,125 @@
+"""No secret survives reading, and nothing else is touched."""
+
+import json
+import re
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from goalseg.logs import Query, ReadOptions, Secrets, query_texts, read_log
+from goalseg.logs.secret_hints import HINT, count_hints
+from goalseg.sql.texts import pack
+
+# § stands for the secret.
+SECRET = [
+    ("postgres", "ALTER ROLE ann WITH ENCRYPTED PaSsWoRd '§' VALID UNTIL 'infinity'"),
+    ("postgres", "CREATE USER MAPPING FOR ann SERVER s OPTIONS (user 'ann', password '§')"),
+    ("postgres", "CREATE SUBSCRIPTION s CONNECTION 'host=h password=§ user=u' PUBLICATION p"),
+    ("postgres", "SELECT dblink_connect('host=h password=''§''')"),
+    ("postgres", "SELECT 1 /* postgresql://ann:§@db/shop */"),
+    ("postgres", "SELECT 1 -- Server=h;Pwd=§;Uid=ann"),
+    ("postgres", "DO $$ BEGIN ALTER ROLE ann PASSWORD '§'; INSERT INTO u (n, token) VALUES (1, '§'); END $$"),
+    ("postgres", """SELECT * FROM "s" WHERE "s"."session_key" IN ('§', '§') AND n = 'kept'"""),
+    ("postgres", "SELECT 1 FROM u WHERE '§' = api_key OR lower(u.password_hash::text) = md5('§') LIMIT 1"),
+    ("postgres", """SELECT 1 FROM "authtoken_token" WHERE "authtoken_token"."key" = '§'"""),
+    ("postgres", "INSERT INTO u (name, passwd, n) VALUES ('a', '§', 1), ('b', md5('§'), 2), ('c', '§', 3)"),
+    ("postgres", "INSERT INTO u (name, secret) SELECT 'a', '§' FROM t WHERE n = 'kept'"),
+    ("postgres", "INSERT INTO u (n, token) VALUES (1, '§') ON CONFLICT (n) DO UPDATE SET token = '§', m = 'kept'"),
+    ("postgres", "UPDATE u SET (name, password) = ('a', '§') WHERE n = 1"),
+    ("postgres", "UPDATE u SET token = CASE WHEN (id = 1) THEN '§' ELSE '§' END, n = 'kept'"),
+    ("postgres", "UPDATE u SET h = crypt('§', h)"),
+    ("postgres", """UPDATE u SET settings = '{"theme": "dark", "password": "§"}'"""),
+    ("postgres", "SET app.jwt_secret TO '§'"),
+    ("postgres", "SELECT set_config('app.jwt_secret', '§', false)"),
+    ("postgres", "SELEC oops WHER password = '§'"),
+    ("mysql", "CREATE USER 'ann'@'%' IDENTIFIED WITH caching_sha2_password BY '§', 'bob'@'%' IDENTIFIED BY '§'"),
+    ("mysql", "ALTER USER ann IDENTIFIED BY '§' REPLACE '§'"),
+    ("mysql", "SET PASSWORD FOR 'ann'@'%' = '§'"),
+    ("mysql", "CHANGE MASTER TO MASTER_HOST='h', MASTER_PASSWORD='§'"),
+    ("mysql", "INSERT INTO `u` (`name`,`user_pass`) VALUES ('a','§')"),
+    ("redshift", "COPY t FROM 's3://b/k' CREDENTIALS '§'"),
+    ("redshift", "COPY t FROM 's3://b/k' ACCESS_KEY_ID '§' SECRET_ACCESS_KEY '§' SESSION_TOKEN '§' REGION 'kept'"),
+    ("snowflake", "COPY INTO t FROM 's3://b' CREDENTIALS = (AWS_KEY_ID = '§' AWS_SECRET_KEY = '§')"),
+    ("tsql", "CREATE LOGIN [ann] WITH PASSWORD = '§', CHECK_POLICY = OFF"),
+    ("clickhouse", "SELECT * FROM mysql('h:3306', 'db', 't', 'ann', '§')"),
+    ("duckdb", "CREATE SECRET s (TYPE s3, REGION 'kept', SECRET '§')"),
+]
+HARMLESS = [
+    "SELECT password, 'a' FROM u WHERE u.token = v.token AND id = 5",
+    "SELECT 1 FROM tokens WHERE token_id = 5 AND token_count > 3 AND passenger = 'ann' AND compass = 'N'",
+    "UPDATE u SET password = NULL, token = '', password_changed_at = '2024-01-01' WHERE name = 'password'",
+    "SELECT 1 FROM u WHERE token = (SELECT token FROM v WHERE id = 5) AND url = 'https://example.org:80/a'",
+    "SELECT count(token), 5 FROM u WHERE token IS NOT NULL LIMIT 3 -- check the password",
+    "CREATE TABLE u (password varchar(128), n int DEFAULT 0)",
+]
+
+
+def masked(query, dialect="postgres"):
+    """By both ways in, which have to agree."""
+    table = pl.DataFrame(
+        [query._asdict() | {"dialect": dialect}], dict.fromkeys([*Query._fields, "dialect"], pl.String)
+    )
+    alone = Secrets().mask_query(query, dialect)
+    assert Query(*Secrets().mask_table(table).drop("dialect").row(0)) == alone
+    assert Secrets().mask_query(alone, dialect) == alone
+    return alone
+
+
+@pytest.mark.parametrize(("dialect", "template"), SECRET)
+def test_secrets_in_sql(dialect, template):
+    assert masked(Query(template.replace("§", "hunter2")), dialect).sql == template.replace("§", "<secret 1>")
+
+
+@pytest.mark.parametrize("sql", HARMLESS)
+def test_other_values_stay(sql):
+    assert masked(Query(sql)).sql == sql
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        Query("UPDATE u SET name = $2, password = $1", '["hunter2", "kept"]'),
+        Query("INSERT INTO u (n, token) VALUES (?, ?), (?, ?)", '["kept", "hunter2", 2, "hunter2x"]'),
+        Query("SELECT %(p)s = password, %(n)s", '{"p": "hunter2", "n": "kept"}'),
+        Query("CALL f(:password, :n)", '{"password": "hunter2", "n": "kept"}'),
+        Query("SELECT dblink($1)", '["host=kept password=hunter2"]'),
+        Query("SELECT * FROM u", rows='[{"name": "kept", "Password": "hunter2"}]'),
+        Query("ALTER USER kept PASSWORD 'hunter2", error="""unterminated quoted string at or near "'hunter2\""""),
+        Query("SELECT kept WHERE token = 'hunter2andmore'", error="Duplicate entry 'hunter2an...' for key"),
+        Query("SELECT kept WHERE token = $1", '["hunter2"]', error='invalid input syntax for type uuid: "hunter2"'),
+        Query("SELECT kept WHERE token = $1", error='invalid input syntax for type uuid: "hunter2"'),
+        Query('SELECT kept WHERE password = "hunter2"', error='column "hunter2" does not exist'),
+        Query("SELECT kept", error="could not connect to mysql://ann:hunter2@h"),
+        Query("EXECUTE p('kept', 'hunter2')", effective_sql="SELECT 'kept' WHERE token = 'hunter2'"),
+        Query("ALTER USER kept PASSWORD hunter2", error='syntax error at or near "hunter2"'),
+        Query('CREATE USER kept IDENTIFIED BY "hunter2"'),
+        Query("PREPARE p FROM 'SELECT kept WHERE token = ''hunter2'''"),
+    ],
+)
+def test_secrets_beside_the_sql(query):
+    result = json.dumps(masked(query))
+    assert "hunter" not in result
+    assert "kept" in result
+
+
+def test_equal_values_stay_equal_in_order_of_appearance():
+    frame = pl.DataFrame(
+        {
+            "sql": ["SELECT 1 WHERE token = 'z''z'", "SELECT 1 WHERE token = $1", "SELECT 1 WHERE token = $$a$$"],
+            "params": [None, '["a"]', None],
+            "rows": [None, None, '[{"token": "z\'z"}]'],
+            "note": [None, None, "was WHERE token = 'a'"],
+            "password": ["b", None, None],
+        }
+    )
+    log = read_log(frame, ReadOptions(dialect="postgres"))
+    assert query_texts(log.table).str.extract(r"(\d)>").to_list() == ["1", "3", "3"]
+    assert log.table.row(2)[-3:] == ('[{"token":"<secret 1>"}]', "was WHERE token = '<secret 3>'", None)
+    assert (log.table["password"][0], log.account.masked) == ("<secret 2>", 3)
+
+
+@given(st.lists(st.lists(st.sampled_from(["PASS", "ass", "p", "Api_", "key", "://", "é", " " * 150])).map("".join)))
+def test_the_hint_kernel_agrees_with_its_pattern(texts):
+    assert count_hints(pack(texts)).tolist() == [len(re.findall(HINT, text)) for text in texts]
