@@ -6,7 +6,7 @@ import numpy as np
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.line_format import count_newlines
-from goalseg.logs.spans import DOUBLE_QUOTE, DOUBLED_QUOTES, NEWLINE, RETURN, Spans
+from goalseg.logs.spans import DOUBLE_QUOTE, DOUBLED_QUOTES, NEWLINE, RETURN, SPACE, Spans
 
 
 class Records(NamedTuple):
@@ -59,7 +59,10 @@ def _split_one(records: Records, record: int, at: int, separator: int) -> tuple[
     """Return the record's width and the position of its newline."""
     data, end, width = records.data, len(records.data), 0
     while True:
-        start, quoted = at, at < end and data[at] == DOUBLE_QUOTE
+        start = at
+        while at < end and data[at] == SPACE:
+            at += 1
+        quoted = at < end and data[at] == DOUBLE_QUOTE
         if quoted:
             start = at = at + 1
             while at < end:
@@ -76,6 +79,7 @@ def _split_one(records: Records, record: int, at: int, separator: int) -> tuple[
             if at < end and data[at] != separator and data[at] != NEWLINE:
                 return MALFORMED, at
         else:
+            start = at if at == end or data[at] in (RETURN, NEWLINE) else start
             while at < end and data[np.uint64(at)] != separator and data[np.uint64(at)] != NEWLINE:
                 at += 1
             stop = at

@@ -39,7 +39,7 @@ _JSON_KEYS = {
 }
 _SEVERITY = r"(?:LOG|ERROR|FATAL|WARNING|DETAIL|STATEMENT): "
 _SIGNATURES = {
-    "csvlog": r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,]+,(?:"[^"]*")?,(?:"[^"]*")?,\d+,[^,]*,[0-9a-f]+\.[0-9a-f]+,',
+    "csvlog": r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,]+,(?:"[^"]*")?,(?:"[^"]*")?,"?\d+"?,[^,]*,"?[0-9a-f]+\.[0-9a-f]+"?,',
     "syslog": rf"(?:<\d+>)?(?:\w{{3}} +\d+ [\d:.]+|\d{{4}}-\S+T\S+) (?:\S+ )?[^\s\[]+\[[\w.-]*\d\]:? .*{_SEVERITY}",
     "mysql-slow": r"# (?:Query_time|User@Host): ",
     "mysql-general": r"(?:\d{6} +[\d:]+|\d{4}-\S+|\t)\s+\d+ (?:Connect|Query|Init DB|Prepare|Execute)\s",
@@ -73,7 +73,7 @@ def why_unknown(head: bytes) -> str:
         return "this is a binary file, or text that is not UTF-8"
     if b"started with:" in head[:4096]:
         return "no queries: the MySQL log has no entries; set general_log = 1 or long_query_time = 0"
-    return "neither a known log nor a table with a sql column; use --column sql=NAME or --format"
+    return "no sql column, and not a known kind of log; name the column with --column sql=NAME"
 
 
 def line_format(name: str, context: Context) -> LineFormat:

@@ -39,7 +39,11 @@ def read_log(inputs: Inputs, options: ReadOptions = _DEFAULTS) -> Log:
     """Read paths, folders, `-` and frames into one table: rows in file order, files in the order given."""
     account = Account()
     batches = list(read_batches(inputs, options, account))
-    return Log(in_order(pl.concat(batches, how="diagonal_relaxed", rechunk=False)), account)
+    try:
+        table = pl.concat(batches, how="diagonal_relaxed", rechunk=False)
+    except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError):
+        raise InputError("the inputs have columns of the same name but of types that do not mix") from None
+    return Log(in_order(table), account)
 
 
 def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iterator[pl.DataFrame]:
@@ -91,6 +95,8 @@ def _read_file(path: str, context: Context, secrets: Secrets, session_prefix: st
     chunks: Iterator[bytes] = chain([head], rest)
     if not re.search(rb"\S", head):
         raise _NoQueriesError("the file is empty", context.name)
+    if head.count(b"\r", 0, 4096) > 1 and b"\n" not in head and b"\0" not in head:
+        raise InputError("its lines end in a bare CR; save it with LF or CRLF line endings", context.name)
     name = formats.stated(context.options) or _recognise(path, head, context.options)
     if name is None:
         raise _NoQueriesError(formats.why_unknown(head), context.name)

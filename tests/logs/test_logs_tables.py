@@ -64,6 +64,7 @@ def test_spellings_of_a_time(read, time):
         ("user,time,text\nann,1,SELECT 1\n", "no sql column"),
         ('{"query": "SELECT 1"}\n', "--column sql=NAME"),
         ("sql,user\n", "no queries"),
+        ("sql,user\rSELECT 1,ann\r", "bare CR"),
         ("sql,sql\na,b\n", "two columns"),
         ('[{"sql": "SELECT 1"},\n{"sql": ]', "input.log:2: "),
         ("sql,time\nSELECT 1,01/02/2024 10:00\n", "input.log:2: the date 1/2/2024"),
@@ -90,7 +91,10 @@ def test_a_missing_file_and_bad_options(tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    ['{"sql": "A"}\n{"sql": "B\n[1]\n{"sql": "C", "late": 1}\n', 'sql,user\nA,a\n"B"x,b\nSELECT 1, 2,b\nC,c\n'],
+    [
+        '{"sql": "A"}\n{"sql": "B\n[1]\n{"sql": "C", "params": null}',
+        'sql,user\nA,a\n"B"x,b\nSELECT 1, 2,b\n  \n "C", c\n',
+    ],
 )
 def test_bad_rows_are_counted(read, content):
     log = read(content)

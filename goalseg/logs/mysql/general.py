@@ -90,7 +90,9 @@ class GeneralLog(LineFormat):
             **{name: context.carry(name, sessions, changes[name]) for name in ("user", "source")}
         )
         queries = entries.filter((_command == "Query") | ((_command == "Execute") & ~repeats))
-        return queries.select("time", "user", "source", "session", "effective_sql", "error", sql=_text)
+        return queries.select(
+            "time", "user", "source", "session", "effective_sql", "error", sql=_text.str.strip_chars_end()
+        )
 
     def _rejoin_pasted(self, entries: pl.DataFrame) -> pl.DataFrame:
         """Undo the split where a string holds lines that look like entries, of threads that were never seen."""

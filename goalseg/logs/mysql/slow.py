@@ -14,8 +14,8 @@ _BEFORE_QUERY_TIME = r"^# (?:Time|User@Host|User|Thread_id|Schema|Client): .*[^;
 _MOST_BEFORE_QUERY_TIME = 5
 # A comment that opens the query is header-like too, but only where no SET line parts the two.
 _PREAMBLE = (
-    r"^(?:#(?:[^\n]*[^;\r\n])?\r?\n)*(?:use [^\n]*;\r?\n)?"
-    r"(?:SET (?:(?:last_)?insert_id=\d+,)*(?:timestamp|(?:last_)?insert_id)=[\d.]+;\r?\n)?"
+    r"^(?:#(?:[^\n]*[^;\s])?[ \r]*\n)*(?:use [^\n]*;[ \r]*\n)?"
+    r"(?:SET (?:(?:last_)?insert_id=\d+,)*(?:timestamp|(?:last_)?insert_id)=[\d.]+;[ \r]*\n)?"
 )
 _FIELDS = {
     "stamp": f"^# Time: ({STAMP})",

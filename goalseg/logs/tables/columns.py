@@ -5,6 +5,7 @@ import polars as pl
 from goalseg.errors import InputError
 from goalseg.logs.context import LINE, Context, text_column
 from goalseg.logs.options import COLUMNS, JSON_COLUMNS
+from goalseg.logs.secret_slots import is_secret_name
 from goalseg.logs.tables import values
 from goalseg.logs.tables.dates import read_times
 from goalseg.logs.tables.exports import EXPORTS, Export, find_export
@@ -32,16 +33,19 @@ def to_queries(table: pl.DataFrame, context: Context) -> pl.DataFrame:
         table, chosen, used = _apply_export(table, names, export, context)
     chosen |= {ours: table[names[theirs]] for ours, theirs in stated.items() if theirs in names}
     used |= set(stated.values())
-    # A column that merely shares a name with one of ours must not be taken for it.
-    rest = [
-        column.alias(f"input_{column.name}" if plain_name(column.name) in COLUMNS else column.name)
-        for column in table
-        if plain_name(column.name) not in used
-    ]
+    rest = [_passed_through(column, export is not _PLAIN) for column in table if plain_name(column.name) not in used]
     converted = _convert(
         pl.DataFrame([table[LINE], *(column.alias(name) for name, column in chosen.items())]), export, context
     )
     return converted.hstack([column for column in rest if column.name != LINE])
+
+
+def _passed_through(column: pl.Series, from_export: bool) -> pl.Series:
+    # Only text is searched for secrets, and an export's nested values can repeat a query's.
+    if is_secret_name(column.name) or (from_export and column.dtype.is_nested()):
+        column = values.as_text(column)
+    # A column that merely shares a name with one of ours must not be taken for it.
+    return column.alias(f"input_{column.name}") if plain_name(column.name) in COLUMNS else column
 
 
 def _choose_export(names: dict[str, str], stated: dict[str, str], context: Context) -> str:

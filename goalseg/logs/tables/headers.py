@@ -3,7 +3,7 @@
 import csv
 import re
 
-from goalseg.logs.options import COLUMNS, ReadOptions
+from goalseg.logs.options import ReadOptions
 from goalseg.logs.tables.exports import find_export
 
 
@@ -14,7 +14,7 @@ def plain_name(name: str) -> str:
 
 def split_header(line: str, separator: str) -> list[str]:
     try:
-        return next(csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+        return next(csv.reader([line.strip("\r\n").replace("\0", "")], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
 
@@ -24,7 +24,6 @@ def find_separator(line: str, options: ReadOptions) -> str | None:
     wanted = plain_name((options.columns or {}).get("sql", "sql"))
     for separator in ",;\t|":
         names = {plain_name(name) for name in split_header(line, separator)}
-        # Two of our other names make it a header too, so that the message can say what is missing.
-        if wanted in names or find_export(names, options.format) or len(names.intersection(COLUMNS)) > 1:
+        if wanted in names or find_export(names, options.format):
             return separator
     return None

@@ -62,8 +62,7 @@ def as_json(column: pl.Series, lines: pl.Series, context: Context) -> pl.Series:
         wrapped = texts.str.starts_with('"').arg_true()  # JSON kept in a JSON string
         if len(wrapped):
             texts = texts.scatter(wrapped, [_unwrapped(text) for text in texts[wrapped]])
-        distinct = texts.drop_nulls().unique()
-        bad = texts.is_in(distinct.filter([not _is_collection(text) for text in distinct]).implode())
+        bad = pl.Series([text is not None and not _is_collection(text) for text in texts.to_list()], dtype=pl.Boolean)
         context.count(lines.filter(bad), f"Values of {column.name} left out as no JSON list or object")
         texts = texts.set(bad, None)
     return texts
