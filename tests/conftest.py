@@ -12,3 +12,13 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the public data sets: set GOALSEG_SHARED to their folder")
     return SHARED
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--fail-on-skip"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

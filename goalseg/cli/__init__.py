@@ -1,0 +1,30 @@
+"""The `goalseg` command. Each subcommand imports the library only when it runs, which keeps `--help` quick."""
+
+import os
+import sys
+
+import typer
+
+from goalseg.cli import segmenting
+from goalseg.cli.shared import say
+from goalseg.errors import GoalsegError
+
+app = typer.Typer(
+    help="Recover the tasks behind a stream of SQL queries.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local variables, and so the text of queries
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (segmenting.segment, segmenting.train, segmenting.evaluate):
+    app.command()(_command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the kernels want
+    try:
+        app(prog_name="goalseg")
+    except GoalsegError as error:
+        say(f"goalseg: {error}")
+        sys.exit(2)

@@ -7,6 +7,7 @@ holds only on the errors.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple, Protocol
@@ -15,14 +16,15 @@ import numpy as np
 
 from goalseg.compiled import Array, in_threads, kernel
 from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT, MAX_TESTS, VALUE_COUNT, Conjunction, Test
-from goalseg.crf.scoring import Observed
+from goalseg.crf.scoring import Observed, holds, pack_tests
 
 _DOUBTFUL = 0.25  # a position counts as mislabelled once this much probability is on wrong labels
 _SAMPLE_FLOOR = 0.02
 _MAX_SAMPLE = 16_000
 _PARENTS = 160
 _CHILDREN = 6  # candidates from each parent
-_SINGLES = 150
+_COMMON_PARENTS = 16
+_MANY_CHILDREN = 60
 _SHIFTS = range(-MAX_SHIFT, MAX_SHIFT + 1)
 
 
@@ -55,6 +57,7 @@ class Inducer:
     def __init__(self, observed: Observed, labels: Array, variables: Sequence[Variable], variance: float, seed: int):
         self._observed, self._labels, self._variance = observed, labels, variance
         self._random = np.random.default_rng(seed)
+        self._names = [variable.name for variable in variables]
         varying = [row for row, values in enumerate(observed.matrix) if values.any()]
         self._sources = [(row, shift) for row in varying for shift in _SHIFTS]
         self._columns = {(variables[row].name, shift): column for column, (row, shift) in enumerate(self._sources)}
@@ -63,47 +66,63 @@ class Inducer:
         ]
         self._spans = np.array([(self._columns[t.observation, t.shift], t.low, t.high) for t in self._tests])
 
-    def propose(self, chosen: Sequence[Conjunction], marginals: Array, count: int, min_gain: float) -> list[Pick]:
-        """Pick up to `count` new features: single tests, and chosen features or their parts with one test more."""
-        sample = self._sample(marginals)
+    def propose(
+        self, gate: Conjunction, chosen: Sequence[Conjunction], marginals: Array, count: int, min_gain: float
+    ) -> list[Pick]:
+        """Pick up to `count` new features: single tests, and chosen features or their parts with one test more.
+
+        They are picked for the positions where `gate` holds, and each begins with it.
+        """
+        chosen = [tests[len(gate) :] for tests in chosen if tests[: len(gate)] == gate]
+        sample = self._sample(marginals, holds(self._observed, pack_tests([gate], self._names))[0])
         by_column = np.ascontiguousarray(sample.windows.T)
         truth = np.eye(LABEL_COUNT)[sample.labels]
         slopes = np.hstack([truth - sample.marginals, sample.marginals * (1 - sample.marginals)])
         slopes = (slopes * sample.weights[:, None]).astype(np.float32)
 
         def where(tests: Conjunction) -> Array:
-            holds = np.ones(len(truth), bool)
+            met = np.ones(len(truth), bool)
             for test in tests:
-                holds &= by_column[self._columns.get((test.observation, test.shift), 0)] - test.low <= test.high - test.low
-            return np.flatnonzero(holds)
+                met &= (
+                    by_column[self._columns.get((test.observation, test.shift), 0)] - test.low <= test.high - test.low
+                )
+            return np.flatnonzero(met)
 
         def children(parent: Conjunction) -> list[Conjunction]:
             sums = np.zeros((len(self._sources), VALUE_COUNT + 1, 2 * LABEL_COUNT), np.float32)
             promise = np.zeros(len(self._tests))
             _screen(sample.windows, where(parent), slopes, self._spans, 1 / self._variance, sums, promise)
-            best = np.argsort(-promise)[: 20 * _CHILDREN if parent else 20 * _SINGLES]
+            brood = _MANY_CHILDREN if parent in common else _CHILDREN
+            best = np.argsort(-promise)[: 20 * brood]
             _, firsts = np.unique(self._spans[best, 0], return_index=True)  # one test for each column
-            return [_joined(parent, self._tests[i]) for i in best[np.sort(firsts)[: _CHILDREN if parent else _SINGLES]]]
+            return [_joined(parent, self._tests[i]) for i in best[np.sort(firsts)[:brood]]]
 
-        candidates = {child for family in in_threads(children, self._parents(chosen)) for child in family}
+        # A test that many features share marks a kind of log, within which much else is worth trying.
+        uses = Counter(test for tests in chosen for test in tests)
+        common = [(), *((test,) for test, _ in uses.most_common(_COMMON_PARENTS))]
+        parents = dict.fromkeys([*common, *self._parents(chosen, MAX_TESTS - len(gate))])
+        candidates = {child for family in in_threads(children, parents) for child in family}
         ranked = sorted(candidates.difference(chosen), key=lambda tests: (len(tests), tests))
-        return self._pick(ranked, [where(tests) for tests in ranked], sample, count, min_gain)
+        distinct = {where(tests).tobytes(): tests for tests in reversed(ranked)}  # of twins, the shortest
+        holding = [np.frombuffer(rows, np.intp).copy() for rows in distinct]
+        picks = self._pick(list(distinct.values()), holding, sample, count, min_gain)
+        return [pick._replace(tests=gate + pick.tests) for pick in picks]
 
-    def _sample(self, marginals: Array) -> _Sample:
+    def _sample(self, marginals: Array, among: Array) -> _Sample:
         doubt = 1 - marginals[np.arange(len(marginals)), self._labels]
-        chance = np.clip(doubt / _DOUBTFUL, _SAMPLE_FLOOR, 1)
-        chance *= min(1, _MAX_SAMPLE / chance.sum())
+        chance = np.clip(doubt / _DOUBTFUL, _SAMPLE_FLOOR, 1) * among
+        chance *= _MAX_SAMPLE / max(chance.sum(), _MAX_SAMPLE)
         taken = np.flatnonzero(self._random.random(len(chance)) < chance)
         places = self._observed.places[taken]
         windows = np.stack([self._observed.matrix[row, places + shift] for row, shift in self._sources], axis=1)
         return _Sample(windows, self._labels[taken], marginals[taken], 1 / chance[taken])
 
-    def _parents(self, chosen: Sequence[Conjunction]) -> list[Conjunction]:
-        parts = {part for tests in chosen for size in range(1, MAX_TESTS) for part in combinations(tests, size)}
+    def _parents(self, chosen: Sequence[Conjunction], longest: int) -> list[Conjunction]:
+        parts = {part for tests in chosen for size in range(1, longest) for part in combinations(tests, size)}
         pool = sorted(parts)
         odds = np.array([2.0 ** -len(part) for part in pool])  # long parts are many, and short ones more general
         drawn = self._random.choice(len(pool), _PARENTS, False, odds / odds.sum()) if len(pool) > _PARENTS else None
-        return [(), *(pool if drawn is None else (pool[index] for index in drawn))]
+        return pool if drawn is None else [pool[index] for index in drawn]
 
     def _pick(
         self, candidates: list[Conjunction], holding: list[Array], sample: _Sample, count: int, min_gain: float
@@ -112,8 +131,9 @@ class Inducer:
 
         def assess(index: int) -> tuple[float, int, int, float]:
             gain, label, weight = _gain(holding[index], sample, self._variance)
-            # Longer conjunctions are the best of more candidates, so more of their gain is luck.
-            return -(gain - min_gain * (len(candidates[index]) - 1) / 2), index, label, weight
+            # Longer and more shifted conjunctions are the best of more candidates, so more of their gain is luck.
+            extras = sum(1 + abs(test.shift) for test in candidates[index]) - 1
+            return -(gain - min_gain * extras / 2), index, label, weight
 
         queue = sorted(in_threads(assess, range(len(candidates))))
         picks: list[Pick] = []
@@ -148,7 +168,9 @@ def _joined(parent: Conjunction, added: Test) -> Conjunction:
 
 
 @kernel
-def _screen(windows: Array, rows: Array, slopes: Array, spans: Array, prior: float, sums: Array, promise: Array) -> None:
+def _screen(
+    windows: Array, rows: Array, slopes: Array, spans: Array, prior: float, sums: Array, promise: Array
+) -> None:
     """Estimate, to second order, the gain of adding each test to the parent that holds on `rows`.
 
     `slopes` holds each label's first derivatives, then its second.

@@ -25,6 +25,8 @@ class Settings:
     min_gain: float = 3.0
     variance: float = 5.0  # of the Gaussian prior
     seed: int = 0
+    # Kinds of position that share no features, because the same observations mean different things in them.
+    gates: tuple[Conjunction, ...] = ((),)
 
 
 def train_crf(
@@ -38,8 +40,10 @@ def train_crf(
 ) -> Model:
     """With a `base`, adapt it: keep its features, add up to `max_features`, and centre the prior on its weights."""
     names = [variable.name for variable in variables]
-    chosen: list[Conjunction] = [feature.tests for feature in base.features] if base else [()]
-    centre = Parameters(np.zeros((1, LABEL_COUNT)), np.zeros((LABEL_COUNT, LABEL_COUNT)))
+    chosen: list[Conjunction] = (
+        [feature.tests for feature in base.features] if base else [*dict.fromkeys([(), *settings.gates])]
+    )
+    centre = Parameters(np.zeros((len(chosen), LABEL_COUNT)), np.zeros((LABEL_COUNT, LABEL_COUNT)))
     if base:
         centre = Parameters(np.array([feature.weights for feature in base.features]), np.array(base.transitions))
     limit = settings.max_features + (len(chosen) if base else 0)
@@ -52,8 +56,13 @@ def train_crf(
         wrong = np.mean(marginals.argmax(axis=1) != labels)
         progress(f"round {number} of {settings.rounds}: {len(chosen)} features, {wrong:.1%} mislabelled")
         # Early rounds take few, since the features that they pick are the parents of later ones.
-        room = min((limit - len(chosen)) // (settings.rounds + 1 - number), 15 * number)
-        picks = inducer.propose(chosen, marginals, max(room, 1), settings.min_gain)
+        room = min(-(-(limit - len(chosen)) // (settings.rounds + 1 - number)), 15 * number)
+        picks = [
+            pick
+            for gate in settings.gates
+            for pick in inducer.propose(gate, chosen, marginals, room, settings.min_gain)
+        ]
+        picks = sorted(picks, key=lambda pick: -pick.gain)[:room]
         if not picks:
             break
         chosen += [pick.tests for pick in picks]
@@ -69,7 +78,9 @@ def train_crf(
     return as_model(chosen, fit_crfsuite(examples, settings.variance, _LAST_ITERATIONS)[0])
 
 
-def design_matrix(observed: Observed, conjunctions: Sequence[Conjunction], names: Sequence[str]) -> scipy.sparse.csr_array:
+def design_matrix(
+    observed: Observed, conjunctions: Sequence[Conjunction], names: Sequence[str]
+) -> scipy.sparse.csr_array:
     tests = pack_tests(conjunctions, names)
     parts = [scipy.sparse.csr_array(holds(observed, tests[start:stop])) for start, stop in blocks(len(tests), 128)]
     return scipy.sparse.vstack(parts).T.tocsr().astype(np.float32)

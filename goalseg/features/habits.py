@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel, mix
+from goalseg.compiled import Array, Record, inlined, kernel, mix
 from goalseg.features import counts
 from goalseg.features import observations as o
 from goalseg.features.counts import Counts
 from goalseg.features.observations import level
 from goalseg.features.records import Store
+from goalseg.features.relations import SAME_TABLE
+from goalseg.sql.shape import Kind
 
 TICK = 0.25  # milliseconds added to each pause, so that ratios of the shortest are tame
 _BINS = 64  # of half an octave, from TICK to 12 days
@@ -23,8 +25,12 @@ _WINSORISED = 0.99  # so that nights and weekends do not draw the threshold up t
 
 # Columns of a client's row, and of the row of a shape that opens, a shape that closes, or a pair.
 _SEEN, _TIMED, _CUTS, _LOG_SUM, _LOG_SQUARES = range(5)
-_REPEATS, _IN_TRANSACTION, _PAUSES, _HISTOGRAM = range(5, 9)
-_OPENING, _CLOSING = 1, 2
+_REPEATS, _IN_TRANSACTION, _SAME_TABLE, _PAUSES, _HISTOGRAM = range(5, 10)
+# Queries pair up in two views: as neighbours, and as neighbours once transaction control and chatter are left out.
+# COMMIT then BEGIN says little, where the work on either side of them says much.
+_VIEWS, _ADJACENT = 2, 0
+CONTROL_RUN = 4  # how many of those in a row the second view looks through
+_FIRST_CONTROL, _LAST_CONTROL = int(Kind.BEGIN), int(Kind.CHATTER)
 # Columns of a client's pace, which is derived from its histogram.
 _AS_OF, _THRESHOLD, _CONTRAST, _RANKS = range(4)
 
@@ -41,9 +47,8 @@ def empty() -> Habits:
 
 
 @inlined
-def count_pause(lane: Array, position: int, habits: Habits) -> int:
+def count_pause(query: Record, habits: Habits) -> int:
     """Add the query's idle time to its client's histogram. Return the client's place."""
-    query = lane[position]
     place = counts.claim(habits.clients, query["client"])
     client = habits.clients.rows[place]
     if client[_SEEN] == 0:
@@ -75,7 +80,8 @@ def update_pace(place: int, habits: Habits) -> None:
     top = 0
     for index in range(_BINS):
         pace[_RANKS + index] = (below + histogram[index] / 2) / total
-        top = index if below < _WINSORISED * total else top
+        # With whole-second stamps nearly every pause is 0, and the few others are all the evidence there is.
+        top = index if histogram[index] and (below < _WINSORISED * total or below == histogram[0]) else top
         below += histogram[index]
         root_sum += histogram[index] * _ROOTS[top]
         log_sum += histogram[index] * index
@@ -100,26 +106,30 @@ def count_shapes(lane: Array, position: int, store: Store, habits: Habits) -> No
     place = counts.find(habits.clients, lane[position]["client"])
     if position == 0 or place < 0:
         return
-    pause, threshold = lane[position]["idle"] + TICK, _threshold(place, habits)
-    timed = pause > 0 and threshold > 0
-    cut = pause >= threshold and not in_transaction(lane, position)
-    log_pause = np.log2(np.float32(pause))
-    client = habits.clients.rows[place]
-    client[_TIMED] += timed
-    client[_CUTS] += cut
-    keys = _keys(lane, position, store)
-    for which in range(3):
-        row = habits.shapes.rows[counts.claim(habits.shapes, keys[which])]
-        client[_REPEATS] += which == 0 and row[_SEEN] > 0
-        row[_SEEN] += 1
-        if timed:
-            row[_TIMED] += 1
-            row[_CUTS] += cut
-            row[_LOG_SUM] += log_pause
-            row[_LOG_SQUARES] += log_pause * log_pause
+    client, threshold = habits.clients.rows[place], _threshold(place, habits)
+    for view in range(_VIEWS):
+        earlier = _earlier(lane, position, view, store)
+        if earlier < 0:
+            continue
+        pause, cut = _longest_pause(lane, earlier, position, threshold)
+        timed, log_pause = pause > 0 and threshold > 0, np.log2(np.float32(pause))
+        keys = _keys(lane[earlier], lane[position], view, store)
+        for which in range(len(keys)):
+            row = habits.shapes.rows[counts.claim(habits.shapes, keys[which])]
+            client[_REPEATS] += view == which == 0 and row[_SEEN] > 0
+            row[_SEEN] += 1
+            if timed:
+                row[_TIMED] += 1
+                row[_CUTS] += cut
+                row[_LOG_SUM] += log_pause
+                row[_LOG_SQUARES] += log_pause * log_pause
+        if view == _ADJACENT:
+            client[_TIMED] += timed
+            client[_CUTS] += cut
+            client[_SAME_TABLE] += lane[position]["links"][0] & SAME_TABLE != 0
 
 
-@inlined
+@kernel
 def recall(lane: Array, position: int, store: Store, habits: Habits) -> None:
     """Write into the query what the counts say of the gap before it."""
     said = lane[position]["habits"]
@@ -127,33 +137,80 @@ def recall(lane: Array, position: int, store: Store, habits: Habits) -> None:
     place = counts.find(habits.clients, lane[position]["client"])
     if position == 0 or place < 0 or habits.clients.rows[place, _SEEN] < _MIN_PAUSES:
         return
-    client = habits.clients.rows[place]
+    client, pace = habits.clients.rows[place], habits.paces[place]
     pause, threshold = lane[position]["idle"] + TICK, _threshold(place, habits)
     _say(said, o.ROUTINE, client[_REPEATS] / client[_SEEN])
     _say(said, o.TRANSACTIONAL, client[_IN_TRANSACTION] / client[_SEEN])
+    _say(said, o.STEADINESS, client[_SAME_TABLE] / client[_SEEN])
     if pause > 0 and threshold > 0:
         _say(said, o.CLIENT_PAUSE, pause / threshold)
-        _say(said, o.PAUSE_RANK, habits.paces[place, _RANKS + _bin(lane[position]["idle"])])
-        _say(said, o.CONTRAST, habits.paces[place, _CONTRAST])
-    keys = _keys(lane, position, store)
-    places = counts.find(habits.shapes, keys[0]), counts.find(habits.shapes, keys[1]), counts.find(habits.shapes, keys[2])
+        _say(said, o.PAUSE_RANK, pace[_RANKS + _bin(lane[position]["idle"])])
+        _say(said, o.CONTRAST, pace[_CONTRAST])
+        _say(said, o.CUT_RATE, client[_CUTS] / client[_TIMED])
+    for view in range(_VIEWS):
+        earlier = _earlier(lane, position, view, store)
+        if earlier >= 0:
+            keys = _keys(lane[earlier], lane[position], view, store)
+            pause = _longest_pause(lane, earlier, position, threshold)[0]
+            _recall_pair(keys, pause, threshold, place, habits, said[view * o.PER_PAIR :])
+
+
+@inlined
+def _recall_pair(
+    keys: tuple[int, int, int], pause: float, threshold: float, place: int, habits: Habits, said: Array
+) -> None:
+    shapes, client, pace = habits.shapes, habits.clients.rows[place], habits.paces[place]
+    places = counts.find(shapes, keys[0]), counts.find(shapes, keys[1]), counts.find(shapes, keys[2])
     if min(places) < 0:
         return
-    pair, opening, closing = habits.shapes.rows[places[0]], habits.shapes.rows[places[1]], habits.shapes.rows[places[2]]
-    _say(said, o.FAMILIARITY, opening[_SEEN])
+    pair, opening, closing = shapes.rows[places[0]], shapes.rows[places[1]], shapes.rows[places[2]]
+    rarer, commoner = min(opening[_SEEN], closing[_SEEN]), max(opening[_SEEN], closing[_SEEN])
+    _say(said, o.FAMILIARITY, pair[_SEEN])
+    _say(said, o.FOLLOWS, _rate(pair[_SEEN], closing[_SEEN]))
+    _say(said, o.PRECEDES, _rate(pair[_SEEN], opening[_SEEN]))
+    _say(said, o.AFFINITY, _rate(pair[_SEEN] * client[_SEEN] / commoner, rarer))
     _say(said, o.PAIR_CUTS, _rate(pair[_CUTS], pair[_TIMED]))
     _say(said, o.OPENS, _rate(opening[_CUTS], opening[_TIMED]))
     _say(said, o.CLOSES, _rate(closing[_CUTS], closing[_TIMED]))
-    _say(said, o.FOLLOWS, _rate(pair[_SEEN], closing[_SEEN]))
-    _say(said, o.PRECEDES, _rate(pair[_SEEN], opening[_SEEN]))
-    _say(said, o.AFFINITY, _rate(pair[_SEEN] * client[_SEEN] / max(opening[_SEEN], closing[_SEEN]), min(opening[_SEEN], closing[_SEEN])))
+    if opening[_TIMED] >= _MIN_SIGHTINGS:
+        _say(said, o.OPENING_LIFT, _lift(opening, client))
+        _say(said, o.OPENING_RANK, _usual_rank(opening, pace))
+    if closing[_TIMED] >= _MIN_SIGHTINGS:
+        _say(said, o.CLOSING_LIFT, _lift(closing, client))
+        _say(said, o.CLOSING_RANK, _usual_rank(closing, pace))
     if pair[_TIMED] >= _MIN_SIGHTINGS:
         mean = pair[_LOG_SUM] / pair[_TIMED]
         usual = np.exp2(np.float32(mean))
-        _say(said, o.PAIR_LIFT, (pair[_CUTS] + 0.5) / (pair[_TIMED] * client[_CUTS] / client[_TIMED] + 0.5))
         _say(said, o.PAIR_PAUSE, usual / threshold)
         _say(said, o.PAIR_SURPRISE, pause / usual)
-        _say(said, o.PAIR_SPREAD, np.exp2(np.float32(np.sqrt(max(pair[_LOG_SQUARES] / pair[_TIMED] - mean**2, 0.0)))))
+        _say(said, o.PAIR_SPREAD, np.sqrt(max(pair[_LOG_SQUARES] / pair[_TIMED] - mean**2, 0.0)))
+
+
+@inlined
+def is_work(query: Record, store: Store) -> bool:
+    return not _FIRST_CONTROL <= store.shapes[query["shape"]]["kind"] <= _LAST_CONTROL
+
+
+@inlined
+def _earlier(lane: Array, position: int, view: int, store: Store) -> int:
+    """The query that this one pairs with in a view, or -1."""
+    if view == _ADJACENT:
+        return position - 1
+    if is_work(lane[position], store):
+        for earlier in range(position - 1, max(position - CONTROL_RUN - 2, -1), -1):
+            if is_work(lane[earlier], store):
+                return earlier
+    return -1
+
+
+@inlined
+def _longest_pause(lane: Array, earlier: int, position: int, threshold: float) -> tuple[float, bool]:
+    """Of the gaps between two queries: the longest pause, and whether any is a cut."""
+    longest, cut = lane[position]["idle"] + TICK, False
+    for gap in range(earlier + 1, position + 1):
+        longest = max(longest, lane[gap]["idle"] + TICK)
+        cut |= lane[gap]["idle"] + TICK >= threshold and not in_transaction(lane, gap)
+    return longest, cut
 
 
 @inlined
@@ -175,12 +232,24 @@ def _threshold(place: int, habits: Habits) -> float:
 
 
 @inlined
-def _keys(lane: Array, position: int, store: Store) -> tuple[int, int, int]:
-    """The keys of the pair of shapes around a gap, of the shape that may open a goal, and of the one that may close."""
-    client = lane[position]["client"]
-    opening = mix(client, store.shapes[lane[position]["shape"]]["key"] + np.uint64(_OPENING))
-    closing = mix(client, store.shapes[lane[position - 1]["shape"]]["key"] + np.uint64(_CLOSING))
+def _keys(earlier: Record, later: Record, view: int, store: Store) -> tuple[int, int, int]:
+    """The keys of a pair of shapes, of the later as it may open a goal, and of the earlier as it may close one."""
+    client = mix(later["client"], view)
+    opening = mix(client, store.shapes[later["shape"]]["key"])
+    closing = mix(client, ~store.shapes[earlier["shape"]]["key"])
     return mix(opening, closing), opening, closing
+
+
+@inlined
+def _usual_rank(row: Array, pace: Array) -> float:
+    """The share of the client's pauses that are shorter than this row's geometric mean."""
+    return float(pace[_RANKS + max(0, min(int(2 * (row[_LOG_SUM] / row[_TIMED] - np.log2(TICK))), _BINS - 1))])
+
+
+@inlined
+def _lift(row: Array, client: Array) -> float:
+    """Cuts against those that chance would give."""
+    return float((row[_CUTS] + 0.5) / (row[_TIMED] * client[_CUTS] / client[_TIMED] + 0.5))
 
 
 @inlined

@@ -55,6 +55,7 @@ def _measure(name: str, subject: str, edges: Sequence[float], unit: str = "") ->
 _KINDS = "a read,an insert,a change,a definition,a schema probe,BEGIN,COMMIT,ROLLBACK,a savepoint,driver chatter,other"
 _RATES = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)
 _RATIOS = (0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1, 1.5, 2.5, 5, 10, 30, 100)
+_RANKS = (0.3, 0.5, 0.65, 0.78, 0.86, 0.92, 0.96)
 _PAUSES = (1, 3, 10, 30, 100, 500, 2000, 8000, 30_000, 60_000, 120_000, 300_000, 900_000, 3_600_000)
 
 # The query itself.
@@ -68,7 +69,13 @@ LIMITED = _declare("limited", "it has a row limit")
 TABLE_COUNT = _measure("table_count", "its tables", (1, 2, 3))
 TOKEN_COUNT = _measure("token_count", "its length", (5, 7, 10, 14, 20, 30, 60), "tokens")
 RUN = _measure("run", "queries of its shape just before it", (1, 2, 4, 16))
-RUN_FED = _declare("run_fed", "the run of its shape began with a value from an earlier answer")
+RUN_FED = _measure(
+    "run_fed", "queries in this run of its shape that an earlier answer fed", (0.01, 0.45, 0.7, 0.99), "%"
+)
+
+# What there is to go by. Other observations mean different things in each setting.
+_SETTINGS = ("text alone", "text and times", "a routine", "a routine with fine times")
+SETTING = _declare("setting", "the log gives", _SETTINGS)
 
 # The gap before it.
 PAUSE = _measure("pause", "the pause before it", _PAUSES, "ms")  # the paper's absolute timeout, at every scale
@@ -76,30 +83,71 @@ RECENT_PAUSE = _measure("recent_pause", "the pause before it, against the recent
 NEARBY_PAUSE = _measure("nearby_pause", "the pause before it, against the longest nearby", _RATIOS, "times")
 WHOLE_SECONDS = _declare("whole_seconds", "stamps have whole seconds")
 IN_TRANSACTION = _declare("in_transaction", "a transaction is open before it")
-SAME_CONNECTION = _declare("same_connection", "it uses the previous query's connection")
+CONNECTION = _declare("connection", "its connection", ("the previous query's", "one used before", "new"))
 GROWTH = _measure("growth", "its length, against the previous query's", (0.4, 0.7, 0.99, 1.01, 1.4, 2.5), "times")
 OVERLAP = _declare("overlap", "attributes shared with the previous query", SHARES, ordered=True)
 CONSTRAINT_OVERLAP = _declare("constraint_overlap", "constraints shared with the previous query", SHARES, ordered=True)
 LITERALS = _declare("literals", "values, from the previous query to it", SET_RELATIONS)
+RESPELT = _measure("respelt", "words in other capitals than the previous query has them", (1, 2, 3, 4))
+RESPELT_2 = _measure("respelt_2", "words in other capitals than the query two back has them", (1, 2, 3, 4))
+ALIKE = _measure("alike", "words in the same capitals as the previous query has them", (2, 3, 4, 6, 8, 11))
+ADDED = _measure("added", "tokens that it adds to the previous query", (1, 2, 3, 5, 8))
+DROPPED = _measure("dropped", "tokens that it drops from the previous query", (1, 2, 3, 5, 8))
+DIP = _measure(
+    "dip", "tokens shared across the gap before it, against the gaps around", (0.4, 0.6, 0.8, 1, 1.3, 2), "times"
+)
 
-# Habits of the client, in the order of `QUERY["habits"]`.
+# Habits of the client, in the order of `QUERY["habits"]`: two views of the pair of shapes at the gap, then the rest.
 HABITS = len(OBSERVATIONS)
+
+
+def _pair_habits(prefix: str, earlier: str, later: str) -> list[int]:
+    both, lifts = f"{earlier} and {later}", (0.1, 0.3, 0.6, 1, 1.5, 2.5, 5)
+    return [
+        _measure(f"{prefix}familiarity", f"{both} were seen in a row", (2, 4, 10, 40), "times"),
+        _measure(f"{prefix}follows", f"{earlier} leads to {later}", _RATES, "%"),
+        _measure(f"{prefix}precedes", f"{later} comes from {earlier}", _RATES, "%"),
+        _measure(f"{prefix}affinity", f"{both} come in a row, against chance", (1, 2, 4, 8, 16, 40), "times"),
+        _measure(f"{prefix}pair_cuts", f"a long pause parts {both}", _RATES, "%"),
+        _measure(f"{prefix}opens", f"a long pause comes before {later}", _RATES, "%"),
+        _measure(f"{prefix}closes", f"a long pause comes after {earlier}", _RATES, "%"),
+        _measure(f"{prefix}opening_lift", f"long pauses before {later}, against chance", lifts, "times"),
+        _measure(f"{prefix}closing_lift", f"long pauses after {earlier}, against chance", lifts, "times"),
+        _measure(f"{prefix}opening_rank", f"pauses shorter than the usual one before {later}", _RANKS, "%"),
+        _measure(f"{prefix}closing_rank", f"pauses shorter than the usual one after {earlier}", _RANKS, "%"),
+        _measure(f"{prefix}pair_pause", f"the usual pause between {both}, against long ones", _RATIOS, "times"),
+        _measure(f"{prefix}surprise", f"the pause between {both}, against the usual", (0.3, 0.7, 1.5, 3, 10), "times"),
+        _measure(
+            f"{prefix}spread", f"the pause between {both} varies by", (0.25, 0.5, 0.8, 1.1, 1.5, 2.3), "doublings"
+        ),
+    ]
+
+
+(
+    FAMILIARITY,
+    FOLLOWS,
+    PRECEDES,
+    AFFINITY,
+    PAIR_CUTS,
+    OPENS,
+    CLOSES,
+    OPENING_LIFT,
+    CLOSING_LIFT,
+    OPENING_RANK,
+    CLOSING_RANK,
+    PAIR_PAUSE,
+    PAIR_SURPRISE,
+    PAIR_SPREAD,
+) = _pair_habits("", "the previous shape", "its shape")
+WORK_HABITS = _pair_habits("work_", "the last working shape", "the next one")[0]
+PER_PAIR = WORK_HABITS - HABITS
 CLIENT_PAUSE = _measure("client_pause", "the pause before it, against the client's long pauses", _RATIOS, "times")
-PAUSE_RANK = _measure("pause_rank", "the client's pauses shorter than the one before it", (0.5, 0.7, 0.8, 0.9, 0.96), "%")
+PAUSE_RANK = _measure("pause_rank", "the client's pauses shorter than the one before it", _RANKS, "%")
 CONTRAST = _measure("contrast", "the client's long pauses, against its short ones", (3, 6, 12, 30, 100, 1000), "times")
-PAIR_CUTS = _measure("pair_cuts", "a long pause parts the previous shape from its shape", _RATES, "%")
-OPENS = _measure("opens", "its shape follows a long pause", _RATES, "%")
-CLOSES = _measure("closes", "a long pause follows the previous shape", _RATES, "%")
-PAIR_LIFT = _measure("pair_lift", "long pauses between these two shapes, against chance", (0.2, 0.5, 1, 1.5, 3), "times")
-PAIR_PAUSE = _measure("pair_pause", "the usual pause between these two shapes, against long ones", _RATIOS, "times")
-PAIR_SURPRISE = _measure("pair_surprise", "the pause before it, against the usual one here", (0.3, 0.7, 1.5, 3, 10), "times")
-PAIR_SPREAD = _measure("pair_spread", "the pause between these two shapes varies", (1.2, 1.5, 2, 3, 5), "times")
-FOLLOWS = _measure("follows", "its shape is the one after the previous shape", _RATES, "%")
-PRECEDES = _measure("precedes", "the previous shape is the one before its shape", _RATES, "%")
-AFFINITY = _measure("affinity", "these two shapes are adjacent, against chance", (1, 2, 4, 8, 16, 40), "times")
-FAMILIARITY = _measure("familiarity", "the client sent its shape", (2, 4, 10, 40), "times")
+CUT_RATE = _measure("cut_rate", "the client's pauses that are long", (0.005, 0.02, 0.05, 0.1, 0.2), "%")
 ROUTINE = _measure("routine", "the client's queries that repeat a pair of shapes", (0.1, 0.3, 0.6, 0.85), "%")
 TRANSACTIONAL = _measure("transactional", "the client's queries inside transactions", (0.01, 0.3, 0.7), "%")
+STEADINESS = _measure("steadiness", "the client's queries that keep to a table", (0.2, 0.4, 0.55, 0.7, 0.8), "%")
 
 # For each set, how the 1, 2 and 4 queries before the gap compare with as many after it.
 SETS = len(OBSERVATIONS)
@@ -117,12 +165,15 @@ PER_SET = 7
 LOCAL = 4
 SPANS = (1, 2, 4, 8)
 _SCOPES = ("none", f"within {r.REACH}", f"within {LOCAL}", "within 2", "adjacent")
+_AHEAD_SCOPES = ("none", f"within {r.REACH_AHEAD}", *_SCOPES[2:])
 _SPAN_SCOPES = ("none", *(f"within {span}" for span in SPANS[:0:-1]), "adjacent")
 LINKS = len(OBSERVATIONS)
 for _name, (_earlier, _later) in RELATIONS.items():
     _declare(f"{_name}_back", f"an earlier query that {_earlier}", _SCOPES, ordered=True)
-    _declare(f"{_name}_ahead", f"a later query that {_later}", _SCOPES, ordered=True)
-    _declare(f"{_name}_across", f"a link across the gap before it ({_name.replace('_', ' ')})", _SPAN_SCOPES, ordered=True)
+    _declare(f"{_name}_ahead", f"a later query that {_later}", _AHEAD_SCOPES, ordered=True)
+    _declare(
+        f"{_name}_across", f"a link across the gap before it ({_name.replace('_', ' ')})", _SPAN_SCOPES, ordered=True
+    )
 
 # The user's own columns; a model says which.
 CUSTOM = len(OBSERVATIONS)
@@ -143,4 +194,4 @@ def level(observation: int, amount: float) -> int:
     value = 0
     for step in (8, 4, 2, 1):
         value += step * (_EDGES[observation, np.uint64(value + step - 1)] <= measured)
-    return (value + 1) * (measured == measured)
+    return (value + 1) * bool(measured == measured)

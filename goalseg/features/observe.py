@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel
+from goalseg.compiled import Array, Record, inlined, kernel
 from goalseg.features import observations as o
 from goalseg.features import records as r
 from goalseg.features import relations
-from goalseg.features.habits import TICK, in_transaction
+from goalseg.features.habits import CONTROL_RUN, TICK, in_transaction, is_work
 from goalseg.features.observations import level
 from goalseg.features.records import NO, Store
 from goalseg.features.signatures import jaccard, relation, share, tally
+from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
 
 _RECENT = 7  # pauses whose median the relative timeout is measured against
 _SECOND = 1_000_000
@@ -36,7 +37,7 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
     seen[o.TABLE_COUNT] = level(o.TABLE_COUNT, shape["table_count"])
     seen[o.TOKEN_COUNT] = level(o.TOKEN_COUNT, shape["token_count"])
     seen[o.RUN] = level(o.RUN, query["run"])
-    seen[o.RUN_FED] = NO + query["fed"]
+    seen[o.RUN_FED] = level(o.RUN_FED, query["fed_turns"] / min(query["run"] + 1, relations.COUNTED_TURNS))
     if shape["parsed"]:
         seen[o.FILTER] = 1 + shape["filter"]
         seen[o.SUMMARY] = 1 + shape["summary"]
@@ -48,6 +49,14 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         _observe_links_back(lane, position, store, seen)
         for index in range(r.HABIT_OBSERVATIONS):
             seen[o.HABITS + index] = query["habits"][index]
+    seen[o.SETTING] = _setting(query, seen)
+
+
+@inlined
+def _setting(query: Record, seen: Array) -> int:
+    if seen[o.ROUTINE] > 3:
+        return 3 + bool(seen[o.WHOLE_SECONDS] == NO)
+    return 1 + bool(query["start"] != r.NO_TIME)
 
 
 @inlined
@@ -58,9 +67,13 @@ def _observe_gap(lane: Array, position: int, store: Store, seen: Array) -> None:
         seen[o.RECENT_PAUSE] = level(o.RECENT_PAUSE, (query["idle"] + TICK) / (_recent_median(lane, position) + TICK))
         seen[o.WHOLE_SECONDS] = NO + (_on_the_second(before) and _on_the_second(query))
     seen[o.IN_TRANSACTION] = NO + in_transaction(lane, position)
-    seen[o.SAME_CONNECTION] = NO + (before["connection"] == query["connection"])
+    seen[o.CONNECTION] = 1 + (before["connection"] != query["connection"]) * (1 + query["new_connection"])
     lengths = store.shapes[before["shape"]]["token_count"], store.shapes[query["shape"]]["token_count"]
     seen[o.GROWTH] = level(o.GROWTH, (lengths[1] + 1) / (lengths[0] + 1))
+    alike, respelt = _compare_spelling(before, query)
+    seen[o.ALIKE], seen[o.RESPELT] = level(o.ALIKE, alike), level(o.RESPELT, respelt)
+    if position > 1:
+        seen[o.RESPELT_2] = level(o.RESPELT_2, _compare_spelling(lane[position - 2], query)[1])
     found = query["links"][0]
     values, constraints = relations.shared_values(before, query, store) if found & relations.SAME_VALUE else (0, 0)
     sizes = relations.value_count(before, store), relations.value_count(query, store)
@@ -68,14 +81,29 @@ def _observe_gap(lane: Array, position: int, store: Store, seen: Array) -> None:
     if store.shapes[before["shape"]]["parsed"] and store.shapes[query["shape"]]["parsed"]:
         seen[o.OVERLAP] = seen[o.CONSTRAINT_OVERLAP] = share(0, 0)
         if found & relations.OVERLAP:
-            seen[o.OVERLAP] = jaccard(relations.compare_items(before["shape"], query["shape"], r.PROJECTED, store))  # Eq. 5
+            seen[o.OVERLAP] = jaccard(
+                relations.compare_items(before["shape"], query["shape"], r.PROJECTED, store)
+            )  # Eq. 5
         if found & relations.CONSTRAINT_OVERLAP:
             joins = relations.compare_items(before["shape"], query["shape"], r.JOIN, store)
-            seen[o.CONSTRAINT_OVERLAP] = jaccard((sizes[0] + joins[0], sizes[1] + joins[1], constraints + joins[2]))  # Eq. 7
+            seen[o.CONSTRAINT_OVERLAP] = jaccard(
+                (sizes[0] + joins[0], sizes[1] + joins[1], constraints + joins[2])
+            )  # Eq. 7
 
 
 @inlined
-def _on_the_second(query: Array) -> bool:
+def _compare_spelling(earlier: Record, later: Record) -> tuple[int, int]:
+    """Count the shared words typed alike, and otherwise. A query made by editing the last one keeps its capitals."""
+    alike = otherwise = 0
+    for entry in range(SPELLING_SIZE):
+        first, second = earlier["spelling"][entry], later["spelling"][entry]
+        alike += (first == second) & (first != 0)
+        otherwise += (first != second) & (first >> CAPITAL_BITS == second >> CAPITAL_BITS)
+    return alike, otherwise
+
+
+@inlined
+def _on_the_second(query: Record) -> bool:
     return bool(query["start"] % _SECOND == 0 or query["end"] % _SECOND == 0)
 
 
@@ -104,9 +132,9 @@ def _observe_links_back(lane: Array, position: int, store: Store, seen: Array) -
 
 @kernel
 def observe_future(lane: Array, position: int, store: Store, seen: Array) -> None:
-    """Fill in what depends on up to `REACH` later queries. It may be called again as they arrive."""
+    """Fill in what depends on up to `REACH_AHEAD` later queries. It may be called again as they arrive."""
     scopes = (0, 0, 0, 0)
-    for distance in range(1, min(len(lane) - position, r.REACH + 1)):
+    for distance in range(1, min(len(lane) - position, r.REACH_AHEAD + 1)):
         scopes = _widen(scopes, distance, lane[np.uint64(position + distance)]["links"][np.uint64(distance - 1)])
     _write_scopes(seen, o.LINKS + 1, scopes, _unknown(lane[position], store))
     if position == 0:
@@ -117,6 +145,11 @@ def observe_future(lane: Array, position: int, store: Store, seen: Array) -> Non
         for length in range(after + 1, o.SPANS[-1] + 1):
             spans = _widen(spans, length, links[np.uint64(length - 1)])
     _write_scopes(seen, o.LINKS + 2, spans, _unknown(lane[position - 1], store))
+    for work in range(position, min(position + CONTROL_RUN + 1, len(lane))):
+        if is_work(lane[work], store):
+            for row in range(o.WORK_HABITS, o.WORK_HABITS + o.PER_PAIR):
+                seen[row] = lane[work]["habits"][row - o.HABITS]
+            break
     longest = np.float32(np.nan)
     for other in range(max(position - 2, 1), min(position + 3, len(lane))):
         if other != position and not lane[other]["idle"] <= longest:
@@ -145,6 +178,18 @@ def observe_sets(lane: Array, position: int, store: Store, seen: Array) -> None:
         seen[row + 2], seen[row + 3], seen[row + 4] = jaccard(one), jaccard(two), jaccard(four)
         seen[row + 5] = share(old[2], old[1]) if old[1] else 0
         seen[row + 6] = share(kept[2], kept[0]) if kept[0] else 0
+        if which == r.TOKENS:
+            seen[o.ADDED], seen[o.DROPPED] = level(o.ADDED, one[1] - one[2]), level(o.DROPPED, one[0] - one[2])
+    around = _token_overlap(back[1], back[0]) + _token_overlap(ahead[0], ahead[1])
+    seen[o.DIP] = level(o.DIP, 2 * _token_overlap(back[0], ahead[0]) / around) if 1 < position < len(lane) - 1 else 0
+
+
+@inlined
+def _token_overlap(first: Array, second: Array) -> float:
+    sizes = (0, 0, 0)
+    for word in range(r.TOKENS * r.SIGNATURE_WORDS, (r.TOKENS + 1) * r.SIGNATURE_WORDS):
+        sizes = tally(sizes, first[word], second[word])
+    return (sizes[2] + 0.1) / (sizes[0] + sizes[1] - sizes[2] + 0.1)
 
 
 @inlined
@@ -171,9 +216,11 @@ def _widen(scopes: tuple[int, int, int, int], distance: int, found: int) -> tupl
 
 
 @inlined
-def _unknown(query: Array, store: Store) -> int:
+def _unknown(query: Record, store: Store) -> int:
     """The relations that cannot be ruled out for want of the query's rows or keys."""
-    return int(_NEED_ROWS * (query["answer_size"] < 0) | relations.JOINABLE * (not store.shapes[query["shape"]]["keys_known"]))
+    return int(
+        _NEED_ROWS * (query["answer_size"] < 0) | relations.JOINABLE * (not store.shapes[query["shape"]]["keys_known"])
+    )
 
 
 @inlined

@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from goalseg.compiled import Array
+from goalseg.sql.scanner import SPELLING_SIZE
 
-REACH = 24  # the global scope: how many queries back or ahead a query is compared with
+REACH = 24  # the global scope: how many queries back a query is compared with
+REACH_AHEAD = 12  # shorter, since a stream has to observe this many again at each arrival
 NO_TIME = np.iinfo(np.int64).min
 MAX_VALUES = 24  # literals of one query that are compared with other queries
 MAX_ANSWER_VALUES = 4096
 CUSTOM_OBSERVATIONS = 8
-HABIT_OBSERVATIONS = 16
+HABIT_OBSERVATIONS = 35
 UNKNOWN, NO, YES = range(3)
 
 QUERY = np.dtype(
@@ -30,6 +32,7 @@ QUERY = np.dtype(
         ("answer_size", "i2"),  # -1 if unknown
         ("value_count", "u1"),
         ("failed", "u1"),  # UNKNOWN, NO or YES
+        ("spelling", "u1", SPELLING_SIZE),
         ("custom", "u1", CUSTOM_OBSERVATIONS),
         # The rest is derived, once the query has its place in a lane.
         ("value_bits", "u8"),  # a Bloom filter of the values that it compares columns with
@@ -37,7 +40,8 @@ QUERY = np.dtype(
         ("open_before", "?"),  # whether its connection is in a transaction
         ("open_after", "?"),
         ("run", "u1"),  # how many earlier queries of its shape came in close succession
-        ("fed", "?"),  # whether it, or that run, binds a value from an earlier answer
+        ("fed_turns", "u1"),  # how many of that run's first queries were fed by an earlier answer
+        ("new_connection", "?"),
         ("habits", "u1", HABIT_OBSERVATIONS),
         ("links", "u2", REACH),  # its relations to the queries 1, 2, ... places back
     ],

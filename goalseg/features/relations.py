@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel
+from goalseg.compiled import Array, Record, inlined, kernel
 from goalseg.features import records as r
 from goalseg.features.records import Store
 
@@ -11,7 +11,7 @@ RELATIONS = {
     "joinable": ("joins it without loss", "joins it without loss"),
     "recursive": ("returned the value that it binds a projected column to", "binds a projected column to its answer"),
     "fed": ("returned a value that it binds", "binds a value from its answer"),
-    "key_fed": ("projects a key that it binds", "binds a key that it projects"),
+    "key_fed": ("returns the attribute that it binds", "binds an attribute that it returns"),
     "overlap": ("shares an attribute with it", "shares an attribute with it"),
     "complete_overlap": ("has the same attributes", "has the same attributes"),
     "constraint_overlap": ("shares a constraint with it", "shares a constraint with it"),
@@ -44,12 +44,16 @@ RELATIONS = {
     CREATED,
 ) = (1 << bit for bit in range(len(RELATIONS)))
 
+# `key_fed` is the wider Eq. 4. With rows, a bound value is in the earlier answer under the same attribute; without,
+# the earlier query projects a bound key. `fed` takes the value under any column.
+
 RUN_GAP = 6  # a loop's body may hold this many shapes that take turns
+COUNTED_TURNS = 8
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
 @inlined
-def prepare(query: Array, store: Store) -> None:
+def prepare(query: Record, store: Store) -> None:
     bits = np.uint64(0)
     for at in range(query["values"], query["values"] + query["value_count"]):
         if _slot(store.values[at], query, store) >= 0:
@@ -75,8 +79,8 @@ def link(lane: Array, position: int, store: Store) -> None:
         if earlier["value_bits"] & later["value_bits"]:
             values, constraints = shared_values(earlier, later, store)
             found |= SAME_VALUE * (values > 0) | CONSTRAINT_OVERLAP * (constraints > 0)
-        if earlier["answer_size"] > 0:
-            found |= _relate_answer(earlier, later, store)
+        if earlier["answer_size"] >= 0:
+            found = found & ~KEY_FED | _relate_answer(earlier, later, store)
         later["links"][distance - 1] = found
     for distance in range(position, r.REACH):
         later["links"][distance] = 0
@@ -86,24 +90,24 @@ def link(lane: Array, position: int, store: Store) -> None:
 def follow_run(lane: Array, position: int) -> None:
     """Carry along a loop what its first turns showed, since its parent soon passes out of reach."""
     query = lane[position]
-    query["run"], query["fed"] = 0, False
-    for distance in range(1, min(position, RUN_GAP) + 1):
-        if query["links"][distance - 1] & (OTHER_VALUES | REPEAT):
-            query["run"] = min(lane[position - distance]["run"] + 1, 255)
-            query["fed"] = lane[position - distance]["fed"]
-            return
-    for distance in range(1, min(position, RUN_GAP) + 1):
-        query["fed"] |= feeds(lane[position - distance], query["links"][distance - 1])
+    run = fed_turns = 0
+    is_fed = False
+    for distance in range(min(position, r.REACH), 0, -1):
+        earlier, found = lane[position - distance], query["links"][distance - 1]
+        is_fed |= feeds(earlier, found)
+        if found & (OTHER_VALUES | REPEAT) and distance <= RUN_GAP:
+            run, fed_turns = earlier["run"] + 1, earlier["fed_turns"]
+    query["run"], query["fed_turns"] = min(run, 255), fed_turns + (is_fed and run < COUNTED_TURNS)
 
 
 @inlined
-def feeds(earlier: Array, found: int) -> bool:
-    """The wider Eq. 4: by the answer where there is one, and else by the keys projected."""
-    return bool(found & (FED if earlier["answer_size"] >= 0 else KEY_FED))
+def feeds(earlier: Record, found: int) -> bool:
+    # With no rows, a look-up that returns the key it was given only seems to feed the next one.
+    return bool(found & KEY_FED and (earlier["answer_size"] >= 0 or not found & (OTHER_VALUES | REPEAT)))
 
 
 @inlined
-def _slot(value: int, query: Array, store: Store) -> int:
+def _slot(value: int, query: Record, store: Store) -> int:
     """Where a literal's slot is in the store, or -1 if it constrains nothing."""
     span = store.shapes[np.uint64(query["shape"])]["slots"]
     at = span[0] + np.int64(value & _LOW)
@@ -111,7 +115,7 @@ def _slot(value: int, query: Array, store: Store) -> int:
 
 
 @inlined
-def shared_values(earlier: Array, later: Array, store: Store) -> tuple[int, int]:
+def shared_values(earlier: Record, later: Record, store: Store) -> tuple[int, int]:
     """Count the later query's values, and its constraints on values, that the earlier one has too."""
     values = constraints = 0
     for at in range(later["values"], later["values"] + later["value_count"]):
@@ -128,7 +132,7 @@ def shared_values(earlier: Array, later: Array, store: Store) -> tuple[int, int]
 
 
 @inlined
-def value_count(query: Array, store: Store) -> int:
+def value_count(query: Record, store: Store) -> int:
     count = 0
     for at in range(query["values"], query["values"] + query["value_count"]):
         count += _slot(store.values[np.uint64(at)], query, store) >= 0
@@ -179,11 +183,11 @@ def _relate_shapes(first: int, second: int, store: Store) -> int:
         # Eq. 3, with X the shared attributes: if a part of them determines a side, so do they all.
         lossless = _determined(earlier, earlier_members) or _determined(later, later_members)
         found |= JOINABLE * (lossless or in_both == min(in_earlier, in_later))
-    return found | SAME_NAMES * (earlier["output_names"] == later["output_names"] != 0)
+    return found | SAME_NAMES * bool(earlier["output_names"] == later["output_names"] != 0)
 
 
 @inlined
-def _determined(shape: Array, members: int) -> bool:
+def _determined(shape: Record, members: int) -> bool:
     determined = bool(shape["any_determines"])
     for index in range(r.DETERMINANTS):
         mask = shape["determinants"][index]
@@ -192,7 +196,7 @@ def _determined(shape: Array, members: int) -> bool:
 
 
 @kernel
-def _relate_answer(earlier: Array, later: Array, store: Store) -> int:
+def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
     start = earlier["values"] + earlier["value_count"]
     answer = store.values[start : start + earlier["answer_size"]]
     found = 0
@@ -204,7 +208,8 @@ def _relate_answer(earlier: Array, later: Array, store: Store) -> int:
         while at < len(answer) and answer[at] >> _HALF == literal >> _HALF:
             column = np.int64(answer[at] & _LOW)
             same_attribute = _has_item(earlier["shape"], store.slots[slot]["attribute"] ^ column, store)
-            found |= FED | RECURSIVE * (same_attribute and store.slots[slot]["roles"] & r.PROJECTED != 0)  # Eq. 4
+            found |= FED | KEY_FED * same_attribute
+            found |= RECURSIVE * (same_attribute and store.slots[slot]["roles"] & r.PROJECTED != 0)  # Eq. 4
             at += 1
     return found
 

@@ -33,8 +33,8 @@ def encode(shapes: Sequence[Shape], keys: Sequence[int], catalog: Catalog, value
     members = np.array(encoder.members, np.int64).reshape(-1, 3)
     sign(members, pack([shape.text for shape in shapes]), records, signatures)
     items, slots = np.array(encoder.items, r.ITEM), np.array(encoder.slots, r.SLOT)
-    signatures = signatures.reshape(len(shapes), len(r.SETS) * r.SIGNATURE_WORDS)
-    return r.Store(records, signatures, items, slots, np.zeros(r.PAIR_CACHE_SIZE, np.uint64), values)
+    flat = signatures.reshape(len(shapes), len(r.SETS) * r.SIGNATURE_WORDS)
+    return r.Store(records, flat, items, slots, np.zeros(r.PAIR_CACHE_SIZE, np.uint64), values)
 
 
 class _Encoder:

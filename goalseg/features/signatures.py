@@ -41,9 +41,9 @@ def sign(members: Array, texts: Texts, shapes: Array, signatures: Array) -> None
             if (is_word and not is_alias) or lex.CLASSES[texts.data[at]] == lex.OPERATOR:
                 token = lex.hash_name(texts.data, at, stop)
                 include(signatures[index, r.TOKENS], token)
-                include(signatures[index, r.TOKEN_PAIRS], np.int64(mix(previous, token)))
+                include(signatures[index, r.TOKEN_PAIRS], int(np.int64(mix(previous, token))))
                 _include_words(texts.data, at, stop if is_word else at, signatures[index, r.NAME_WORDS])
-                previous, count = np.int64(token), count + 1
+                previous, count = int(np.int64(token)), count + 1
             at = stop
         shapes[index]["token_count"] = min(count, 0xFFFF)
 

@@ -72,17 +72,12 @@ def build_lanes(
     store = encode(book.shapes, list(book.numbers), catalog, values)
     order, starts = arrange(records, store.shapes, workload.votes, voting=folding, keys=_keys_by(table, by))
     queries = records if (np.diff(order) == 1).all() else records.take(order)
-    _prepare(queries, starts, store, workload.habits, folding)
-    lanes = Lanes(queries, starts, order, store, book, catalog, workload)
-    relate(lanes)
-    return lanes
-
-
-def relate(lanes: Lanes) -> None:
-    """Link each query to those before it in its lane, and look up its habits."""
-    arguments = lanes.queries, lanes.starts, lanes.store, lanes.workload.habits
-    in_threads(lambda span: _link(*arguments, *span), blocks(len(lanes.queries), _BLOCK))
-    _follow_runs(lanes.queries, lanes.starts)
+    spans = blocks(len(queries), _BLOCK)
+    in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
+    in_threads(lambda span: _link(queries, starts, store, *span), spans)
+    _in_sequence(queries, starts, store, workload.habits, folding)
+    in_threads(lambda span: _recall(queries, starts, store, workload.habits, *span), spans)
+    return Lanes(queries, starts, order, store, book, catalog, workload)
 
 
 def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Observed:
@@ -122,7 +117,7 @@ def decode_scores(scores: Array, starts: Array, transitions: Array, traced: Arra
 def goal_ids(labels: Array, order: Array) -> Array:
     """By position: the row of each query's Initial."""
     opens = labels == INITIAL
-    return order[opens][opens.cumsum() - 1]
+    return order[opens].take(opens.cumsum() - 1)
 
 
 def _keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
@@ -132,51 +127,61 @@ def _keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
     return table.select(by).hash_rows().to_numpy() if by else None
 
 
+@inlined
+def _lane_at(starts: Array, position: int, number: int) -> int:
+    """The lane of a position, given that of the one before, or -1."""
+    if number < 0:
+        return relations.first_at_least(starts, position + 1) - 1
+    return number + bool(position == starts[number + 1])
+
+
 @kernel
-def _prepare(queries: Array, starts: Array, store: Store, counted: Habits, folding: bool) -> None:
-    for number in range(len(starts) - 1):
-        lane = queries[starts[number] : starts[number + 1]]
-        for position in range(len(lane)):
-            observe.set_idle(lane, position)
-            relations.prepare(lane[position], store)
-            if folding:
-                habits.count_pause(lane, position, counted)
+def _prepare(queries: Array, starts: Array, store: Store, start: int, stop: int) -> None:
+    number = -1
+    for position in range(start, stop):
+        number = _lane_at(starts, position, number)
+        observe.set_idle(queries[starts[number] :], position - starts[number])
+        relations.prepare(queries[position], store)
+
+
+@kernel
+def _link(queries: Array, starts: Array, store: Store, start: int, stop: int) -> None:
+    number = -1
+    for position in range(start, stop):
+        number = _lane_at(starts, position, number)
+        relations.link(queries[starts[number] :], position - starts[number], store)
+
+
+@kernel
+def _in_sequence(queries: Array, starts: Array, store: Store, counted: Habits, folding: bool) -> None:
+    """The steps that cannot be shared among threads."""
+    number = -1
+    for position in range(len(queries)):
+        number = _lane_at(starts, position, number)
+        relations.follow_run(queries[starts[number] :], position - starts[number])
+        if folding:
+            habits.count_pause(queries[position], counted)
     if folding:
         habits.update_paces(counted)
-        for number in range(len(starts) - 1):
-            lane = queries[starts[number] : starts[number + 1]]
-            for position in range(len(lane)):
-                habits.count_shapes(lane, position, store, counted)
-
-
-@inlined
-def _lane_number(starts: Array, position: int) -> int:
-    return relations.first_at_least(starts, position + 1) - 1
+        number = -1
+        for position in range(len(queries)):
+            number = _lane_at(starts, position, number)
+            habits.count_shapes(queries[starts[number] :], position - starts[number], store, counted)
 
 
 @kernel
-def _link(queries: Array, starts: Array, store: Store, counted: Habits, start: int, stop: int) -> None:
-    number = _lane_number(starts, start)
+def _recall(queries: Array, starts: Array, store: Store, counted: Habits, start: int, stop: int) -> None:
+    number = -1
     for position in range(start, stop):
-        number += position == starts[number + 1]
-        lane = queries[starts[number] : starts[number + 1]]
-        relations.link(lane, position - starts[number], store)
-        habits.recall(lane, position - starts[number], store, counted)
-
-
-@kernel
-def _follow_runs(queries: Array, starts: Array) -> None:
-    for number in range(len(starts) - 1):
-        lane = queries[starts[number] : starts[number + 1]]
-        for position in range(len(lane)):
-            relations.follow_run(lane, position)
+        number = _lane_at(starts, position, number)
+        habits.recall(queries[starts[number] :], position - starts[number], store, counted)
 
 
 @kernel
 def _observe(queries: Array, starts: Array, store: Store, start: int, places: Array, matrix: Array) -> None:
-    number = _lane_number(starts, start)
+    number = -1
     for position in range(start, start + len(places)):
-        number += position == starts[number + 1]
+        number = _lane_at(starts, position, number)
         lane, seen = queries[starts[number] : starts[number + 1]], matrix[:, places[position - start]]
         observe.observe_past(lane, position - starts[number], store, seen)
         observe.observe_sets(lane, position - starts[number], store, seen)

@@ -50,5 +50,9 @@ def score(segmented: Segmented) -> Evaluation:
         bcubed_f1=bcubed_f1(true, found),
         calibration_error=calibration,
         accuracy=float(confusion.trace() / confusion.sum()) if confusion.any() else None,
-        confusion={name: dict(zip(names, row, strict=True)) for name, row in zip(names, confusion.tolist(), strict=True) if any(row)},
+        confusion={
+            name: dict(zip(names, row, strict=True))
+            for name, row in zip(names, confusion.tolist(), strict=True)
+            if any(row)
+        },
     )

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, blocks, in_threads, inlined, kernel, mix
+from goalseg.compiled import Array, Record, blocks, in_threads, inlined, kernel, mix
 from goalseg.errors import InputError
 from goalseg.features import records as r
 from goalseg.features.observations import MAX_LEVELS
@@ -18,7 +18,7 @@ from goalseg.features.shapes import hash_name
 from goalseg.logs import query_texts
 from goalseg.sql import dialects
 from goalseg.sql.analysis import analyse
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, Scan, hash_names, hash_values, scan
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, Scan, hash_names, hash_values, scan
 from goalseg.sql.shape import Shape
 from goalseg.sql.texts import from_series, pack
 
@@ -124,7 +124,9 @@ def _levels(column: pl.Series) -> Array:
 
 
 @kernel
-def fill_records(scanned: Scan, names: Array, numbers: Array, sizes: Array, cells: Array, records: Array, values: Array) -> int:
+def fill_records(
+    scanned: Scan, names: Array, numbers: Array, sizes: Array, cells: Array, records: Array, values: Array
+) -> int:
     """`names` and `numbers` have the rows NAMES and NUMBERS. Return how many values were written."""
     used = cell = 0
     for index in range(len(records)):
@@ -136,7 +138,11 @@ def fill_records(scanned: Scan, names: Array, numbers: Array, sizes: Array, cell
         query["start"], query["end"] = time, time + max(duration, 0) * (time != r.NO_TIME)
         query["row_count"], query["failed"] = min(row_count, 2**31 - 1), r.NO + failed
         query["values"], query["answer_size"] = used, sizes[index]
-        used = _copy_literals(scanned.literals[scanned.offsets[index] : scanned.offsets[index + 1]], query, values, used)
+        used = _copy_literals(
+            scanned.literals[scanned.offsets[index] : scanned.offsets[index + 1]], query, values, used
+        )
+        for entry in range(SPELLING_SIZE):
+            query["spelling"][entry] = scanned.spellings[index, entry]
         for _ in range(sizes[index]):
             values[used] = cells[cell]
             used, cell = used + 1, cell + 1
@@ -144,7 +150,7 @@ def fill_records(scanned: Scan, names: Array, numbers: Array, sizes: Array, cell
 
 
 @inlined
-def _copy_literals(literals: Array, query: Array, values: Array, used: int) -> int:
+def _copy_literals(literals: Array, query: Record, values: Array, used: int) -> int:
     text, count = np.uint64(0), 0
     for index in range(len(literals)):
         literal = literals[index]

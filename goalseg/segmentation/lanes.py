@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel, mix
+from goalseg.compiled import Array, Record, inlined, kernel, mix
 from goalseg.features import counts
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
@@ -42,13 +42,14 @@ def new_votes() -> Counts:
 
 
 @kernel
-def track(query: Array, shapes: Array, tracker: Tracker, votes: Counts, voting: bool) -> None:
+def track(query: Record, shapes: Array, tracker: Tracker, votes: Counts, voting: bool) -> None:
     """Follow the transactions of the query's connection, and count its vote."""
     shape = shapes[query["shape"]]
     key, connection = float(shape["key"] & _FITS), float(query["connection"] & _FITS)
     tracker.clock[0] += 1
     own = tracker.latest.rows[_touch(tracker.latest, query["connection"], tracker)]
     shared = tracker.latest.rows[_touch(tracker.latest, mix(query["user"], query["source"]), tracker)]
+    query["new_connection"] = own[_SHAPE] == 0
     query["open_before"] = own[_OPEN] > 0
     query["open_after"] = shape["leaves_open"] == r.YES or (shape["leaves_open"] == r.UNKNOWN and query["open_before"])
     if query["open_before"] and query["trace"] == 0:
@@ -64,11 +65,16 @@ def track(query: Array, shapes: Array, tracker: Tracker, votes: Counts, voting: 
         row[_FOR_WORKERS] += overlaps or (not continues_user and (continues_own or shared[_OPEN] > 0))
         row[_FOR_POOL] += not overlaps and continues_user and not continues_own
     own[_SHAPE], own[_OPEN], own[_TRACE] = key, query["open_after"], query["trace"]
-    shared[_SHAPE], shared[_OPEN], shared[_END], shared[_CONNECTION] = key, query["open_after"], query["end"], connection
+    shared[_SHAPE], shared[_OPEN], shared[_END], shared[_CONNECTION] = (
+        key,
+        query["open_after"],
+        query["end"],
+        connection,
+    )
 
 
 @inlined
-def lane_key(query: Array, votes: Counts) -> int:
+def lane_key(query: Record, votes: Counts) -> int:
     if query["trace"]:
         return int(mix(query["trace"], 3))
     place = counts.find(votes, mix(query["user"], 0))

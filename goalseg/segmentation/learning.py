@@ -52,11 +52,13 @@ def train(
     columns = list(dict.fromkeys([*base.columns, *names_in(observe)]))
     table = _with_truth(log.table, goals_from, columns)
     examples = labelled(table, lanes_of(table, options, columns), limit=MAX_EXAMPLES)
-    goals = np.count_nonzero(examples.labels == INITIAL)
+    goals = int(np.count_nonzero(examples.labels == INITIAL))
     adapt = goals < ADAPT_BELOW if adapt is None else adapt
     if goals == len(examples.observed.starts) - 1 and not adapt:
         raise InputError("no lane holds two goals, so there is no boundary to learn from")
-    progress(f"{'adapting the model to' if adapt else 'training on'} {len(examples.labels):,} queries in {goals:,} goals")
+    progress(
+        f"{'adapting the model to' if adapt else 'training on'} {len(examples.labels):,} queries in {goals:,} goals"
+    )
     settings = replace(_ADAPTING, seed=seed) if adapt else Settings(max_features, variance=variance, seed=seed)
     model = train_crf(*examples, OBSERVATIONS, settings, base=base if adapt else None, progress=progress)
     model = msgspec.structs.replace(model, columns=columns)

@@ -86,7 +86,9 @@ def _trace_openings(records: Array, order: Array) -> None:
 
 
 @kernel
-def _track_all(records: Array, order: Array, shapes: Array, tracker: lanes.Tracker, votes: Counts, voting: bool) -> None:
+def _track_all(
+    records: Array, order: Array, shapes: Array, tracker: lanes.Tracker, votes: Counts, voting: bool
+) -> None:
     for row in order:
         lanes.track(records[row], shapes, tracker, votes, voting)
 

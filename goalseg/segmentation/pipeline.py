@@ -91,6 +91,8 @@ def run(inputs: Inputs, options: Options, workload: Workload | None = None) -> S
     return Segmented(log, lanes, decode(lanes, weights), model)
 
 
-def lanes_of(table: pl.DataFrame, options: Options, custom_columns: list[str], workload: Workload | None = None) -> Lanes:
+def lanes_of(
+    table: pl.DataFrame, options: Options, custom_columns: list[str], workload: Workload | None = None
+) -> Lanes:
     by = names_in(options.get("by"))
     return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload)

@@ -11,7 +11,13 @@ from goalseg.segmentation.batch import Decoded, Lanes, observations
 
 REASONS = 3
 _BLOCK = 4096
-_PLACES = {-2: "two queries earlier, ", -1: "of the previous query, ", 0: "", 1: "of the next query, ", 2: "two queries later, "}
+_PLACES = {
+    -2: "two queries earlier, ",
+    -1: "of the previous query, ",
+    0: "",
+    1: "of the next query, ",
+    2: "two queries later, ",
+}
 _FIRST = "it is the first query of its lane"
 _NEIGHBOURS = "the labels of its neighbours"
 
@@ -20,7 +26,9 @@ def reasons(lanes: Lanes, decoded: Decoded, model: Model) -> pl.Series:
     """By position. A feature's weight for the label, less that for the runner-up, is shared among its tests."""
     tests = scoring.pack_tests([feature.tests for feature in model.features], NAMES)
     weights = np.array([feature.weights for feature in model.features], np.float32)
-    sources = sorted({(NAMES.index(t.observation), t.shift) for feature in model.features for t in feature.tests}) or [(0, 0)]
+    sources = sorted({(NAMES.index(t.observation), t.shift) for feature in model.features for t in feature.tests}) or [
+        (0, 0)
+    ]
     shares = np.zeros((len(sources), len(tests)), np.float32)
     for index, feature in enumerate(model.features):
         for test in feature.tests:
@@ -40,7 +48,9 @@ def reasons(lanes: Lanes, decoded: Decoded, model: Model) -> pl.Series:
         best = np.argsort(-support, axis=0)[:REASONS]
         said = best * VALUE_COUNT + np.take_along_axis(values, best, axis=0)
         weighs = np.take_along_axis(support, best, axis=0) > 0
-        parts = [pl.when(pl.Series(counts)).then(phrases.gather(which)) for which, counts in zip(said, weighs, strict=True)]
+        parts = [
+            pl.when(pl.Series(counts)).then(phrases.gather(which)) for which, counts in zip(said, weighs, strict=True)
+        ]
         return pl.select(pl.concat_str(parts, separator="; ", ignore_nulls=True).replace("", _NEIGHBOURS)).to_series()
 
     texts = pl.concat(in_threads(explain, blocks(len(lanes.queries), _BLOCK)))

@@ -49,8 +49,5 @@ def _label_all(queries: Array, shapes: Array, opens: Array, labels: Array) -> No
 def _is_fed(queries: Array, position: int, first: int) -> bool:
     fed = False
     for distance in range(1, min(position - first, REACH) + 1):
-        earlier, found = queries[position - distance], queries[position]["links"][distance - 1]
-        # With no rows, a look-up that returns the key it was given only seems to feed the next one.
-        own_kind = earlier["answer_size"] < 0 and found & (OTHER_VALUES | relations.REPEAT)
-        fed |= relations.feeds(earlier, found) and not own_kind
+        fed |= relations.feeds(queries[position - distance], queries[position]["links"][distance - 1])
     return fed

@@ -32,13 +32,19 @@ _KIND_BY_WORD = {
     }.items()
     for word in words.split()
 }
-_BEGIN = re.compile(r"(?:begin(?: (?:tran|work|isolation|read|not defer|defer|immediate|exclusive)[\w ,]*)?|start tran.*)$")
+_BEGIN = re.compile(
+    r"(?:begin(?: (?:tran|work|isolation|read|not defer|defer|immediate|exclusive)[\w ,]*)?|start tran.*)$"
+)
 _END = re.compile(r"(?:commit|end|abort|rollback)(?: (?:work|tran|transaction)| and no chain)?$|prepare transaction")
 _CONTROL = re.compile(
     rf"{_BEGIN.pattern}|{_END.pattern}|(?:savepoint|release|rollback to|close|discard|deallocate|reset)\b[^;]*$"
 )
-_SETTING_SHOWN = re.compile(r"show (?!(?:full )?(?:tables?|columns|fields|create|databases|schemas|index|keys|views)\b)")
-_CATALOG = re.compile(r"\b(?:information_schema|pg_catalog|sqlite_master|sqlite_schema)\W{1,3}\w+\b(?!\()|\bsqlite_master\b")
+_SETTING_SHOWN = re.compile(
+    r"show (?!(?:full )?(?:tables?|columns|fields|create|databases|schemas|index|keys|views)\b)"
+)
+_CATALOG = re.compile(
+    r"\b(?:information_schema|pg_catalog|sqlite_master|sqlite_schema)\W{1,3}\w+\b(?!\()|\bsqlite_master\b"
+)
 _WRAPPER = re.compile(r"^(?:declare[^;]*?\bcursor\b[\w ]*?\bfor\b|explain\b(?: analyze| verbose|\([\w ,]*\))*)")
 _FIRST_WORD = re.compile(r"[a-z]+")
 _NAMED_TABLE = re.compile(r"\b(?:from|join|into|update|describe|table)\b ?(?:[\w\"`\[\]]+\.)*[\"`\[]?(\w+)")
@@ -57,7 +63,11 @@ def analyse(queries: Sequence[str], dialect: str) -> list[Shape]:
 def templates(queries: Sequence[str], dialect: str) -> list[tuple[str, str]]:
     """Give each query's shape with `?` in its slots, and the same as SQL whose literals are the slots' numbers."""
     scanned = scan(pack(queries), np.full(len(queries), dialects.style(dialect)), keep_shapes=True)
-    slots, kinds, offsets = scanned.literals["slot"].tolist(), scanned.literals["kind"].tolist(), scanned.offsets.tolist()
+    slots, kinds, offsets = (
+        scanned.literals["slot"].tolist(),
+        scanned.literals["kind"].tolist(),
+        scanned.offsets.tolist(),
+    )
     results = []
     for index in range(len(queries)):
         text = scanned.shapes.text(index)

@@ -122,7 +122,9 @@ class Catalog:
         candidates = self._tables_by_entity.get(entity or "", [])
         exact = [other for other in candidates if naming.stem(other) == entity]
         related = [other for other in candidates if other.split("_")[0] == table.split("_")[0]]
-        return next((min(group, key=len) for group in (exact, related, candidates[:1] * (len(candidates) == 1)) if group), None)
+        return next(
+            (min(group, key=len) for group in (exact, related, candidates[:1] * (len(candidates) == 1)) if group), None
+        )
 
     def _by_convention(self, table: str, name: str) -> str:
         entity = naming.entity_of(name)

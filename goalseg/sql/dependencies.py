@@ -27,7 +27,7 @@ def projection(shape: Shape, catalog: Catalog) -> list[tuple[str, Column]]:
 
 
 def dependencies(shape: Shape, projected: Iterable[Column], catalog: Catalog) -> list[Dependency]:
-    """A key determines its table, joined columns each other, and groups their aggregates. Pinned columns need nothing."""
+    """A key determines its table, joined columns each other, and groups their aggregates. Pins need nothing."""
     projected = frozenset(projected)
     joins = [[catalog.locate(column, shape.tables) for column in pair] for pair in shape.joins]
     pinned = frozenset(catalog.locate(c.column, shape.tables) for c in shape.constraints if c.pins)
@@ -41,7 +41,9 @@ def dependencies(shape: Shape, projected: Iterable[Column], catalog: Catalog) ->
     for column in projected.difference(computed if shape.grouped else ()).union(pinned, *joins):
         columns_by_use[column.table, column.use].add(column)
     for (table, use), columns in columns_by_use.items():
-        found += [(frozenset(Column(table, name, use) for name in key), frozenset(columns)) for key in catalog.keys(table)]
+        found += [
+            (frozenset(Column(table, name, use) for name in key), frozenset(columns)) for key in catalog.keys(table)
+        ]
     return found
 
 

@@ -3,9 +3,13 @@
 import re
 from functools import lru_cache
 
-_KEY_NAME = re.compile(r"(?:[a-z]{1,2}_(?=\w+?[a-z]key$))?(\w+?)_?(id|key|uuid|guid|pk|fk|(?<=_)(?:code|no|num|number))$")
+_KEY_NAME = re.compile(
+    r"(?:[a-z]{1,2}_(?=\w+?[a-z]key$))?(\w+?)_?(id|key|uuid|guid|pk|fk|(?<=_)(?:code|no|num|number))$"
+)
 _BARE_KEYS = frozenset(("id", "pk", "uuid", "guid", "oid", "code"))
-_ENDS_LIKE_A_KEY = re.compile(r"(?:pa|val|gr|vo|liqu|flu|ac|sol|hybr|rap|andro|ster|pyram|lip)id$|(?:tur|hoc|mon|whis)key$")
+_ENDS_LIKE_A_KEY = re.compile(
+    r"(?:pa|val|gr|vo|liqu|flu|ac|sol|hybr|rap|andro|ster|pyram|lip)id$|(?:tur|hoc|mon|whis)key$"
+)
 _PLURAL = re.compile(r"(?<=[sxz])es$|(?<=[cs]h)es$|s$|e$")
 
 

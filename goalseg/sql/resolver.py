@@ -79,8 +79,9 @@ class Resolver:
         return True
 
     def shape(self, text: str, kind: Kind, leaves_open: bool | None) -> Shape:
-        found = (self.tables, self.written, self._outputs, self._constraints, self._joins)
-        return Shape(text, True, kind, leaves_open, *map(tuple, found), self._grouped, self._limited)  # type: ignore[arg-type]
+        tables = tuple(self.tables), tuple(self.written)
+        columns = tuple(self._outputs), tuple(self._constraints), tuple(self._joins)
+        return Shape(text, True, kind, leaves_open, *tables, *columns, self._grouped, self._limited)
 
     def _name(self, identifier: exp.Expr | None) -> str:
         return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
@@ -269,9 +270,9 @@ class Resolver:
     def _compare(self, left: exp.Expr, operator: str, right: exp.Expr | None, required: bool, scope: _Scope) -> None:
         left, right = _unwrapped(left), _unwrapped(right or exp.Null())
         if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *_QUERIES)):
-            others = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
-            if others:
-                self._equate(self._resolve(left, scope), others[0])
+            joined = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
+            if joined:
+                self._equate(self._resolve(left, scope), joined[0])
             return
         (columns, left_slots), (others, slots) = self._gather(left, scope), self._gather(right, scope)
         if not columns and left_slots:

@@ -17,6 +17,10 @@ MARK = "\x01"
 NONE, NUMBER, STRING, CONSTANT, PLACEHOLDER = range(5)  # CONSTANT is NULL, TRUE or FALSE
 # `start` and `stop` are positions in `Texts.data`, quotes included. Members of a collapsed list share slots.
 LITERAL = np.dtype([("value", "u8"), ("start", "i8"), ("stop", "i8"), ("slot", "i4"), ("kind", "i4")])
+# How a query was typed, which its shape forgets: a small hash table of its words. An entry is 0, or five bits that
+# check the word and then three for its capitals. The quotes around its strings count as a word.
+SPELLING_SIZE = 32
+CAPITAL_BITS = 3
 
 
 class Scan(NamedTuple):
@@ -26,6 +30,7 @@ class Scan(NamedTuple):
     offsets: Array
     literals: Array
     shapes: Texts  # all empty unless asked for
+    spellings: Array  # uint8 [query, SPELLING_SIZE]
 
 
 def scan(texts: Texts, styles: Array, *, keep_shapes: bool = False) -> Scan:
@@ -36,6 +41,7 @@ def scan(texts: Texts, styles: Array, *, keep_shapes: bool = False) -> Scan:
         np.zeros(count + 1, np.int64),
         np.empty(size // 8 + 64, LITERAL),
         Texts(np.empty(size + 16, np.uint8), np.zeros(count + 1, np.int64)),
+        np.zeros((count, SPELLING_SIZE), np.uint8),
     )
     levels = np.empty(_TRACKED_DEPTH, _LEVEL)
     while not _scan_all(texts, styles, keep_shapes, result, levels):
@@ -96,7 +102,8 @@ def _scan_all(texts: Texts, styles: Array, keep_shapes: bool, result: Scan, leve
         base = result.shapes.offsets[index]
         shape = result.shapes.data[base:]
         text = texts.offsets[index], texts.offsets[index + 1]
-        size, count = _scan_one(texts.data, text, styles[index], shape, result.literals, result.offsets[index], levels)
+        found = result.literals, result.offsets[index], result.spellings[index]
+        size, count = _scan_one(texts.data, text, styles[index], shape, found, levels)
         if size < 0:
             return False
         shape[size : size + 8] = 0
@@ -111,10 +118,10 @@ def _scan_all(texts: Texts, styles: Array, keep_shapes: bool, result: Scan, leve
 
 @inlined
 def _scan_one(
-    data: Array, text: tuple[int, int], style: int, shape: Array, literals: Array, count: int, levels: Array
+    data: Array, text: tuple[int, int], style: int, shape: Array, found: tuple[Array, int, Array], levels: Array
 ) -> tuple[int, int]:
     """Write one shape and append its literals. Return the shape's size and the new count of literals."""
-    at, end = text
+    (at, end), (literals, count, spelling) = text, found
     size = slots = depth = word = word_start = 0
     previous, spaced, names_handles = _START, False, False
     levels[0]["mode"] = _PLAIN
@@ -135,6 +142,8 @@ def _scan_one(
             prefixed = previous == _WORD and not spaced and word in _STRING_PREFIXES
             escaped = style | lex.BACKSLASH_ESCAPES if prefixed and word == _E else style
             kind, inner_start, inner_stop, at = _literal(data, at, end, escaped, after_value)
+            if kind == STRING:
+                _note_spelling(spelling, _MARK, byte == lex.DOUBLE_QUOTE)
             if kind == STRING and prefixed:
                 start, size = start - (size - word_start), word_start
                 size -= size > 0 and shape[size - 1] == lex.SPACE
@@ -148,6 +157,8 @@ def _scan_one(
                 shape[np.uint64(size)] = lower = WORD_BYTES[data[np.uint64(at)]]
                 word = word << 8 | lower
                 at, size = at + 1, size + 1
+            capitals = _is_capital(byte) | _is_capital(data[(start + at) // 2]) << 1 | _is_capital(data[at - 1]) << 2
+            _note_spelling(spelling, word, capitals)
             if word in _CONSTANTS and previous in (_OPERATOR, _SEPARATOR):
                 kind, inner_stop, size = CONSTANT, at, word_start
             else:
@@ -246,6 +257,17 @@ def _literal(data: Array, at: int, end: int, style: int, after_value: bool) -> t
 @inlined
 def _opens_name(byte: int, style: int) -> bool:
     return byte in (lex.DOUBLE_QUOTE, lex.BACKTICK) or (byte == lex.OPEN_BRACKET and style & lex.BRACKETED_NAMES != 0)
+
+
+@inlined
+def _is_capital(byte: int) -> int:
+    return int(WORD_BYTES[byte] != byte)
+
+
+@inlined
+def _note_spelling(spelling: Array, word: int, capitals: int) -> None:
+    hashed = int(np.int64(np.uint64(word) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(54)))
+    spelling[hashed >> 5] = max(hashed & 31, 1) << CAPITAL_BITS | capitals
 
 
 @inlined

@@ -1,0 +1,36 @@
+"""`python -m experiments NAME` runs the `main` of the module of that name."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from goalseg.errors import GoalsegError
+
+EXPERIMENTS = {
+    "model": "rebuild the shipped model",
+    "real": "score it on real workloads that it has not seen",
+    "speed": "time the commands against their peers",
+}
+
+
+def main() -> None:
+    name = sys.argv[1] if len(sys.argv) > 1 else ""
+    if name not in EXPERIMENTS:
+        print(
+            "usage: python -m experiments NAME [--help]",
+            *(f"  {n:<14}{what}" for n, what in EXPERIMENTS.items()),
+            sep="\n",
+        )
+        sys.exit(0 if name in ("-h", "--help") else 2)
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command()(import_module(f"experiments.{name}").main)
+    try:
+        app(sys.argv[2:], prog_name=f"python -m experiments {name}")
+    except GoalsegError as error:
+        print(f"experiments: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,166 @@
+"""The shipped model's recipe: every kind of workload, each also in the poorer forms that real logs take."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from experiments.workloads import applications, as_table, people, stamped_at_end
+from generators import generate
+from generators.applications import application_log
+from goalseg.crf.model import Model
+from goalseg.crf.training import Settings, train_crf
+from goalseg.features.observations import OBSERVATIONS
+from goalseg.segmentation.batch import build_lanes
+from goalseg.segmentation.truth import Labelled, labelled, pooled
+from goalseg.sql.ddl import Schema, parse_schema
+
+SETTINGS = Settings(max_features=1200, rounds=20, variance=0.5)
+DATABASES = ("tpch", "mondial")
+APPLICATIONS = 1100
+FIRST_SEED = 1000  # tests and experiments draw their logs from lower seeds
+Random = np.random.Generator
+
+
+def build_model(without_fold: int | None = None, progress: Callable[[str], None] = print) -> Model:
+    return train_crf(*training_set(without_fold), OBSERVATIONS, SETTINGS, progress=progress)
+
+
+def training_set(without_fold: int | None = None) -> Labelled:
+    parts = [*_generated(), *_made_up_applications()]
+    for logs, forms in ((people(), _forms_of_people), (applications(), _forms_of_application)):
+        for log in logs:
+            table = log.table.filter(pl.col("fold").ne_missing(without_fold))
+            random = np.random.default_rng(zlib.crc32(log.name.encode()))
+            parts += [_examples(form) for form in forms(table, random)] if len(table) else []
+    return pooled(parts)
+
+
+def _examples(table: pl.DataFrame, schema: Schema | None = None) -> Labelled:
+    return labelled(table, build_lanes(table, schema or {}))
+
+
+@cache
+def _generated() -> list[Labelled]:
+    parts = []
+    random = np.random.default_rng(FIRST_SEED)
+    regimes = ("clear", "overlapping", "none", "untimed", "quick")
+    for seed, (database, pauses) in enumerate(product(DATABASES, regimes), FIRST_SEED):
+        workload = generate(
+            database, goals=480, logs=32, seed=seed, pauses=pauses if pauses in regimes[:3] else "clear"
+        )
+        table = as_table(workload.queries)
+        if pauses == "untimed":
+            table = table.drop("time", "duration_ms")
+        if pauses == "quick":
+            table = _repaced(table, random, inside=(0.5, 30), between=(100, 60_000))
+        quarter = pl.col("user").rank("dense") % 4
+        for number, (with_rows, with_schema) in enumerate(product((True, False), repeat=2)):
+            part = table.filter(quarter == number).drop(() if with_rows else ("rows", "row_count"))
+            part = _chopped(part, random, 12) if pauses in ("untimed", "quick") and number % 2 == 0 else part
+            parts.append(_examples(part, parse_schema(workload.ddl, "duckdb") if with_schema else None))
+    return parts
+
+
+def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
+    yield table
+    if "time" in table.columns:
+        yield table.drop("time")
+        yield _chopped(table, random, 15)
+        yield from (_reordered_in_time(table, random) for _ in range(3))
+    else:
+        yield from (_reshuffled(table, random) for _ in range(2))
+        paced = _repaced(_reshuffled(table, random), random, inside=(2000, 60_000), between=(20_000, 3_600_000))
+        answered = paced.with_columns(rows=pl.format('[{{"answer": {}}}]', pl.int_range(pl.len())))
+        yield _chopped(_some_goals(paced, random, 2500), random, 25)
+        yield _some_goals(answered.with_columns(row_count=random.geometric(0.3, len(table))), random, 1000)
+
+
+def _forms_of_application(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
+    yield _some_goals(table, random, 1200)
+    yield _some_goals(stamped_at_end(table, "1s", durations=False), random, 500)
+    yield _chopped(_some_goals(table, random, 300), random, 150)
+    slowed = _repaced(_in_turn(table), random, between=(500, 20_000))
+    yield _some_goals(stamped_at_end(slowed, "1s", durations=True), random, 200)
+    yield _chopped(_some_goals(slowed, random, 300), random, 25)
+
+
+@cache
+def _made_up_applications() -> list[Labelled]:
+    random = np.random.default_rng(FIRST_SEED)
+    parts = []
+    for seed in range(FIRST_SEED, FIRST_SEED + APPLICATIONS):
+        length = int(random.choice((30, 150, 600, 1500, 2000, 3000)))
+        table = as_table(application_log(seed, length), with_rows=seed % 10 == 0)
+        parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
+        if seed % 2:
+            parts.append(_examples(_some_goals(stamped_at_end(table, "1s", durations=False), random, 70)))
+    return parts
+
+
+def _as_logged(table: pl.DataFrame, random: Random) -> pl.DataFrame:
+    """The table with the stamps of one common log setting."""
+    settings = [("1ms", True), ("1us", True), ("1ms", False), ("1s", True), None]
+    setting = settings[random.choice(len(settings), p=(0.65, 0.08, 0.12, 0.08, 0.07))]
+    return stamped_at_end(table, setting[0], durations=setting[1]) if setting else table.drop("time", "duration_ms")
+
+
+def _some_goals(table: pl.DataFrame, random: Random, queries: int) -> pl.DataFrame:
+    """Keep the truth of a stretch of goals. The other queries stay, since habits are learned from all."""
+    opening = pl.int_range(pl.len()).alias("row")
+    first = int(random.integers(max(len(table) - queries, 1)))
+    kept = pl.col("row").min().over("goal").is_between(first, first + queries)
+    return table.with_columns(opening).with_columns(goal=pl.when(kept).then("goal")).drop("row")
+
+
+def _chopped(table: pl.DataFrame, random: Random, mean_length: int) -> pl.DataFrame:
+    """Short logs that end anywhere: these teach the start of a stream, and the edge of its window."""
+    piece = pl.Series(random.random(len(table)) < 1 / mean_length)
+    pieces = table.with_columns(piece=piece).with_columns(pl.col("piece").cum_sum().over("user"))
+    return pieces.with_columns(user=pl.format("{}/{}", "user", "piece"))
+
+
+def _reshuffled(table: pl.DataFrame, random: Random) -> pl.DataFrame:
+    """The same goals in another order, which gives other boundaries."""
+    goals = table["goal"].unique(maintain_order=True)
+    return table.sort("user", pl.col("goal").replace_strict(goals, random.permutation(len(goals))), maintain_order=True)
+
+
+def _reordered_in_time(table: pl.DataFrame, random: Random) -> pl.DataFrame:
+    """The same goals in another order, each with its own pauses."""
+    paused = table.with_columns(pause=pl.col("time").diff().over("user").dt.total_microseconds().fill_null(60_000_000))
+    return _reshuffled(paused, random).with_columns(time=pl.col("pause").cum_sum().cast(pl.Datetime("us", "UTC")))
+
+
+def _in_turn(table: pl.DataFrame) -> pl.DataFrame:
+    """Goals that ran at once, one after another under one user."""
+    rows = table.with_row_index()
+    return rows.sort(pl.col("index").min().over("goal"), "index").drop("index").with_columns(user=pl.lit("one"))
+
+
+def _repaced(
+    table: pl.DataFrame, random: Random, *, between: tuple[float, float], inside: tuple[float, float] | None = None
+) -> pl.DataFrame:
+    """Draw new log-normal pauses, in ms. Each user's medians come from the given ranges, evenly on a log scale."""
+    users = table["user"].rank("dense").to_numpy() - 1
+
+    def pauses(medians: tuple[float, float]) -> pl.Series:
+        return pl.Series(
+            np.exp(
+                random.uniform(np.log(medians[0]), np.log(medians[1]), len(users))[users]
+                + random.normal(size=len(users))
+            )
+        )
+
+    length = pl.col("duration_ms").fill_null(0) if "duration_ms" in table.columns and not inside else pl.lit(0.0)
+    within = pauses(inside) if inside else pl.col("time").diff().dt.total_microseconds().clip(0) / 1000
+    step = (
+        pl.when(pl.col("goal") == pl.col("goal").shift())
+        .then(within)
+        .otherwise(pauses(between) + length.shift().fill_null(0) if not inside else pauses(between) + within)
+    )
+    time = (step.cum_sum() * 1000).cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+    return table.with_columns(time=time, duration_ms=length)

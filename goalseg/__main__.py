@@ -1,0 +1,3 @@
+from goalseg.cli import main
+
+main()

@@ -1,0 +1,81 @@
+"""What the commands share: the options for reading logs, and messages on standard error."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from goalseg.errors import InputError
+
+if TYPE_CHECKING:
+    from goalseg.segmentation.options import Options
+
+Logs = Annotated[list[str], Argument(metavar="LOG...", help="Log files, tables or folders; - is standard input.")]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write records to a .jsonl, .json, .csv or .parquet file."),
+]
+
+
+def _log_options(
+    format: Annotated[str | None, Option(metavar="NAME", help="The logs' format.  [default: recognised]")] = None,
+    dialect: Annotated[str | None, Option(metavar="NAME", help="The SQL dialect, by sqlglot's name.")] = None,
+    schema: Annotated[
+        list[str] | None, Option(metavar="[SOURCE=]DDL_FILE", help="Tables and keys. Repeatable.")
+    ] = None,
+    model: Annotated[Path | None, Option(metavar="FILE", help="A trained model.  [default: the shipped one]")] = None,
+    by: Annotated[str | None, Option(metavar="COLUMNS", help="Make the lanes by these, such as user,session.")] = None,
+    prefix: Annotated[str | None, Option(metavar="PATTERN", help="PostgreSQL's log_line_prefix.")] = None,
+    timezone: Annotated[str | None, Option(metavar="ZONE", help="The zone of stamps that leave it open.")] = None,
+    column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Map a table's column. Repeatable.")] = None,
+) -> "Options":
+    for mapping in column or ():
+        if "=" not in mapping:
+            raise InputError(f"--column takes OURS=THEIRS, such as sql=query_text, not {mapping!r}")
+    columns = dict(mapping.split("=", 1) for mapping in column) if column else None
+    return {
+        "format": format,
+        "dialect": dialect,
+        "schema": schema,
+        "model": model,
+        "by": by,
+        "prefix": prefix,
+        "timezone": timezone,
+        "columns": columns,
+    }
+
+
+def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading logs. It gets them as one argument, `options`."""
+    shared = inspect.signature(_log_options).parameters
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "options"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        options = _log_options(**{name: arguments.pop(name) for name in shared})
+        _announce_compiling()
+        command(options=options, **arguments)
+
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_options
+
+
+def say(message: str) -> None:
+    print("".join(letter if letter.isprintable() else " " for letter in message), file=sys.stderr, flush=True)
+
+
+def say_all(messages: Iterable[str]) -> None:
+    for message in messages:
+        say(message)
+
+
+def _announce_compiling() -> None:
+    from goalseg.compiled import on_first_compile
+
+    on_first_compile(lambda: say("Compiling for this machine. This happens once, and takes about a minute."))

@@ -1,0 +1,43 @@
+"""Printing to a terminal. Whatever came from a log is shown as text, never as markup or control codes."""
+
+import re
+import shutil
+import sys
+
+from rich.console import Console
+from rich.text import Text
+
+LABEL_STYLES = {"Initial": "bold green", "Subgoal": "blue", "Union": "magenta", "Recursion": "yellow"}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_PIPE_WIDTH = 120
+_LONG_SELECT_LIST = re.compile(r"(?i)^(select )(.{50,}?)( from )")
+
+
+def console() -> Console:
+    width = None if sys.stdout.isatty() else shutil.get_terminal_size((_PIPE_WIDTH, 24)).columns
+    return Console(width=width, highlight=False, markup=False, emoji=False)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """One line, cut short where it does not fit."""
+    line = _CONTROL.sub("\ufffd", " ".join(str(text)[:2000].split()))
+    return Text(line, style, no_wrap=True, overflow="ellipsis")
+
+
+def brief_sql(sql: str) -> Text:
+    """A long select list is cut, since the tables and the filter say more."""
+    return plain(
+        _LONG_SELECT_LIST.sub(lambda match: f"{match[1]}{match[2][:24]}…{match[3]}", " ".join(sql[:20_000].split()))
+    )
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def duration(milliseconds: float) -> str:
+    for unit, size in (("h", 3_600_000), ("min", 60_000), ("s", 1000)):
+        if milliseconds >= size:
+            return f"{milliseconds / size:,.1f} {unit}"
+    return f"{milliseconds:.1f} ms"
