@@ -1,18 +1,21 @@
 """Fuzz a reader or the literal scanner: `python -m experiments.fuzzing TARGET [-max_total_time=600] [CORPUS]`.
 
-Needs `pip install atheris`. Kernels run as plain Python, so that they guide the search and a read out of range raises.
+Needs `pip install atheris`. Kernels are compiled with bounds checks, so that a read or write out of range raises.
 """
 
+import inspect
 import json
 import os
+import pkgutil
 import sys
 import tempfile
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+
+from generators.shared import BUILD
 
 _PREFIX = "2024-03-01 10:00:00.000 UTC [7] ann@shop "
 _SQL = "INSERT INTO t (a, token) VALUES ($1, E'x\\'y'), (-1.5e3, $q$z$q$); /* u://a:b@c */ SELECT \"n\", [m] -- ?"
@@ -71,32 +74,42 @@ def check_scanner(data: bytes) -> None:
 
 
 def check_reader(name: str, path: Path, data: bytes) -> None:
-    """Any bytes give queries or an InputError, whether the format is named or left to be recognised."""
+    """Any bytes give queries or an InputError, whether the format is named or not. The seed gives queries."""
     from goalseg.errors import InputError
     from goalseg.logs import ReadOptions, query_texts, read_log
 
     path.write_bytes(data)
-    with suppress(InputError):
+    with suppress(InputError) if data != SEEDS[name].encode() else nullcontext():
         log = read_log(path, ReadOptions(format=name if len(data) % 2 else None, dialect="postgres"))
         assert query_texts(log.table).count() == log.account.read
         log.table.to_dicts()
+
+
+def plain_functions() -> Iterator[Callable[..., object]]:
+    """The readers' functions and methods, whose coverage guides the search. Numba cannot compile instrumented code."""
+    for found in pkgutil.walk_packages(import_module("goalseg.logs").__path__, "goalseg.logs."):
+        for member in vars(import_module(found.name)).values():
+            for function in vars(member).values() if inspect.isclass(member) else [member]:
+                if inspect.isfunction(function) and function.__module__ == found.name:
+                    yield function
 
 
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in SEEDS:
         sys.exit(f"usage: python -m experiments.fuzzing {{{','.join(SEEDS)}}} [libFuzzer options]")
     target = sys.argv[1]
-    os.environ["NUMBA_DISABLE_JIT"] = "1"
-    warnings.filterwarnings("ignore", "overflow encountered")  # hashes wrap round on purpose
+    os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(BUILD / "fuzzing"))
     atheris = import_module("atheris")
-    with atheris.instrument_imports(include=["goalseg"]), tempfile.TemporaryDirectory() as folder:
+    for function in set(plain_functions()):
+        atheris.instrument_func(function)
+    with tempfile.TemporaryDirectory() as folder:
         corpus = Path(folder, "corpus")
         corpus.mkdir()
         (corpus / "seed").write_text(SEEDS[target])
         check: Callable[[bytes], None] = partial(check_reader, target, Path(folder, "input"))
         check = check_scanner if target == "scanner" else check
         check(SEEDS[target].encode())
-        atheris.Setup([sys.argv[0], "-timeout=20", "-max_len=2048", *sys.argv[2:], str(corpus)], check)
+        atheris.Setup([sys.argv[0], "-timeout=60", "-max_len=2048", *sys.argv[2:], str(corpus)], check)
         atheris.Fuzz()
 
 

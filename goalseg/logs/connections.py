@@ -25,10 +25,10 @@ _SET_PATH = (
     rf"{_START}select\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'\s*,\s*false",
 )
 _RESET_PATH = rf"{_START}(?:reset\s+(?:search_path|all)|discard\s+all|set\s+search_path\s*(?:to|=)\s*default)\b"
-_PREPARE = re.compile(rf"{_START}prepare\s+{_NAME}\s*(?:\(.*?\))?\s*\b(?:as|from)\b\s*([^'\"@\s].*)")
-_DECLARE = re.compile(rf"{_START}declare\s+{_NAME}[\w\s]*?\bcursor\b[\w\s]*?\bfor\b\s*(.*)")
-_EXECUTE = re.compile(rf"{_START}execute\s+{_NAME}\s*(?:\((.*)\)|using\b(.*?))?\s*;?\s*$")
-_FETCH = re.compile(rf"{_START}fetch\s(?:[\w\s+-]*\s)?{_NAME}\s*;?\s*$")
+_PREPARE = re.compile(rf"{_START}prepare\s++{_NAME}\s*+(?:\(.*?\))?\s*+\b(?:as|from)\b\s*+([^'\"@].*)")
+_DECLARE = re.compile(rf"{_START}declare\s++{_NAME}[\w\s]{{0,80}}?\bcursor\b[\w\s]{{0,80}}?\bfor\b\s*+(.*)")
+_EXECUTE = re.compile(rf"{_START}execute\s++{_NAME}\s*+(?:\((.*)\)|using\b([^;]*+))?[\s;]*+$")
+_FETCH = re.compile(rf"{_START}fetch\s++(?:[\w\s+-]{{0,80}}\s)?{_NAME}[\s;]*+$")
 _CLOSE = re.compile(rf"{_START}(close|deallocate)\s+(?:prepare\s+)?{_NAME}")
 _STATEMENTS = "statements"
 

@@ -13,7 +13,7 @@ NAME = (
     r"(?:_?(?:hash(?:ed)?|digest|salt|value|key|text|string|enc(?:rypted)?|confirm(?:ation)?|plain|old|new|\d))?"
 )
 _SECRET_NAME = re.compile(rf"{NAME}$", re.IGNORECASE)
-_QUOTED = r'"[^"]*"|`[^`]*`|\[[^\]\x01]+\]'
+_QUOTED = r'"[^"]*"|`[^`]*`|\[[^\[\]\x01]+\]'
 _TOKEN = re.compile(rf"(?:{_QUOTED}|[\w$@]+)(?:\.(?:{_QUOTED}|[\w$]+))*|[<>=!~:]+|\S")
 _COMPARISONS = {"=", "==", "<>", "!=", ":=", "=>", "<=>", "~", "~~", ":", "like", "ilike", "in", "to", "default", "as"}
 _CLAUSES = {"and", "or", "where", "from", "select", "limit", "order", "group", "having", "returning", "on", "union"}

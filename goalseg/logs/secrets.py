@@ -25,10 +25,10 @@ REMEMBERED = 200_000  # values; one that has been out of sight for longer gets a
 _DEEPEST = 3  # SQL within strings within SQL
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
-_COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*")
+_COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
 # Secrets in text that is not SQL: connection strings, URLs, JSON and error messages.
 _INLINE = re.compile(
-    rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]+)@
+    rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]{{1,2000}})@
     | \({NAME}\)=\((?P<key>[^)]+)
     | (?:{NAME}|identified\s+by|[?&]sig)\\?["']?\s*(?:[=:]\s*|\s)
       (?P<quote>''|\\?['"])(?P<quoted>(?!(?P=quote))[^\n]+?)(?=(?P=quote)|\n|$)
@@ -259,7 +259,7 @@ def _value_of(literal: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _analyse(shape: str) -> _Shape:
-    unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.*password)[^\x01]", shape) is not None
+    unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.{0,200}password)[^\x01]", shape) is not None
     return _Shape(secret_slots(shape), unquoted)
 
 

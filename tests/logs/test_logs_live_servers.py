@@ -58,8 +58,10 @@ def test_a_join_across_two_servers_is_one_goal(mariadb, tmp_path):
             psycopg.connect(server.url("ann"), autocommit=True) as shop,
             pymysql.connect(host=postgres.HOST, port=mariadb, user="ann", database="billing") as billing,
         ):
+            # MariaDB's stamps are whole seconds, so its queries have to begin just after one ticks over.
+            time.sleep((0.9 - time.time()) % 1)
             customers = shop.execute("SELECT id, name FROM customers WHERE city = %s", ["Lyon"]).fetchall()
-            time.sleep(1.01 - time.time() % 1)  # MariaDB's stamps are whole seconds
+            time.sleep(1.01 - time.time() % 1)
             for customer, _ in customers:
                 billing.cursor().execute("SELECT id, total FROM invoices WHERE customer_id = %s", [customer])
         shutil.copy(server.log, tmp_path / "postgresql.log")

@@ -52,6 +52,7 @@ HARMLESS = [
     "UPDATE u SET password = NULL, token = '', password_changed_at = '2024-01-01' WHERE name = 'password'",
     "SELECT 1 FROM u WHERE token = (SELECT token FROM v WHERE id = 5) AND url = 'https://example.org:80/a'",
     "SELECT count(token), 5 FROM u WHERE token IS NOT NULL LIMIT 3 -- check the password",
+    "/* by token */ SELECT 1 FROM u JOIN v ON u.token = v.token",
     "CREATE TABLE u (password varchar(128), n int DEFAULT 0)",
 ]
 

@@ -164,6 +164,16 @@ def test_cloud_sql_as_gcloud_lists_it(read):
     assert table.select("time", "user", "sql").rows() == [(TEN, "u1", "SELECT w\nFROM bins")]
 
 
+def test_json_envelopes_count_bad_lines(read):
+    fields = {"error_severity": "LOG", "message": "statement: SELECT 1", "session_id": "a.b"}
+    for bad in ("{broken", "[1]", '{"other": 1}'):
+        log = read("\n".join([json.dumps(fields), bad, json.dumps(fields), ""]))
+        assert (log.account.read, log.account.unreadable, log.account.first_unreadable.line) == (2, 1, 2)
+    audit = {"statement_id": "1", "statement": 'SELECT "a", $1', "parameter": "4"}
+    pod = {"logging_pod": "p", "record": {"error_severity": "LOG", "user_name": "u1", "audit": audit}}
+    assert texts(read(json.dumps(pod))) == ["SELECT \"a\", '4'"]
+
+
 def test_mysql_stamps_with_an_offset(read):
     log = read(
         "2024-03-01T15:30:00.000001+05:30\t   12 Connect\tu1@localhost on shop using Socket\n"
