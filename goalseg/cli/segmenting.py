@@ -96,3 +96,6 @@ def evaluate(logs: Logs, options: "Options", output: Output = None) -> None:
     else:
         print_evaluation(scores)
     say_all(segmented.account())
+
+
+COMMANDS = (segment, train, evaluate)

@@ -117,7 +117,8 @@ def decode_scores(scores: Array, starts: Array, transitions: Array, traced: Arra
 def goal_ids(labels: Array, order: Array) -> Array:
     """By position: the row of each query's Initial."""
     opens = labels == INITIAL
-    return order[opens].take(opens.cumsum() - 1)
+    ids: Array = order[opens][opens.cumsum() - 1]
+    return ids
 
 
 def _keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:

@@ -79,9 +79,19 @@ class Resolver:
         return True
 
     def shape(self, text: str, kind: Kind, leaves_open: bool | None) -> Shape:
-        tables = tuple(self.tables), tuple(self.written)
-        columns = tuple(self._outputs), tuple(self._constraints), tuple(self._joins)
-        return Shape(text, True, kind, leaves_open, *tables, *columns, self._grouped, self._limited)
+        return Shape(
+            text,
+            True,
+            kind,
+            leaves_open,
+            tuple(self.tables),
+            tuple(self.written),
+            tuple(self._outputs),
+            tuple(self._constraints),
+            tuple(self._joins),
+            self._grouped,
+            self._limited,
+        )
 
     def _name(self, identifier: exp.Expr | None) -> str:
         return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
