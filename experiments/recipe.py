@@ -11,14 +11,15 @@ import polars as pl
 from experiments.workloads import applications, as_table, people, stamped_at_end
 from generators import generate
 from generators.applications import application_log
-from goalseg.crf.model import Model
+from goalseg.crf.model import Model, Test
 from goalseg.crf.training import Settings, train_crf
-from goalseg.features.observations import OBSERVATIONS
+from goalseg.features.observations import NAMES, OBSERVATIONS, SETTING
 from goalseg.segmentation.batch import build_lanes
 from goalseg.segmentation.truth import Labelled, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
 
-SETTINGS = Settings(max_features=1200, rounds=20, variance=0.5)
+_GATES = tuple((Test(NAMES[SETTING], 0, value, value),) for value in range(1, len(OBSERVATIONS[SETTING].values) + 1))
+SETTINGS = Settings(max_features=1200, rounds=18, min_gain=4, variance=0.1, gates=_GATES)
 DATABASES = ("tpch", "mondial")
 APPLICATIONS = 1100
 FIRST_SEED = 1000  # tests and experiments draw their logs from lower seeds
@@ -80,8 +81,8 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
 
 
 def _forms_of_application(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
-    yield _some_goals(table, random, 1200)
-    yield _some_goals(stamped_at_end(table, "1s", durations=False), random, 500)
+    yield _some_goals(table, random, 500)
+    yield _some_goals(stamped_at_end(table, "1s", durations=False), random, 300)
     yield _chopped(_some_goals(table, random, 300), random, 150)
     slowed = _repaced(_in_turn(table), random, between=(500, 20_000))
     yield _some_goals(stamped_at_end(slowed, "1s", durations=True), random, 200)

@@ -12,7 +12,7 @@ from generators.applications.routines import Author, Routine, Statement
 from generators.timing import FIRST_DAY
 
 # What gets a transaction. "several" is any request of more than one statement, as in many services and benchmarks.
-_TRANSACTIONS = {"none": 2, "writes": 2.5, "request": 3, "routine": 2.5, "mixed": 0.5, "several": 1.5}
+_TRANSACTIONS = {"none": 2, "writes": 2.5, "request": 3, "routine": 4.5, "mixed": 0.5, "several": 1.5}
 _CONNECTIONS = {"one": 5, "per transaction": 2, "per request": 1.5, "per statement": 0.5}
 
 
@@ -62,8 +62,8 @@ class _Application:
         self._resets = rng.random() < 0.08
         self._opening = [author.look_up(rng.choice(author.entities)) for _ in range(rng.choice((0, 0, 0, 0, 1, 2, 4)))]
         self._closing = [author.write(rng.choice(author.entities))] * (rng.random() < 0.1)
-        shared = [author.routine() for _ in range(rng.randint(2, 20))]
-        reuse, longest = rng.random(), rng.choice((1, 2, 3, 3, 5, 8))
+        shared = [author.routine() for _ in range(round(_log_uniform(rng, 3, 20)))]
+        reuse, longest = math.sqrt(rng.random()), rng.choice((1, 2, 3, 3, 5, 8))
         self._handlers = [
             [
                 (rng.choice(shared) if rng.random() < reuse else author.routine(), rng.choice((1, 1, 1, 1, 0.5)))

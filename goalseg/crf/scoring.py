@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from goalseg.compiled import Array, inlined, kernel
-from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT, MAX_TESTS, Conjunction, Model
+from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT, MAX_TESTS, Conjunction, Feature, Model
 from goalseg.errors import ModelError
 
-TILE = 1024  # positions scored at a time, so that their sums stay in the processor's cache
+TILE = 1056  # positions scored at a time, so that their sums stay in the processor's cache
 _GROUP = 8  # features whose verdicts share a byte
+_ALWAYS = (0, 0, 0, 255)
 
 
 class Observed(NamedTuple):
@@ -23,6 +24,7 @@ class Observed(NamedTuple):
 
 class Scorer(NamedTuple):
     tests: Array  # int64 [feature, test, (row, shift, low, high - low)], as `pack_tests` gives them
+    guards: Array  # [group, 4]: a test that all its features share. Where that fails throughout, it is skipped.
     sums: Array  # float32 [group, byte of verdicts, label]: the weights of the group's features that hold
     transitions: Array
 
@@ -50,17 +52,20 @@ def pack_tests(conjunctions: Sequence[Conjunction], names: Sequence[str]) -> Arr
         listed = [[(rows[t.observation], t.shift, t.low, t.high - t.low) for t in tests] for tests in conjunctions]
     except KeyError as error:
         raise ModelError(f"the model needs the observation {error}, which this goalseg lacks") from None
-    return np.array([tests + [(0, 0, 0, 255)] * (MAX_TESTS - len(tests)) for tests in listed]).reshape(-1, MAX_TESTS, 4)
+    return np.array([tests + [_ALWAYS] * (MAX_TESTS - len(tests)) for tests in listed]).reshape(-1, MAX_TESTS, 4)
 
 
 def scorer(model: Model, names: Sequence[str]) -> Scorer:
     """`names` are the observations in the rows of the matrices to be scored."""
-    padding = -len(model.features) % _GROUP
-    tests = pack_tests([feature.tests for feature in model.features] + [()] * padding, names)
-    weights = np.array([feature.weights for feature in model.features] + [[0] * LABEL_COUNT] * padding)
+    features = sorted(model.features, key=lambda feature: feature.tests)
+    features += [Feature(features[-1].tests, [0] * LABEL_COUNT)] * (-len(features) % _GROUP)
+    tests = pack_tests([feature.tests for feature in features], names)
+    firsts = tests[:, 0].reshape(-1, _GROUP, 4)
+    guards = np.where((firsts == firsts[:, :1]).all(axis=(1, 2))[:, None], firsts[:, 0], _ALWAYS)
+    weights = np.array([feature.weights for feature in features])
     verdicts = np.arange(2**_GROUP)[:, None] >> np.arange(_GROUP) & 1
     sums = verdicts @ weights.reshape(-1, _GROUP, LABEL_COUNT)
-    return Scorer(tests, sums.astype(np.float32), np.array(model.transitions, float))
+    return Scorer(tests, guards, sums.astype(np.float32), np.array(model.transitions, float))
 
 
 def scores(observed: Observed, scorer: Scorer) -> Array:
@@ -85,17 +90,38 @@ def holds(observed: Observed, tests: Array) -> Array:
 def score_places(matrix: Array, start: int, stop: int, scorer: Scorer, verdicts: Array, by_place: Array) -> None:
     for first in range(start, stop, TILE):
         size = min(TILE, stop - first)
-        for group in range(len(scorer.sums)):
-            verdicts[group, :size] = 0
-            for member in range(_GROUP):
-                _test(matrix, first, scorer.tests[group * _GROUP + member], 1 << member, verdicts[group, :size])
-        for offset in range(size):
-            one = two = three = four = np.float32(0)
-            for group in range(len(scorer.sums)):
-                sums = scorer.sums[group, verdicts[group, offset]]
-                one, two, three, four = one + sums[0], two + sums[1], three + sums[2], four + sums[3]
-            row = by_place[first + offset]
-            row[0], row[1], row[2], row[3] = one, two, three, four
+        by_place[first : first + size] = 0
+        start_group = 0
+        while start_group < len(scorer.guards):
+            guard, stop_group = scorer.guards[start_group], start_group + 1
+            while stop_group < len(scorer.guards) and _same(scorer.guards[stop_group], guard):
+                stop_group += 1
+            operands, holds_anywhere = _operands(matrix, first, guard), False
+            for at in range(size):
+                holds_anywhere |= _within(operands, at)
+            if holds_anywhere:
+                _add_groups(matrix, first, (start_group, stop_group), scorer, verdicts, by_place[first : first + size])
+            start_group = stop_group
+
+
+@inlined
+def _add_groups(matrix: Array, first: int, groups: tuple[int, int], scorer: Scorer, verdicts: Array, sums: Array) -> None:
+    size = len(sums)
+    for group in range(groups[0], groups[1]):
+        verdicts[group, :size] = 0
+        for member in range(_GROUP):
+            _test(matrix, first, scorer.tests[group * _GROUP + member], 1 << member, verdicts[group, :size])
+    for offset in range(size):
+        one, two, three, four = sums[offset, 0], sums[offset, 1], sums[offset, 2], sums[offset, 3]
+        for group in range(np.uint64(groups[0]), np.uint64(groups[1])):
+            added = scorer.sums[group, verdicts[group, offset]]
+            one, two, three, four = one + added[0], two + added[1], three + added[2], four + added[3]
+        sums[offset, 0], sums[offset, 1], sums[offset, 2], sums[offset, 3] = one, two, three, four
+
+
+@inlined
+def _same(test: Array, other: Array) -> bool:
+    return bool(test[0] == other[0] and test[1] == other[1] and test[2] == other[2] and test[3] == other[3])
 
 
 @kernel

@@ -204,11 +204,16 @@ def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
         slot = _slot(literal, later, store)
         if slot < 0 or not store.slots[slot]["roles"] & r.BOUND:
             continue
+        if earlier["shape"] == later["shape"] and _has_literal(earlier, literal, store):
+            continue  # a constant that the answer merely echoes
         at = first_at_least(answer, literal >> _HALF << _HALF)
         while at < len(answer) and answer[at] >> _HALF == literal >> _HALF:
             column = np.int64(answer[at] & _LOW)
             same_attribute = _has_item(earlier["shape"], store.slots[slot]["attribute"] ^ column, store)
-            found |= FED | KEY_FED * same_attribute
+            # A traversal follows a key into its own table, which no name need show: `manager_id` is an `id`.
+            traverses = earlier["shape"] == later["shape"] and earlier["text"] != later["text"]
+            traverses &= store.slots[slot]["roles"] & r.KEY != 0
+            found |= FED | KEY_FED * (same_attribute or traverses)
             found |= RECURSIVE * (same_attribute and store.slots[slot]["roles"] & r.PROJECTED != 0)  # Eq. 4
             at += 1
     return found
@@ -221,6 +226,14 @@ def first_at_least(ascending: Array, value: int) -> int:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
     return low
+
+
+@inlined
+def _has_literal(query: Record, literal: int, store: Store) -> bool:
+    found = False
+    for at in range(query["values"], query["values"] + query["value_count"]):
+        found |= store.values[at] == literal
+    return found
 
 
 @inlined

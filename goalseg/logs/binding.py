@@ -12,7 +12,7 @@ from goalseg.logs.literals import scan_column, styles_of
 from goalseg.logs.spans import copy
 from goalseg.sql import lexing as lex
 from goalseg.sql.dialects import DEFAULT, style
-from goalseg.sql.scanner import PLACEHOLDER, Scan, scan
+from goalseg.sql.scanner import PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.texts import Texts, from_series, pack, to_series
 
 _BLOCK = 20_000
@@ -44,6 +44,23 @@ def query_texts(table: pl.DataFrame) -> pl.Series:
 
         texts.scatter(rows, pl.concat(in_threads(bind, blocks(len(rows), _BLOCK))))
     return texts
+
+
+def bind_hashes(text: Texts, literals: Array, params: str) -> None:
+    """Give the placeholders among one query's literals the hashes that binding `params` and scanning would."""
+    try:
+        given = msgspec.json.decode(params)
+    except (msgspec.DecodeError, RecursionError):
+        return
+    values = given if isinstance(given, dict) else dict(enumerate(given if isinstance(given, list) else ()))
+    bound = {}
+    for position, at in enumerate(np.flatnonzero(literals["kind"] == PLACEHOLDER).tolist()):
+        _, start, stop, *_ = literals[at].item()
+        key = placeholder_key(text.data[start:stop].tobytes().decode(), position)
+        value = values.get(key, values.get(str(key + 1)) if isinstance(key, int) else None)
+        if value is not None and not isinstance(value, bool):
+            bound[at] = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    literals["value"][list(bound)], literals["kind"][list(bound)] = hash_values(pack(list(bound.values()))), STRING
 
 
 def placeholder_key(placeholder: str, position: int) -> int | str:

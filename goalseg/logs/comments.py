@@ -6,7 +6,8 @@ from goalseg.logs.context import text_column
 
 _IN_BLOCK = r"/\*(?:[^*]|\*[^/])*?"
 _HINT = r"""traceparent=|Looker Query Context|Metabase::|"dbt"|user(?:name|_id)?='"""
-_TRACE = rf"{_IN_BLOCK}traceparent='[0-9a-f]{{2}}-([0-9a-f]{{32}})-"
+TRACEPARENT = "traceparent='[0-9a-f]{2}-([0-9a-f]{32})-"
+_TRACE = _IN_BLOCK + TRACEPARENT
 # Numbers mean something only within their tool, so they get its name in front.
 _PEOPLE = (
     ("looker:", r"""--\s*Looker Query Context[^\n]*?"user_id":\s*"?([\w.@-]*\d)"""),

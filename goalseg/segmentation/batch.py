@@ -24,6 +24,8 @@ from goalseg.segmentation.ordering import arrange
 from goalseg.segmentation.workload import Workload
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import Schema
+from goalseg.sql.scanner import hash_names
+from goalseg.sql.texts import from_series
 
 _BLOCK = 16_384
 
@@ -70,7 +72,7 @@ def build_lanes(
         workload.sightings.note(shape)
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
-    order, starts = arrange(records, store.shapes, workload.votes, voting=folding, keys=_keys_by(table, by))
+    order, starts = arrange(records, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
     queries = records if (np.diff(order) == 1).all() else records.take(order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
@@ -121,11 +123,14 @@ def goal_ids(labels: Array, order: Array) -> Array:
     return ids
 
 
-def _keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
+def keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
     for name in by:
         if name not in table.columns:
             raise InputError(f"cannot make lanes by {name!r}: the columns are {', '.join(table.columns)}")
-    return table.select(by).hash_rows().to_numpy() if by else None
+    if not by:
+        return None
+    joined = table.select(pl.concat_str(pl.col(by).cast(pl.String).fill_null(""), separator="\x1f")).to_series()
+    return hash_names(from_series(joined)) | np.uint64(1)
 
 
 @inlined

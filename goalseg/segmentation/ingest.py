@@ -1,6 +1,7 @@
 """From a table of queries to the records that kernels read."""
 
 import gc
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,13 +19,14 @@ from goalseg.features.shapes import hash_name
 from goalseg.logs import query_texts
 from goalseg.sql import dialects
 from goalseg.sql.analysis import analyse
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, Scan, hash_names, hash_values, scan
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, STRING, Scan, hash_names, hash_values, scan
 from goalseg.sql.shape import Shape
 from goalseg.sql.texts import from_series, pack
 
 _BLOCK = 16_384
 NAMES = ("user", "application", "source", "session", "trace")
 NUMBERS = ("time", "duration", "row_count", "failed")
+NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE
 _TRACE_BITS = np.uint64(2**52 - 1)  # so that a float holds it
 
 
@@ -52,7 +54,10 @@ class Ingested(NamedTuple):
 
 
 def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
-    table = table.with_columns(sql=query_texts(table))
+    texts = query_texts(table)
+    if "value_hashes" in table.columns:
+        texts = texts.zip_with(table["value_hashes"].is_null(), table["sql"])
+    table = table.with_columns(sql=texts)
     records = np.zeros(len(table), r.QUERY)
     spans = blocks(len(table), _BLOCK)
     parts = in_threads(lambda span: _ingest_block(table[span[0] : span[1]], records[span[0] : span[1]]), spans)
@@ -87,10 +92,20 @@ def answer_values(rows: Any) -> Array | None:
     return np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES])
 
 
+def use_value_hashes(literals: Array, hashes: Any) -> None:
+    """Compare a recorded query's literals by their keyed hashes, as its answer's values are written."""
+    words = re.findall(r"\w+", hashes) if isinstance(hashes, str) else [] if hashes is None else list(map(str, hashes))
+    if len(words) == len(literals):
+        literals["value"] = hash_values(pack(words))
+        literals["kind"] = np.where([word == NO_VALUE for word in words], CONSTANT, STRING)
+
+
 def _ingest_block(table: pl.DataFrame, records: Array) -> tuple[Array, Array]:
     """Fill the records, except for their shapes' numbers. Return the shapes' keys, and the values."""
     styles = table["dialect"].replace_strict({name: dialects.style(name) for name in table["dialect"].unique()})
     scanned = scan(from_series(table["sql"]), styles.cast(pl.Int64).to_numpy(writable=True))
+    for row, hashes in enumerate(table.get_column("value_hashes", default=[])):
+        use_value_hashes(scanned.literals[scanned.offsets[row] : scanned.offsets[row + 1]], hashes)
     names = np.zeros((len(NAMES), len(table)), np.uint64)
     for row, name in enumerate(NAMES):
         if name in table.columns:

@@ -34,6 +34,14 @@ def arrange(records: Array, shapes: Array, votes: Counts, *, voting: bool, keys:
     return _in_time(records, _grouped(keys))
 
 
+def in_arrival_order(records: Array) -> Array:
+    """An order of the rows in which each user's are in time, and the users take turns as they did."""
+    users = _grouped(records["user"])
+    order = np.empty(len(records), np.int64)
+    order[users.order] = _in_time(records, users).order
+    return order
+
+
 def _grouped(keys: Array) -> Grouping:
     rows = pl.DataFrame({"key": np.ascontiguousarray(keys)}).with_row_index()
     groups = rows.group_by("key", maintain_order=True).agg("index")["index"]

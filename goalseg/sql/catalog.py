@@ -131,6 +131,7 @@ class Catalog:
         if entity is None or (not entity and name.lower() not in ("id", "pk")):
             return f"{table}.{name}"
         owner = self._owner(table, entity) if entity else table
+        owner = owner or (table if entity == "parent" else None)
         role = "id" if not entity or name.lower().endswith(("id", "key", "pk", "fk")) else name.rsplit("_")[-1].lower()
         return f"{naming.stem(owner) if owner else entity}#{role}"
 

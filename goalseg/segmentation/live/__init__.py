@@ -1,0 +1,1 @@
+"""The sliding-window driver, over the same scanner, features and decoder as the batch one."""

@@ -1,0 +1,178 @@
+"""The paper's online decoder: each arrival labels its lane's window again, and may change earlier labels."""
+
+import time
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, blocks
+from goalseg.crf import scoring
+from goalseg.errors import InputError
+from goalseg.features import counts
+from goalseg.features.observations import NAMES
+from goalseg.features.records import NO_TIME
+from goalseg.logs import Inputs, read_log
+from goalseg.segmentation.batch import keys_by
+from goalseg.segmentation.ingest import ingest
+from goalseg.segmentation.lanes import new_tracker
+from goalseg.segmentation.live import windows
+from goalseg.segmentation.live.arrival import Intake
+from goalseg.segmentation.live.events import EVENT, Event, as_objects
+from goalseg.segmentation.live.shelf import Shelf
+from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
+from goalseg.segmentation.ordering import in_arrival_order
+from goalseg.segmentation.pipeline import lanes_of
+from goalseg.segmentation.workload import Workload
+
+MAX_WINDOW = 1000
+_EVENT_BUFFER = 1 << 15
+_BLOCK = 8192
+_SWEEPS = 16  # looks for idle lanes in each idle period
+
+
+class Stream:
+    """Labels queries as they arrive.
+
+    Args:
+        window: how many of a lane's latest queries may still change.
+        idle: seconds by the log's clock after which a silent lane is closed.
+        warm: a past log, or a `Workload`, to take habits, joins and lanes from at the start.
+        learn: whether arrivals add to those.
+        max_lanes: past this many open lanes, the least recently used are closed. Each takes about 12 kB.
+        options: as for `goalseg.segment`.
+
+    >>> stream = Stream()
+    >>> [(event.event, event.index, event.label.value) for event in stream.push("SELECT id FROM cart")]
+    [('label', 0, 'Initial')]
+    >>> [event.event for event in stream.close()]
+    ['final', 'goal']
+    """
+
+    def __init__(
+        self,
+        *,
+        window: int = 50,
+        idle: float = 1800,
+        warm: Inputs | Workload | None = None,
+        learn: bool = True,
+        max_lanes: int = 120_000,
+        **options: Unpack[Options],
+    ) -> None:
+        if not (1 <= window <= MAX_WINDOW and idle > 0 and max_lanes > 0):
+            raise InputError(f"the window must be from 1 to {MAX_WINDOW}, and idle and max_lanes above 0")
+        reading = read_options(options)
+        self.model = model_of(options)
+        self.by = names_in(options.get("by"))
+        if warm is None or isinstance(warm, Workload):
+            self.workload = deepcopy(warm) or Workload()
+        else:
+            self.workload = lanes_of(read_log(warm, reading).table, options, []).workload
+        self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
+        self.unparsed = 0
+        self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known
+        weights = scoring.scorer(self.model, NAMES)
+        status = np.array([(window, min(idle, 1e12) * 1e6, learn, max_lanes, 0, 0, 0, 0)], windows.STATUS)
+        self.engine = windows.Engine(
+            status,
+            windows.new_windows(max_lanes, window),
+            counts.empty(16 << max_lanes.bit_length(), 2),
+            np.arange(max_lanes)[::-1].copy(),
+            new_tracker(),
+            self.workload.votes,
+            self.workload.habits,
+            weights,
+            windows.new_scratch(window, scoring.workspace(weights)),
+            np.zeros(_EVENT_BUFFER, EVENT),
+        )
+        self.shelf = Shelf(schema_of(options), self.workload.sightings, self.engine.windows, learning=learn)
+        self._status = status[0]
+        self._intake = Intake(reading.dialect, self.model.columns, self.by)
+        self._swept_at = 0
+
+    @property
+    def open_lanes(self) -> int:
+        return len(self.engine.free) - int(self._status["free"])
+
+    @property
+    def late(self) -> int:
+        """Queries that ended before their lane's previous one began. They are labelled where they arrived."""
+        return int(self._status["late"])
+
+    def push(self, query: str | Mapping[str, Any]) -> list[Event]:
+        """Take one query: its text, or a dict with the input table's columns. Its own `label` event comes last."""
+        (records, values), keys = self._intake.take({"sql": query} if isinstance(query, str) else query, self.shelf.book)
+        self.queries += 1
+        return self._take(records, values, np.array([self.queries - 1]), keys)
+
+    def push_table(self, table: pl.DataFrame, indexes: Array | None = None) -> list[Event]:
+        """Take many queries, as `goalseg.logs` reads them. This is several times as fast as a `push` for each.
+
+        Each user's are taken in order of time. `indexes` numbers them, if they are not simply the next ones.
+        """
+        indexes = np.arange(self.queries, self.queries + len(table)) if indexes is None else indexes
+        self.queries += len(table)
+        events = []
+        for start, stop in blocks(len(table), _BLOCK):
+            block = table[start:stop]
+            keys = keys_by(block.with_columns(pl.lit(None).alias(name) for name in self.by if name not in block), self.by)
+            records, values = ingest(block, self.shelf.book, self.model.columns)
+            order = in_arrival_order(records)
+            keys = np.zeros(len(order), np.uint64) if keys is None else keys[order]
+            events += self._take(records[order], values, indexes[start:stop][order], keys)
+        return events
+
+    def close_idle(self) -> list[Event]:
+        """Close the lanes that nothing has reached for `idle` seconds of the wall clock."""
+        return self._close_where("wall_time", time.time() - self._status["idle"] / 1e6)
+
+    def close(self) -> list[Event]:
+        """Close every lane, which makes all labels final. Later queries open new ones."""
+        return self._close_where("wall_time", np.inf)
+
+    def _take(self, records: Array, values: Array, indexes: Array, keys: Array) -> list[Event]:
+        self.shelf.admit(records, values)
+        self.unparsed += len(records) - int(np.count_nonzero(self.shelf.store.shapes["parsed"][records["shape"]]))
+        self._status["wall_time"] = time.time()
+        events = self._sweep(int(records["start"].min()))
+        done = 0
+        while done < len(records):
+            if not self._status["free"]:
+                oldest = np.argsort(self.engine.windows.lanes["wall_time"], kind="stable")
+                events += self._close(oldest[: 1 + len(oldest) // 10])
+            done += windows.arrive(records[done:], indexes[done:], keys[done:], self.shelf.store, self.engine)
+            events += self._drain()
+        self.shelf.forget_shapes()
+        return events
+
+    def _sweep(self, now: int) -> list[Event]:
+        """The clock is that of the arrivals at hand, so that one wrong stamp does not hold it in the future."""
+        idle = int(self._status["idle"])
+        if now == NO_TIME or abs(now - self._swept_at) * _SWEEPS < idle:
+            return []
+        self._swept_at = now
+        return self._close_where("time", now - idle)
+
+    def _close_where(self, clock: str, before: float) -> list[Event]:
+        keys = self.engine.windows.lanes["key"]
+        places = np.flatnonzero(keys[: self._status["used"]])
+        times = self.engine.windows.lanes[clock][places]
+        due = (times < before) & (times != NO_TIME)
+        return self._close(places[due][np.argsort(times[due], kind="stable")])
+
+    def _close(self, places: Array) -> list[Event]:
+        events = []
+        while len(places):
+            places = places[windows.close(places, self.engine) :]
+            events += self._drain()
+        return events
+
+    def _drain(self) -> list[Event]:
+        events = self.engine.events[: self._status["events"]]
+        self._status["events"] = 0
+        self.sequence += len(events)
+        if self.on_events:
+            self.on_events(events)
+        return as_objects(events, self.sequence - len(events))

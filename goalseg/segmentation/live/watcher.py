@@ -1,0 +1,137 @@
+"""Watching a log: read what has come, put it in order, decode it, save, and only then hand on the events.
+
+Since a checkpoint holds the events that it led to, a restart gives those again under the same numbers, and loses none.
+"""
+
+import io
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Unpack
+
+import msgspec
+import polars as pl
+
+from goalseg.errors import InputError
+from goalseg.logs import Account, Inputs, LineReader, ReaderState
+from goalseg.logs.inputs import name_of
+from goalseg.segmentation.live import checkpoint as checkpoints
+from goalseg.segmentation.live.events import Event, Final, GoalClosed, Labelled, Relabelled
+from goalseg.segmentation.live.stream import Stream
+from goalseg.segmentation.live.tail import Mark, Signal, Tail
+from goalseg.segmentation.options import File, Options, read_options
+
+INDEX = "_index"
+_MAX_WAITING = 50_000
+_WORK_A_SAVE = 3  # during a backlog, work this many times as long as a checkpoint takes before the next
+
+
+class Step(NamedTuple):
+    queries: pl.DataFrame  # those that arrived, with their numbers in the column INDEX
+    events: list[Event]
+
+
+class _Position(msgspec.Struct):
+    reader: ReaderState = ReaderState()
+    mark: Mark = Mark()
+    unsent: list[Labelled | Relabelled | Final | GoalClosed] = []
+
+
+def watch(
+    log: File = "-",
+    *,
+    follow: bool = False,
+    checkpoint: File | None = None,
+    window: int = 50,
+    idle: float = 1800,
+    lateness: float = 1,
+    warm: Inputs | None = None,
+    **options: Unpack[Options],
+) -> Iterator[Event]:
+    """Yield the events of a log as its queries are read. The arguments are those of `goalseg watch`."""
+    resumes = checkpoint is not None and Path(checkpoint).exists()
+    stream = Stream(window=window, idle=idle, warm=None if resumes else warm, **options)
+    for step in Watcher(log, stream, options, follow=follow, checkpoint=checkpoint, lateness=lateness).steps():
+        yield from step.events
+
+
+class Watcher:
+    def __init__(
+        self, log: File, stream: Stream, options: Options, *, follow: bool, checkpoint: File | None, lateness: float
+    ) -> None:
+        self.stream, self.account = stream, Account()
+        self.attachments: dict[str, bytes] = {}  # saved with each checkpoint
+        self._name, self._follow, self._checkpoint, self._lateness = name_of(str(log)), follow, checkpoint, lateness
+        self._waiting = pl.DataFrame()
+        self._start = _Position()
+        if checkpoint is not None and Path(checkpoint).exists():
+            self.attachments = checkpoints.restore(stream, checkpoint)
+            self._start = msgspec.json.decode(self.attachments["position"], type=_Position)
+            self._waiting = pl.read_ipc(self.attachments["waiting"])
+        self._reader = LineReader(read_options(options), self._start.reader, name=self._name, account=self.account)
+        self._tail = Tail(str(log), follow=follow, mark=self._start.mark, offset=self._start.reader.consumed)
+        self._stopping = False
+
+    def stop(self) -> None:
+        """Close every lane and end, as at the end of the input. A signal handler may call this."""
+        self._stopping = True
+
+    def steps(self) -> Iterator[Step]:
+        """A step comes several times a second, also when nothing has happened."""
+        yield Step(pl.DataFrame(), list(self._start.unsent))
+        for note in self._tail.notes:
+            self.account.note(note)
+        self._save([])
+        pending: list[Step] = []
+        ended, due = False, 0.0
+        while not ended:
+            data = Signal.PAUSE if self._stopping else self._tail.read()
+            ended = data is Signal.END or (self._stopping and data is Signal.PAUSE)
+            pending.append(self._advance(data, ended))
+            if isinstance(data, Signal) or time.monotonic() >= due:
+                events, started = [event for step in pending for event in step.events], time.monotonic()
+                if events:
+                    self._save(events)
+                due = started + (1 + _WORK_A_SAVE) * (time.monotonic() - started)
+                yield from pending
+                pending = []
+        self._save([])
+        self._tail.close()
+        if not self.stream.queries and not self._stopping:
+            cause = self._reader.format.likely_cause if self._reader.format else "it is empty"
+            raise InputError(f"no queries: {cause}", self._name)
+
+    def _advance(self, data: bytes | Signal, ended: bool) -> Step:
+        if isinstance(data, bytes):
+            arrived = self._reader.feed(data)
+        else:
+            arrived = {Signal.PAUSE: self._reader.flush, Signal.ROTATED: self._reader.rotate, Signal.END: self._reader.close}[data]()
+        if len(arrived):
+            numbered = arrived.with_row_index(INDEX, self.stream.queries + len(self._waiting))
+            self._waiting = pl.concat([self._waiting, numbered], how="diagonal_relaxed")
+        ready = self._release(everything=data in (Signal.PAUSE, Signal.END))
+        events = self.stream.push_table(ready, ready[INDEX].cast(pl.Int64).to_numpy()) if len(ready) else []
+        if ended or self._follow:
+            events += self.stream.close() if ended else self.stream.close_idle()
+        return Step(ready, events)
+
+    def _release(self, *, everything: bool) -> pl.DataFrame:
+        """Hold back the queries of the last `lateness` seconds, which later records may still overtake."""
+        waiting = self._waiting
+        if everything or "time" not in waiting.columns or len(waiting) == 0:
+            self._waiting = pl.DataFrame()
+            return waiting
+        length = pl.col("duration_ms").fill_null(0) if "duration_ms" in waiting.columns else pl.lit(0)
+        end = pl.col("time").dt.epoch("us") / 1000 + length
+        is_recent = (end > end.last() - 1000 * self._lateness) & (pl.len() - pl.int_range(pl.len()) <= _MAX_WAITING)
+        held = waiting.select(is_recent.fill_null(False)).to_series()
+        self._waiting = waiting.filter(held)
+        return waiting.filter(~held)
+
+    def _save(self, unsent: list[Event]) -> None:
+        if self._checkpoint is not None:
+            waiting = io.BytesIO()
+            self._waiting.write_ipc(waiting)
+            position = {"reader": self._reader.state(), "mark": self._tail.mark, "unsent": unsent}
+            self.attachments |= {"position": msgspec.json.encode(position), "waiting": waiting.getvalue()}
+            checkpoints.save(self.stream, self._checkpoint, self.attachments)

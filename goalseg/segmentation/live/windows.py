@@ -1,0 +1,262 @@
+"""The windows of the open lanes, and what an arrival does to one of them.
+
+Every buffer holds its newest entry last. An arrival changes the observations of `REACH_AHEAD` earlier queries and,
+through shifts, the scores of two more; only those are computed again. Viterbi then runs over the whole window.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from goalseg.compiled import Array, Record, inlined, kernel
+from goalseg.crf.decoding import viterbi
+from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT
+from goalseg.crf.scoring import Scorer, score_places
+from goalseg.features import counts, habits, observe, relations
+from goalseg.features import records as r
+from goalseg.features.counts import Counts
+from goalseg.features.habits import Habits
+from goalseg.features.observations import OBSERVATIONS
+from goalseg.features.records import Store
+from goalseg.segmentation import lanes
+from goalseg.segmentation.labels import INITIAL
+from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED, LABELLED, RELABELLED
+
+HELD = r.REACH + 1
+_RESCORED = 16  # at least REACH_AHEAD + 1 + MAX_SHIFT, and a whole vector of bytes
+_COLUMNS = _RESCORED + 2 * MAX_SHIFT
+_NEWEST = _COLUMNS - MAX_SHIFT - 1
+_SET_REACH = 4
+
+LANE = np.dtype(
+    [
+        ("key", "u8"),  # 0 while the place is free
+        ("held", "i8"),
+        ("undecided", "i8"),
+        ("time", "i8"),  # of its latest query, by the log's clock
+        ("wall_time", "f8"),
+        ("goal", "i8"),  # the goal of its latest final query, how many of that goal's are final, and which is last
+        ("goal_size", "i8"),
+        ("final_index", "i8"),
+        ("final_label", "i8"),
+    ]
+)
+MEMBER = np.dtype([("index", "i8"), ("goal", "i8"), ("shape", "i4"), ("label", "u1")], align=True)
+# `wall_time` is that of the arrivals at hand; `idle` is in microseconds; no place from `used` on was ever taken.
+STATUS = np.dtype(
+    [*((name, "i8") for name in ("window", "idle", "learning", "free", "events", "late", "used")), ("wall_time", "f8")]
+)
+
+
+class Windows(NamedTuple):
+    """By a lane's place. Memory is taken only as places are used."""
+
+    lanes: Array  # LANE
+    queries: Array  # QUERY [place, HELD]
+    seen: Array  # uint8 [place, observation, _COLUMNS]
+    scores: Array  # float32 [place, member, label]
+    members: Array  # MEMBER [place, member]
+
+
+class Engine(NamedTuple):
+    status: Array  # one STATUS
+    windows: Windows
+    places: Counts  # a lane's place, by its key
+    free: Array  # a stack of the free places
+    tracker: lanes.Tracker
+    votes: Counts
+    habits: Habits
+    scorer: Scorer
+    scratch: tuple[Array, Array, Array, Array, Array, Array, Array]
+    events: Array  # EVENT
+
+
+def new_windows(capacity: int, window: int) -> Windows:
+    depth = max(window, _RESCORED) + 1
+    return Windows(
+        np.zeros(capacity, LANE),
+        np.zeros((capacity, HELD), r.QUERY),
+        np.zeros((capacity, len(OBSERVATIONS), _COLUMNS), np.uint8),
+        np.zeros((capacity, depth, LABEL_COUNT), np.float32),
+        np.zeros((capacity, depth), MEMBER),
+    )
+
+
+def new_scratch(window: int, verdicts: Array) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    by_place, scores = np.empty((_COLUMNS, LABEL_COUNT), np.float32), np.empty((window, LABEL_COUNT), np.float32)
+    origins, labels = np.empty((window, LABEL_COUNT), np.uint8), np.empty(window, np.uint8)
+    return verdicts, by_place, scores, np.zeros(2, np.int64), origins, np.empty((2, LABEL_COUNT)), labels
+
+
+@kernel
+def arrive(queries: Array, indexes: Array, keys: Array, store: Store, engine: Engine) -> int:
+    """Take in queries until events or places run short, and return how many. A key other than 0 sets the lane."""
+    status = engine.status[0]
+    for number in range(len(queries)):
+        if status["free"] == 0 or not _has_room(engine):
+            return number
+        query = queries[number]
+        lanes.track(query, store.shapes, engine.tracker, engine.votes, status["learning"] != 0)
+        query["trace"] = 0 if keys[number] else query["trace"]
+        key = keys[number] if keys[number] else np.uint64(lanes.lane_key(query, engine.votes))
+        place = _place_for(key | np.uint64(1), query, engine)
+        _observe(query, place, store, engine)
+        _decode(indexes[number], query, place, engine)
+    return len(queries)
+
+
+@kernel
+def close(places: Array, engine: Engine) -> int:
+    """Close lanes until events run short, and return how many."""
+    for number in range(len(places)):
+        if not _has_room(engine):
+            return number
+        _close(places[number], engine)
+    return len(places)
+
+
+@inlined
+def _has_room(engine: Engine) -> bool:
+    return bool(engine.status[0]["events"] + 2 * engine.status[0]["window"] + 4 <= len(engine.events))
+
+
+@inlined
+def _place_for(key: int, query: Record, engine: Engine) -> int:
+    status, timed = engine.status[0], query["start"] != r.NO_TIME
+    found = counts.find(engine.places, key)
+    place = int(engine.places.rows[found, 1]) if found >= 0 else -1
+    if place >= 0 and timed and engine.windows.lanes[place]["time"] != r.NO_TIME:
+        status["late"] += query["end"] < engine.windows.queries[place, HELD - 1]["start"]
+        if query["start"] - engine.windows.lanes[place]["time"] > status["idle"]:
+            _close(place, engine)
+            place = -1
+    if place < 0:
+        status["free"] -= 1
+        place = engine.free[status["free"]]
+        status["used"] = max(status["used"], place + 1)
+        engine.places.rows[counts.claim(engine.places, key), 1] = place
+        fresh = engine.windows.lanes[place]
+        fresh["key"], fresh["held"], fresh["undecided"], fresh["goal_size"], fresh["time"] = key, 0, 0, 0, r.NO_TIME
+        engine.windows.seen[place] = 0
+    lane = engine.windows.lanes[place]
+    lane["time"], lane["wall_time"] = max(lane["time"], query["end"]), status["wall_time"]
+    return place
+
+
+@kernel
+def _observe(query: Record, place: int, store: Store, engine: Engine) -> None:
+    state, seen = engine.windows.lanes[place], engine.windows.seen[place]
+    state["held"] = min(state["held"] + 1, HELD)
+    lane = engine.windows.queries[place, HELD - state["held"] :]
+    newest = len(lane) - 1
+    for position in range(newest):
+        lane[position] = lane[position + 1]
+    lane[newest] = query
+    observe.set_idle(lane, newest)
+    relations.prepare(lane[newest], store)
+    relations.link(lane, newest, store)
+    relations.follow_run(lane, newest)
+    if engine.status[0]["learning"]:
+        habits.update_pace(habits.count_pause(lane[newest], engine.habits), engine.habits)
+        habits.count_shapes(lane, newest, store, engine.habits)
+    habits.recall(lane, newest, store, engine.habits)
+
+    cells = seen.reshape(seen.size)
+    for cell in range(seen.size - 1):
+        cells[np.uint64(cell)] = cells[np.uint64(cell + 1)]
+    seen[:, _COLUMNS - 1] = 0
+    observe.observe_past(lane, newest, store, seen[:, _NEWEST])
+    for back in range(min(newest, r.REACH_AHEAD) + 1):
+        observe.observe_future(lane, newest - back, store, seen[:, _NEWEST - back])
+        if back < _SET_REACH:
+            observe.observe_sets(lane, newest - back, store, seen[:, _NEWEST - back])
+
+
+@kernel
+def _decode(index: int, query: Record, place: int, engine: Engine) -> None:
+    state, members, kept = engine.windows.lanes[place], engine.windows.members[place], engine.windows.scores[place]
+    verdicts, by_place, scores, starts, origins, best, labels = engine.scratch
+    if state["undecided"] == engine.status[0]["window"]:
+        _finalise(place, engine)
+    state["undecided"] += 1
+    size, depth = state["undecided"], len(members)
+    score_places(engine.windows.seen[place], MAX_SHIFT, _NEWEST + 1, engine.scorer, verdicts, by_place)
+    for position in range(size):
+        member, column = depth - size + position, _NEWEST + 1 - size + position
+        if position < size - 1:
+            members[member] = members[member + 1]
+        for label in range(LABEL_COUNT):
+            kept[member, label] = by_place[column, label] if column >= MAX_SHIFT else kept[member + 1, label]
+            scores[position, label] = -np.inf if label == INITIAL and query["trace"] else kept[member, label]
+    for label in range(LABEL_COUNT):
+        if state["goal_size"]:
+            scores[0, label] += engine.scorer.transitions[state["final_label"], label]
+        else:
+            scores[0, label] = 0 if label == INITIAL else -np.inf
+    starts[1] = size
+    viterbi(scores, starts, engine.scorer.transitions, origins, best, labels)
+
+    members[depth - 1]["index"], members[depth - 1]["shape"] = index, query["shape"]
+    goal = state["goal"]
+    for position in range(size):
+        entry = members[depth - size + position]
+        goal = entry["index"] if labels[position] == INITIAL else goal
+        if position == size - 1 or entry["label"] != labels[position] or entry["goal"] != goal:
+            entry["label"], entry["goal"] = labels[position], goal
+            _emit(LABELLED if position == size - 1 else RELABELLED, entry, engine)
+
+
+@kernel
+def _close(place: int, engine: Engine) -> None:
+    state, status = engine.windows.lanes[place], engine.status[0]
+    while state["undecided"]:
+        _finalise(place, engine)
+    _close_goal(state, engine)
+    found = counts.find(engine.places, state["key"])
+    if found >= 0 and engine.places.rows[found, 1] == place:
+        engine.places.keys[found] = 0
+    state["key"], engine.free[status["free"]] = 0, place
+    status["free"] += 1
+
+
+@inlined
+def _finalise(place: int, engine: Engine) -> None:
+    """Settle the oldest query of a window."""
+    state = engine.windows.lanes[place]
+    oldest = engine.windows.members[place, -state["undecided"]]
+    if oldest["label"] == INITIAL and state["goal_size"]:
+        _close_goal(state, engine)
+    state["goal"], state["final_index"], state["final_label"] = oldest["goal"], oldest["index"], oldest["label"]
+    state["goal_size"] += 1
+    state["undecided"] -= 1
+    _emit(FINAL, oldest, engine)
+
+
+@inlined
+def _close_goal(state: Record, engine: Engine) -> None:
+    event = engine.events[engine.status[0]["events"]]
+    event["kind"], event["index"], event["label"] = GOAL_CLOSED, state["final_index"], state["final_label"]
+    event["goal"], event["queries"], state["goal_size"] = state["goal"], state["goal_size"], 0
+    engine.status[0]["events"] += 1
+
+
+@inlined
+def _emit(kind: int, member: Record, engine: Engine) -> None:
+    event = engine.events[engine.status[0]["events"]]
+    event["kind"], event["index"], event["label"] = kind, member["index"], member["label"]
+    event["goal"], event["shape"] = member["goal"], member["shape"]
+    engine.status[0]["events"] += 1
+
+
+@kernel
+def gather_values(places: Array, windows: Windows, values: Array, target: Array) -> int:
+    """Copy the values that open lanes still point to into `target`, and return how many there are."""
+    used = 0
+    for place in places:
+        for held in range(HELD - windows.lanes[place]["held"], HELD):
+            query = windows.queries[place, held]
+            first, query["values"] = query["values"], used
+            for at in range(first, first + query["value_count"] + max(query["answer_size"], 0)):
+                target[used] = values[at]
+                used += 1
+    return used
