@@ -10,6 +10,8 @@ from goalseg.errors import GoalsegError
 EXPERIMENTS = {
     "model": "rebuild the shipped model",
     "real": "score it on real workloads that it has not seen",
+    "segmentation": "repeat the segmentation paper's experiments",
+    "stream": "compare streams with batches, and time them",
     "speed": "time the commands against their peers",
 }
 

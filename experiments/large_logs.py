@@ -2,14 +2,12 @@
 
 import re
 import shutil
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from experiments.kept import kept_file
 from experiments.workloads import PUBLIC_APPLICATIONS, shared_file
 from generators.recording.postgres import temporary_server
-from generators.shared import BUILD
-from goalseg.files import replacing
 
 MILLION = 1_000_000
 _STATEMENT = re.compile(r"^\d.*? ms  (?:statement|execute \S+): ", re.MULTILINE)
@@ -33,7 +31,7 @@ def tiled_log(statements: int = MILLION) -> Path:
                 pieces[1::2] = map(fresh.__getitem__, variables)
                 file.write("".join(pieces))
 
-    return _kept(f"tiled-{statements}.log", write)
+    return kept_file(f"tiled-{statements}.log", None, write)
 
 
 def pgbench_log(statements: int = MILLION) -> Path:
@@ -46,19 +44,10 @@ def pgbench_log(statements: int = MILLION) -> Path:
             server.run("pgbench", "--protocol=simple", "--client=4", f"--transactions={each}")
             shutil.copyfile(server.log, path)
 
-    return _kept(f"pgbench-{statements}.log", write)
+    return kept_file(f"pgbench-{statements}.log", None, write)
 
 
 def _in_tile(variable: str, tile: int) -> str:
     if variable.isdigit():
         return str(int(variable) + 1009 * tile)
     return f"{datetime.strptime(variable, _MINUTE) + timedelta(minutes=_TILE_MINUTES * tile):{_MINUTE}}"
-
-
-def _kept(name: str, write: Callable[[Path], None]) -> Path:
-    path = BUILD / "logs" / name
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            write(draft)
-    return path

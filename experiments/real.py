@@ -1,19 +1,18 @@
 """Boundary F1 and B-cubed F1 on real workloads that the model has not seen, beside simple rules."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from functools import cache
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import polars as pl
 from typer import Option
 
-from experiments import baselines, paper, recipe
+from experiments import baselines, recipe
+from experiments.kept import kept_file
 from experiments.output import JsonFile, save, show
+from experiments.paper import observations as paper
 from experiments.workloads import FOLDS, PUBLIC_APPLICATIONS, RealLog, applications, people, stamped_at_end
-from generators.shared import BUILD, ROOT
 from goalseg.compiled import Array
 from goalseg.crf.model import Model, load_model
 from goalseg.crf.scoring import scorer, scores
@@ -49,11 +48,13 @@ def main(
     save(rows, json)
 
 
+@cache
 def fold_model(fold: int) -> Model:
     """The shipped model's recipe, without one fold."""
     return _kept(f"fold-{fold}", lambda: recipe.build_model(fold))
 
 
+@cache
 def _paper_model(fold: int) -> Model:
     def build() -> Model:
         observed, labels = recipe.training_set(fold)
@@ -63,19 +64,7 @@ def _paper_model(fold: int) -> Model:
 
 
 def _kept(name: str, build: Callable[[], Model]) -> Model:
-    """Models take minutes to train, so they are kept until the code that makes them changes."""
-    path = BUILD / "models" / f"{name}-{_fingerprint()}.json"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        build().save(path)
-    return load_model(path)
-
-
-@cache
-def _fingerprint() -> str:
-    folders = [ROOT / "goalseg" / package for package in ("features", "crf")]
-    files = [Path(recipe.__file__), *sorted(file for folder in folders for file in folder.glob("*.py"))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    return load_model(kept_file(f"{name}.json", "experiments/recipe.py", lambda draft: build().save(draft)))
 
 
 def _rows(log: RealLog, with_paper: bool) -> Iterator[dict[str, object]]:

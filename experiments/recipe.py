@@ -19,9 +19,9 @@ from goalseg.segmentation.truth import Labelled, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
 
 _GATES = tuple((Test(NAMES[SETTING], 0, value, value),) for value in range(1, len(OBSERVATIONS[SETTING].values) + 1))
-SETTINGS = Settings(max_features=1200, rounds=18, min_gain=4, variance=0.1, gates=_GATES)
+SETTINGS = Settings(max_features=1800, rounds=16, min_gain=3, variance=0.025, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS = 1100
+APPLICATIONS = 1300
 FIRST_SEED = 1000  # tests and experiments draw their logs from lower seeds
 Random = np.random.Generator
 
@@ -51,7 +51,7 @@ def _generated() -> list[Labelled]:
     regimes = ("clear", "overlapping", "none", "untimed", "quick")
     for seed, (database, pauses) in enumerate(product(DATABASES, regimes), FIRST_SEED):
         workload = generate(
-            database, goals=480, logs=32, seed=seed, pauses=pauses if pauses in regimes[:3] else "clear"
+            database, goals=560, logs=40, seed=seed, pauses=pauses if pauses in regimes[:3] else "clear"
         )
         table = as_table(workload.queries)
         if pauses == "untimed":
@@ -61,7 +61,7 @@ def _generated() -> list[Labelled]:
         quarter = pl.col("user").rank("dense") % 4
         for number, (with_rows, with_schema) in enumerate(product((True, False), repeat=2)):
             part = table.filter(quarter == number).drop(() if with_rows else ("rows", "row_count"))
-            part = _chopped(part, random, 12) if pauses in ("untimed", "quick") and number % 2 == 0 else part
+            part = _chopped(part, random, 12) if pauses != "clear" and number == 0 else part
             parts.append(_examples(part, parse_schema(workload.ddl, "duckdb") if with_schema else None))
     return parts
 
@@ -74,6 +74,9 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
         yield from (_reordered_in_time(table, random) for _ in range(3))
     else:
         yield from (_reshuffled(table, random) for _ in range(2))
+        yield _some_goals(
+            _reshuffled(table.with_columns(user=pl.col("user").rank("dense").mod(20).cast(str)), random), random, 1500
+        )
         paced = _repaced(_reshuffled(table, random), random, inside=(2000, 60_000), between=(20_000, 3_600_000))
         answered = paced.with_columns(rows=pl.format('[{{"answer": {}}}]', pl.int_range(pl.len())))
         yield _chopped(_some_goals(paced, random, 2500), random, 25)
@@ -94,7 +97,7 @@ def _made_up_applications() -> list[Labelled]:
     random = np.random.default_rng(FIRST_SEED)
     parts = []
     for seed in range(FIRST_SEED, FIRST_SEED + APPLICATIONS):
-        length = int(random.choice((30, 150, 600, 1500, 2000, 3000)))
+        length = int(random.choice((15, 60, 200, 700, 1500, 2000, 3000)))
         table = as_table(application_log(seed, length), with_rows=seed % 10 == 0)
         parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
         if seed % 2:

@@ -46,9 +46,9 @@ class Author:
         self._limits = rng.choice(("", "", " LIMIT 1"))
         self._mean_turns = rng.choice((2, 3, 5, 10))
         self._sites = 0
-        self.sources = ["main", "other"] if rng.random() < 0.25 else ["main"]
+        self.sources = ["main", "other"] if rng.random() < 0.3 else ["main"]
         prefix, bare_keys = rng.choice(("", "", "app_")), rng.random() < 0.7
-        in_catalog = rng.random() < 0.1
+        in_catalog = rng.random() < 0.15
         self.entities: list[Entity] = []
         for name in rng.sample(_ENTITIES.split(), rng.randint(3, 20)):
             parent = rng.choice(self.entities) if self.entities and rng.random() < 0.85 else None
@@ -65,7 +65,7 @@ class Author:
             self._listing: 3,
             self._loop: 3,
             self._traversal: 0.6,
-            self._union: 1.2,
+            self._union: 1.2 * len(self.sources) ** 2,
             self.write: 4,
             self._probe: 0.3,
         }

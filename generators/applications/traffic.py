@@ -19,7 +19,8 @@ _CONNECTIONS = {"one": 5, "per transaction": 2, "per request": 1.5, "per stateme
 def application_log(seed: int, statements: int) -> list[dict[str, Any]]:
     """At least this many statements of one application, in whole requests and in the input format."""
     rng = Random(f"application {seed}")
-    application, pace = _Application(rng), _Pace(rng)
+    application = _Application(rng)
+    pace = _Pace(rng, saturated=rng.random() < (0.7 if application.is_one_loop else 0.1))
     connecting = _draw(rng, _CONNECTIONS)
     pool, session, clock = rng.randint(2, 5), 0, 0.0
     log: list[dict[str, Any]] = []
@@ -56,7 +57,8 @@ class _Application:
     def __init__(self, rng: Random) -> None:
         self._rng = rng
         author = Author(rng)
-        self._transactions = _draw(rng, _TRANSACTIONS)
+        self.is_one_loop = rng.random() < 0.06  # a benchmark, a queue's consumer or a batch job
+        self._transactions = "request" if self.is_one_loop and rng.random() < 0.8 else _draw(rng, _TRANSACTIONS)
         self._reads_end = rng.choice(("COMMIT", "ROLLBACK"))
         self._chatter = rng.choice(("", "", "", "", "SELECT 1", "SET statement_timeout = 5000"))
         self._resets = rng.random() < 0.08
@@ -69,7 +71,7 @@ class _Application:
                 (rng.choice(shared) if rng.random() < reuse else author.routine(), rng.choice((1, 1, 1, 1, 0.5)))
                 for _ in range(rng.randint(1, longest))
             ]
-            for _ in range(round(_log_uniform(rng, 2, 40)))
+            for _ in range(1 if self.is_one_loop else round(_log_uniform(rng, 2, 40)))
         ]
         self._popularity = [rng.expovariate(1) + 0.1 for _ in self._handlers]
         self._look_ups = [author.look_up(rng.choice(author.entities)) for _ in self._handlers]
@@ -128,19 +130,19 @@ class _Application:
 class _Pace:
     """Milliseconds. Each site in the code has a usual pause; a few, such as rendering a page, are slow."""
 
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, *, saturated: bool) -> None:
         self._rng = rng
-        self.base = _log_uniform(rng, 0.05, 4)
+        self.base = _log_uniform(rng, 0.03, 4)
         spread, slow_share = rng.uniform(0.3, 0.9), rng.choice((0, 0.03, 0.08, 0.15))
         self._usual: defaultdict[object, float] = defaultdict(
             lambda: self.base * rng.lognormvariate(0, spread) * (rng.uniform(4, 15) if rng.random() < slow_share else 1)
         )
         self._noise, self._stalls = rng.uniform(0.1, 0.5), rng.choice((0, 0.002, 0.01))
-        self._overhead = _log_uniform(rng, 0.3, 8)
-        self._think = (
-            self.base * rng.choices((0, _log_uniform(rng, 3, 50), _log_uniform(rng, 50, 20_000)), (1, 6, 3))[0]
-        )
-        self._exponential, self._breaks = rng.random() < 0.6, rng.choice((0, 0, 0.01, 0.05))
+        self._overhead = _log_uniform(rng, 0.05 if saturated else 0.3, 8)
+        ratio = _log_uniform(rng, 3, 50) if rng.random() < 0.67 else _log_uniform(rng, 50, 20_000)
+        self._think = 0 if saturated else self.base * ratio
+        self._exponential = rng.random() < 0.6
+        self._breaks = rng.choice(((0, 1), (0, 1), (0, 1), (0.01, 50), (0.05, 50), (0.15, 10)))  # how often, how long
 
     def working(self, site: object) -> float:
         stall = self.base * self._rng.uniform(3, 30) if self._rng.random() < self._stalls else 0
@@ -149,7 +151,9 @@ class _Pace:
     def thinking(self, handler: int) -> float:
         rng = self._rng
         think = self._think * (rng.expovariate(1) if self._exponential else rng.lognormvariate(0, 1))
-        return think * (50 if rng.random() < self._breaks else 1) + self._overhead * self.working(handler)
+        return think * (self._breaks[1] if rng.random() < self._breaks[0] else 1) + self._overhead * self.working(
+            handler
+        )
 
 
 def _writes(part: list[Statement]) -> bool:

@@ -55,18 +55,22 @@ def attribute_lists(examples: Examples) -> Iterator[list[list[bytes]]]:
         yield [names[design.indices[begin:end]].tolist() for begin, end in pairwise(design.indptr[start : stop + 1])]
 
 
-def refit(examples: Examples, initial: Parameters, centre: Parameters, variance: float, iterations: int) -> Parameters:
-    """Fit from `initial`, with the prior's mean at `centre`. CRFsuite can do neither; rounds and adapting need both."""
+def refit(examples: Examples, initial: Parameters, centre: Parameters, variances: Array, iterations: int) -> Parameters:
+    """Fit from `initial`, with the prior's mean at `centre`. CRFsuite can do neither; rounds and adapting need both.
+
+    `variances` has one for each feature, and then one for the transitions from each label.
+    """
+    variance = variances[:, None]
     # Steps are taken in units of each weight's rough standard error, which L-BFGS otherwise learns slowly.
     sizes = np.concatenate([examples.design.sum(axis=0), np.full(LABEL_COUNT, len(examples.labels) / LABEL_COUNT)])
-    units = 1 / np.sqrt(0.01 * sizes + 1 / variance)[:, None]
+    units = 1 / np.sqrt(0.01 * sizes[:, None] + 1 / variance)
     mean = np.vstack(centre)
 
     def objective(scaled: Array) -> tuple[float, Array]:
         stacked = scaled.reshape(-1, LABEL_COUNT) * units
         loss, gradient = negative_log_likelihood(examples, _split(stacked))
         away = stacked - mean
-        return loss + (away**2).sum() / (2 * variance), ((np.vstack(gradient) + away / variance) * units).ravel()
+        return loss + (away**2 / (2 * variance)).sum(), ((np.vstack(gradient) + away / variance) * units).ravel()
 
     start = (np.vstack(initial) / units).ravel()
     found = scipy.optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": iterations})

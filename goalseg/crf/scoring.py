@@ -105,7 +105,9 @@ def score_places(matrix: Array, start: int, stop: int, scorer: Scorer, verdicts:
 
 
 @inlined
-def _add_groups(matrix: Array, first: int, groups: tuple[int, int], scorer: Scorer, verdicts: Array, sums: Array) -> None:
+def _add_groups(
+    matrix: Array, first: int, groups: tuple[int, int], scorer: Scorer, verdicts: Array, sums: Array
+) -> None:
     size = len(sums)
     for group in range(groups[0], groups[1]):
         verdicts[group, :size] = 0

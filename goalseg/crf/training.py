@@ -15,6 +15,7 @@ from goalseg.crf.scoring import Observed, holds, pack_tests
 
 _ROUND_ITERATIONS = 12
 _LAST_ITERATIONS = 80
+_BASE_VARIANCE = 0.02  # small, since a hundred of a base model's features hold at once, and would all move together
 _DECIMALS = 4
 
 
@@ -48,7 +49,14 @@ def train_crf(
         centre = Parameters(np.array([feature.weights for feature in base.features]), np.array(base.transitions))
     limit = settings.max_features + (len(chosen) if base else 0)
     examples = Examples(design_matrix(observed, chosen, names), observed.starts, labels)
-    fitted = refit(examples, centre, centre, settings.variance, _ROUND_ITERATIONS)
+
+    def refitted(initial: Parameters, iterations: int) -> Parameters:
+        variances = np.full(len(chosen) + LABEL_COUNT, float(settings.variance))
+        if base:
+            variances[: len(base.features)] = variances[-LABEL_COUNT:] = _BASE_VARIANCE
+        return refit(examples, initial, centre, variances, iterations)
+
+    fitted = refitted(centre, _ROUND_ITERATIONS)
     inducer = Inducer(observed, labels, variables, settings.variance, settings.seed)
     for number in range(1, settings.rounds + 1):
         scores = examples.design @ fitted.weights.astype(np.float32)
@@ -71,10 +79,10 @@ def train_crf(
         guesses = np.array([np.eye(LABEL_COUNT)[pick.label] * pick.weight for pick in picks])
         centre = centre._replace(weights=np.vstack([centre.weights, 0 * guesses]))
         initial = fitted._replace(weights=np.vstack([fitted.weights, guesses]))
-        fitted = refit(examples, initial, centre, settings.variance, _ROUND_ITERATIONS)
+        fitted = refitted(initial, _ROUND_ITERATIONS)
     progress(f"fitting {len(chosen)} features")
     if base:
-        return as_model(chosen, refit(examples, fitted, centre, settings.variance, _LAST_ITERATIONS))
+        return as_model(chosen, refitted(fitted, _LAST_ITERATIONS))
     return as_model(chosen, fit_crfsuite(examples, settings.variance, _LAST_ITERATIONS)[0])
 
 

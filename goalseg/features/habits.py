@@ -19,20 +19,21 @@ from goalseg.sql.shape import Kind
 
 TICK = 0.25  # milliseconds added to each pause, so that ratios of the shortest are tame
 _BINS = 64  # of half an octave, from TICK to 12 days
+_SQUARE_ROOTS, _FOURTH_ROOTS = (2 ** (np.arange(_BINS) / 2 / root) for root in (2, 4))
 _MIN_PAUSES = 20
 _MIN_SIGHTINGS = 3
 _WINSORISED = 0.99  # so that nights and weekends do not draw the threshold up to them
 
-# Columns of a client's row, and of the row of a shape that opens, a shape that closes, or a pair.
-_SEEN, _TIMED, _CUTS, _LOG_SUM, _LOG_SQUARES = range(5)
-_REPEATS, _IN_TRANSACTION, _SAME_TABLE, _PAUSES, _HISTOGRAM = range(5, 10)
+# Columns of the row of a shape that opens, a shape that closes, or a pair; a client's row shares the first three.
+_SEEN, _TIMED, _CUTS, _LOW_CUTS, _LOG_SUM, _LOG_SQUARES = range(6)
+_REPEATS, _IN_TRANSACTION, _SAME_TABLE, _PAUSES, _HISTOGRAM = range(3, 8)
 # Queries pair up in two views: as neighbours, and as neighbours once transaction control and chatter are left out.
 # COMMIT then BEGIN says little, where the work on either side of them says much.
 _VIEWS, _ADJACENT = 2, 0
 CONTROL_RUN = 4  # how many of those in a row the second view looks through
 _FIRST_CONTROL, _LAST_CONTROL = int(Kind.BEGIN), int(Kind.CHATTER)
 # Columns of a client's pace, which is derived from its histogram.
-_AS_OF, _THRESHOLD, _CONTRAST, _RANKS = range(4)
+_AS_OF, _THRESHOLD, _LOW_THRESHOLD, _CONTRAST, _RANKS = range(5)
 
 
 class Habits(NamedTuple):
@@ -43,7 +44,7 @@ class Habits(NamedTuple):
 
 def empty() -> Habits:
     clients = counts.empty(1 << 16, _HISTOGRAM + _BINS)
-    return Habits(clients, counts.empty(1 << 20, 5), np.zeros((len(clients.keys), _RANKS + _BINS), np.float32))
+    return Habits(clients, counts.empty(1 << 20, 6), np.zeros((len(clients.keys), _RANKS + _BINS), np.float32))
 
 
 @inlined
@@ -71,34 +72,43 @@ def update_paces(habits: Habits) -> None:
 
 @kernel
 def update_pace(place: int, habits: Habits) -> None:
-    """Split a client's pauses into short and long by Otsu's method on their square roots, if enough are new."""
+    """Derive a client's pace from its histogram, if enough pauses are new."""
     histogram, pace = habits.clients.rows[place, _HISTOGRAM:], habits.paces[place]
     total = habits.clients.rows[place, _PAUSES]
     if total < _MIN_PAUSES or total < 1.03 * pace[_AS_OF]:
         return
-    below = root_sum = log_sum = 0.0
-    top = 0
+    below, top = 0.0, 0
     for index in range(_BINS):
         pace[_RANKS + index] = (below + histogram[index] / 2) / total
         # With whole-second stamps nearly every pause is 0, and the few others are all the evidence there is.
         top = index if histogram[index] and (below < _WINSORISED * total or below == histogram[0]) else top
         below += histogram[index]
-        root_sum += histogram[index] * _ROOTS[top]
+    pace[_AS_OF] = total
+    # Square roots part think time from slow steps, but a heavy tail draws them too high; fourth roots err the other way.
+    pace[_THRESHOLD], pace[_CONTRAST] = _otsu(histogram, top, _SQUARE_ROOTS)
+    pace[_LOW_THRESHOLD] = _otsu(histogram, top, _FOURTH_ROOTS)[0]
+
+
+@inlined
+def _otsu(histogram: Array, top: int, scale: Array) -> tuple[float, float]:
+    """The pause that best parts short from long on a scale, and the ratio of their geometric means; or NaN."""
+    total = scaled_sum = log_sum = 0.0
+    for index in range(_BINS):
+        total += histogram[index]
+        scaled_sum += histogram[index] * scale[min(index, top)]
         log_sum += histogram[index] * index
-    pace[_AS_OF], pace[_THRESHOLD], pace[_CONTRAST] = total, np.nan, np.nan
-    below = roots_below = logs_below = best = 0.0
-    first = last = 0
+    below = scaled_below = logs_below = best = 0.0
+    first = last = contrast = np.nan
     for index in range(top):
         below += histogram[index]
-        roots_below += histogram[index] * _ROOTS[index]
+        scaled_below += histogram[index] * scale[index]
         logs_below += histogram[index] * index
-        between = below * (total - below) * (roots_below / below - (root_sum - roots_below) / (total - below)) ** 2
+        between = below * (total - below) * (scaled_below / below - (scaled_sum - scaled_below) / (total - below)) ** 2
         if between > best:
             best, first = between, index
-            pace[_CONTRAST] = 2 ** (((log_sum - logs_below) / (total - below) - logs_below / below) / 2)
+            contrast = 2 ** (((log_sum - logs_below) / (total - below) - logs_below / below) / 2)
         last = index if between == best else last
-    if best > 0:
-        pace[_THRESHOLD] = TICK * 2 ** (((first + last) / 2 + 1) / 2)  # the middle of an empty stretch
+    return TICK * 2 ** (((first + last) / 2 + 1) / 2), contrast  # the middle of an empty stretch
 
 
 @inlined
@@ -111,7 +121,8 @@ def count_shapes(lane: Array, position: int, store: Store, habits: Habits) -> No
         earlier = _earlier(lane, position, view, store)
         if earlier < 0:
             continue
-        pause, cut = _longest_pause(lane, earlier, position, threshold)
+        pause, outside = _longest_pause(lane, earlier, position)
+        cut = outside >= threshold
         timed, log_pause = pause > 0 and threshold > 0, np.log2(np.float32(pause))
         keys = _keys(lane[earlier], lane[position], view, store)
         for which in range(len(keys)):
@@ -121,6 +132,7 @@ def count_shapes(lane: Array, position: int, store: Store, habits: Habits) -> No
             if timed:
                 row[_TIMED] += 1
                 row[_CUTS] += cut
+                row[_LOW_CUTS] += outside >= habits.paces[place, _LOW_THRESHOLD]
                 row[_LOG_SUM] += log_pause
                 row[_LOG_SQUARES] += log_pause * log_pause
         if view == _ADJACENT:
@@ -144,6 +156,7 @@ def recall(lane: Array, position: int, store: Store, habits: Habits) -> None:
     _say(said, o.STEADINESS, client[_SAME_TABLE] / client[_SEEN])
     if pause > 0 and threshold > 0:
         _say(said, o.CLIENT_PAUSE, pause / threshold)
+        _say(said, o.CLIENT_GAP, pause / pace[_LOW_THRESHOLD])
         _say(said, o.PAUSE_RANK, pace[_RANKS + _bin(lane[position]["idle"])])
         _say(said, o.CONTRAST, pace[_CONTRAST])
         _say(said, o.CUT_RATE, client[_CUTS] / client[_TIMED])
@@ -151,7 +164,7 @@ def recall(lane: Array, position: int, store: Store, habits: Habits) -> None:
         earlier = _earlier(lane, position, view, store)
         if earlier >= 0:
             keys = _keys(lane[earlier], lane[position], view, store)
-            pause = _longest_pause(lane, earlier, position, threshold)[0]
+            pause = _longest_pause(lane, earlier, position)[0]
             _recall_pair(keys, pause, threshold, place, habits, said[view * o.PER_PAIR :])
 
 
@@ -170,6 +183,7 @@ def _recall_pair(
     _say(said, o.PRECEDES, _rate(pair[_SEEN], opening[_SEEN]))
     _say(said, o.AFFINITY, _rate(pair[_SEEN] * client[_SEEN] / commoner, rarer))
     _say(said, o.PAIR_CUTS, _rate(pair[_CUTS], pair[_TIMED]))
+    _say(said, o.PAIR_GAPS, _rate(pair[_LOW_CUTS], pair[_TIMED]))
     _say(said, o.OPENS, _rate(opening[_CUTS], opening[_TIMED]))
     _say(said, o.CLOSES, _rate(closing[_CUTS], closing[_TIMED]))
     if opening[_TIMED] >= _MIN_SIGHTINGS:
@@ -204,21 +218,18 @@ def _earlier(lane: Array, position: int, view: int, store: Store) -> int:
 
 
 @inlined
-def _longest_pause(lane: Array, earlier: int, position: int, threshold: float) -> tuple[float, bool]:
-    """Of the gaps between two queries: the longest pause, and whether any is a cut."""
-    longest, cut = lane[position]["idle"] + TICK, False
+def _longest_pause(lane: Array, earlier: int, position: int) -> tuple[float, float]:
+    """Of the gaps between two queries: the longest pause, and the longest outside a transaction."""
+    longest, outside = lane[position]["idle"] + TICK, 0.0
     for gap in range(earlier + 1, position + 1):
         longest = max(longest, lane[gap]["idle"] + TICK)
-        cut |= lane[gap]["idle"] + TICK >= threshold and not in_transaction(lane, gap)
-    return longest, cut
+        outside = outside if in_transaction(lane, gap) else max(outside, lane[gap]["idle"] + TICK)
+    return longest, outside
 
 
 @inlined
 def in_transaction(lane: Array, position: int) -> bool:
     return bool(lane[position]["open_before"] or lane[position - 1]["open_after"])
-
-
-_ROOTS = 2 ** (np.arange(_BINS) / 4)
 
 
 @inlined

@@ -74,7 +74,7 @@ RUN_FED = _measure(
 )
 
 # What there is to go by. Other observations mean different things in each setting.
-_SETTINGS = ("text alone", "text and times", "a routine", "a routine with fine times")
+_SETTINGS = ("text alone", "text and times", "a routine", "a routine with fine times", "a source for each table")
 SETTING = _declare("setting", "the log gives", _SETTINGS)
 
 # The gap before it.
@@ -109,6 +109,7 @@ def _pair_habits(prefix: str, earlier: str, later: str) -> list[int]:
         _measure(f"{prefix}precedes", f"{later} comes from {earlier}", _RATES, "%"),
         _measure(f"{prefix}affinity", f"{both} come in a row, against chance", (1, 2, 4, 8, 16, 40), "times"),
         _measure(f"{prefix}pair_cuts", f"a long pause parts {both}", _RATES, "%"),
+        _measure(f"{prefix}pair_gaps", f"a longish pause parts {both}", _RATES, "%"),
         _measure(f"{prefix}opens", f"a long pause comes before {later}", _RATES, "%"),
         _measure(f"{prefix}closes", f"a long pause comes after {earlier}", _RATES, "%"),
         _measure(f"{prefix}opening_lift", f"long pauses before {later}, against chance", lifts, "times"),
@@ -129,6 +130,7 @@ def _pair_habits(prefix: str, earlier: str, later: str) -> list[int]:
     PRECEDES,
     AFFINITY,
     PAIR_CUTS,
+    PAIR_GAPS,
     OPENS,
     CLOSES,
     OPENING_LIFT,
@@ -142,6 +144,7 @@ def _pair_habits(prefix: str, earlier: str, later: str) -> list[int]:
 WORK_HABITS = _pair_habits("work_", "the last working shape", "the next one")[0]
 PER_PAIR = WORK_HABITS - HABITS
 CLIENT_PAUSE = _measure("client_pause", "the pause before it, against the client's long pauses", _RATIOS, "times")
+CLIENT_GAP = _measure("client_gap", "the pause before it, against the client's longish pauses", _RATIOS, "times")
 PAUSE_RANK = _measure("pause_rank", "the client's pauses shorter than the one before it", _RANKS, "%")
 CONTRAST = _measure("contrast", "the client's long pauses, against its short ones", (3, 6, 12, 30, 100, 1000), "times")
 CUT_RATE = _measure("cut_rate", "the client's pauses that are long", (0.005, 0.02, 0.05, 0.1, 0.2), "%")

@@ -20,9 +20,11 @@ _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
 
 @inlined
 def set_idle(lane: Array, position: int) -> None:
-    query = lane[position]
-    timed = position > 0 and query["start"] != r.NO_TIME and lane[position - 1]["start"] != r.NO_TIME
-    query["idle"] = max(query["start"] - lane[position - 1]["end"], 0) / 1000 if timed else np.nan
+    before, query = lane[position - 1], lane[position]
+    timed = position > 0 and query["start"] != r.NO_TIME and before["start"] != r.NO_TIME
+    # Between a server that stamps whole seconds and one that does not, a second of any pause may be rounding.
+    rounding = _SECOND * (before["source"] != query["source"] and _on_the_second(before) != _on_the_second(query))
+    query["idle"] = max(query["start"] - before["end"] - rounding, 0) / 1000 if timed else np.nan
 
 
 @kernel
@@ -49,14 +51,18 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         _observe_links_back(lane, position, store, seen)
         for index in range(r.HABIT_OBSERVATIONS):
             seen[o.HABITS + index] = query["habits"][index]
-    seen[o.SETTING] = _setting(query, seen)
+    seen[o.SETTING] = _setting(lane, position, seen)
 
 
 @inlined
-def _setting(query: Record, seen: Array) -> int:
+def _setting(lane: Array, position: int, seen: Array) -> int:
     if seen[o.ROUTINE] > 3:
         return 3 + bool(seen[o.WHOLE_SECONDS] == NO)
-    return 1 + bool(query["start"] != r.NO_TIME)
+    federation = 0  # moves to another source, less moves to another table of the same source
+    for earlier in range(max(position - r.REACH + 1, 1), position + 1):
+        found = lane[np.uint64(earlier)]["links"][0]
+        federation += (0 if found & relations.SAME_TABLE else -1) if found & relations.SAME_SOURCE else 1
+    return 5 if federation > 0 else 1 + bool(lane[position]["start"] != r.NO_TIME)
 
 
 @inlined

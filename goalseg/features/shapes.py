@@ -117,7 +117,11 @@ class _Encoder:
             bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
             roles[attribute] |= key | bound
             if 0 <= slot < len(slots):
-                slots[slot] = (attribute ^ hash_name(operator) or 1, attribute, roles[attribute] & r.PROJECTED | bound | key)
+                slots[slot] = (
+                    attribute ^ hash_name(operator) or 1,
+                    attribute,
+                    roles[attribute] & r.PROJECTED | bound | key,
+                )
             if operator != "set":
                 self._include(r.FILTER_COLUMNS, hash_name(column.name))
                 self._include(r.PREDICATES, hash_name(column.name + operator))

@@ -36,7 +36,9 @@ class _Board:
     def update(self, step: Step) -> None:
         if len(step.queries):
             users = step.queries.get_column("user", default=pl.repeat("", len(step.queries), eager=True)).fill_null("")
-            self._queries.update(zip(step.queries[INDEX], zip(users, query_texts(step.queries), strict=True), strict=True))
+            self._queries.update(
+                zip(step.queries[INDEX], zip(users, query_texts(step.queries), strict=True), strict=True)
+            )
         for event in step.events:
             self._totals[event.event] += 1
             if isinstance(event, GoalClosed):

@@ -76,18 +76,22 @@ def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] =
     return Ingested(records, np.concatenate([values for _, values in parts]))
 
 
-def answer_values(rows: Any) -> Array | None:
-    """An answer in the form of `Store.values`, or None if `rows` is not a list of {column: value}."""
+def answer_values(answer: str | None) -> Array | None:
+    """An answer in the form of `Store.values`, or None if it is not a JSON list of {column: value}."""
+    try:
+        rows = answer and msgspec.json.decode(answer)
+    except (msgspec.DecodeError, RecursionError):
+        return None
     if not isinstance(rows, list):
         return None
     cells: dict[tuple[str, str], None] = {}
     for row in rows:
-        if not isinstance(row, Mapping):
+        if not isinstance(row, dict):
             return None
         cells.update(((name, str(value)), None) for name, value in row.items() if value is not None)
         if len(cells) >= r.MAX_ANSWER_VALUES:
             break
-    names = np.array([hash_name(str(name).lower()) for name, _ in cells], np.uint64)
+    names = np.array([hash_name(name.lower()) for name, _ in cells], np.uint64)
     hashes = hash_values(pack([value for _, value in cells]))
     return np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES])
 
@@ -110,7 +114,7 @@ def _ingest_block(table: pl.DataFrame, records: Array) -> tuple[Array, Array]:
     for row, name in enumerate(NAMES):
         if name in table.columns:
             names[row] = hash_names(from_series(table[name]))
-    answers = [answer_values(msgspec.json.decode(rows or "null")) for rows in table.get_column("rows", default=[])]
+    answers = [answer_values(rows) for rows in table.get_column("rows", default=[])]
     sizes = np.array([-1 if answer is None else len(answer) for answer in answers] or np.full(len(table), -1))
     cells = np.concatenate([np.empty(0, np.uint64), *(answer for answer in answers if answer is not None)])
     values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)

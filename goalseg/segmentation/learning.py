@@ -21,7 +21,7 @@ from goalseg.segmentation.truth import labelled
 
 ADAPT_BELOW = 300  # goals
 MAX_EXAMPLES = 300_000
-_ADAPTING = Settings(max_features=60, rounds=4, variance=0.5)
+_ADAPTING = Settings(max_features=60, rounds=4, min_gain=1.5, variance=3)
 
 
 def train(
@@ -47,8 +47,6 @@ def train(
         raise InputError("max_features and variance must be above 0")
     base = model_of(options)
     log = read_log(inputs, read_options(options))
-    for line in log.account.lines():
-        progress(line)
     columns = list(dict.fromkeys([*base.columns, *names_in(observe)]))
     table = _with_truth(log.table, goals_from, columns)
     examples = labelled(table, lanes_of(table, options, columns), limit=MAX_EXAMPLES)
@@ -56,6 +54,8 @@ def train(
     adapt = goals < ADAPT_BELOW if adapt is None else adapt
     if goals == len(examples.observed.starts) - 1 and not adapt:
         raise InputError("no lane holds two goals, so there is no boundary to learn from")
+    for line in log.account.lines():
+        progress(line)
     progress(
         f"{'adapting the model to' if adapt else 'training on'} {len(examples.labels):,} queries in {goals:,} goals"
     )

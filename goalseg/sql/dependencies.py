@@ -68,7 +68,7 @@ def determinants(projected: frozenset[Column], rules: list[Dependency]) -> list[
         for chosen in map(essential.union, combinations(candidates, size)):
             if not any(smaller <= chosen for smaller in found) and projected <= closure(chosen, rules):
                 found.append(chosen)
-    return found[:MAX_DETERMINANTS]
+    return found[:MAX_DETERMINANTS] or [projected]
 
 
 def _column_of(output: Output, shape: Shape, catalog: Catalog) -> Column:

@@ -26,6 +26,7 @@ _OPERATORS: dict[type, str] = {
     exp.Is: "null",
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_RECURSIVE_UNASKED = ("TSQL", "Oracle", "SQLite", "Snowflake")
 _QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 _WRAPPERS = (exp.Paren, exp.Cast, exp.Collate)
 # sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
@@ -119,10 +120,11 @@ class Resolver:
         return []
 
     def _define_ctes(self, with_clause: exp.Expr, scope: _Scope) -> None:
+        recursive = with_clause.args.get("recursive") or type(self._dialect).__name__ in _RECURSIVE_UNASKED
         for cte in with_clause.expressions:
             alias = cte.args["alias"]
             name, body = self._name(alias.this), cte.this
-            if isinstance(body, exp.SetOperation) and (with_clause.args.get("recursive") or name not in self.tables):
+            if isinstance(body, exp.SetOperation) and recursive:
                 # The first branch gives the columns, and the others may read them.
                 scope.ctes[name] = self._renamed(self._statement(body.this, scope), alias)
                 self._statement(body.expression, scope)

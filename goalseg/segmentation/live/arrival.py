@@ -58,7 +58,9 @@ class Intake:
         except msgspec.ValidationError as error:
             raise InputError(f"cannot take this query: {error}") from None
         dialect = arrival.dialect or self._guess_dialect(arrival.sql)
-        sql, params, rows, *_ = self._secrets.mask_query(Query(arrival.sql, *map(_json, (arrival.params, arrival.rows))), dialect)
+        sql, params, rows, *_ = self._secrets.mask_query(
+            Query(arrival.sql, *map(_json, (arrival.params, arrival.rows))), dialect
+        )
         texts = pack([sql])
         scanned = scan(texts, np.array([dialects.style(dialect)]))
         if arrival.value_hashes:
@@ -69,7 +71,13 @@ class Intake:
         if key not in book.numbers:
             book.learn({key: (sql, dialect)})
         found = _TRACE.search(sql) if "traceparent" in sql else None
-        names = arrival.user, arrival.application, arrival.source, arrival.session, arrival.trace or (found and found[1])
+        names = (
+            arrival.user,
+            arrival.application,
+            arrival.source,
+            arrival.session,
+            arrival.trace or (found and found[1]),
+        )
         lane = "\x1f".join(str(query.get(name, "")) for name in self._by)
         hashes = hash_names(pack([*("" if name is None else str(name) for name in names), lane]))[:, None]
         answer = answer_values(rows)

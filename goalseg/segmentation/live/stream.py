@@ -103,7 +103,9 @@ class Stream:
 
     def push(self, query: str | Mapping[str, Any]) -> list[Event]:
         """Take one query: its text, or a dict with the input table's columns. Its own `label` event comes last."""
-        (records, values), keys = self._intake.take({"sql": query} if isinstance(query, str) else query, self.shelf.book)
+        (records, values), keys = self._intake.take(
+            {"sql": query} if isinstance(query, str) else query, self.shelf.book
+        )
         self.queries += 1
         return self._take(records, values, np.array([self.queries - 1]), keys)
 
@@ -117,7 +119,9 @@ class Stream:
         events = []
         for start, stop in blocks(len(table), _BLOCK):
             block = table[start:stop]
-            keys = keys_by(block.with_columns(pl.lit(None).alias(name) for name in self.by if name not in block), self.by)
+            keys = keys_by(
+                block.with_columns(pl.lit(None).alias(name) for name in self.by if name not in block), self.by
+            )
             records, values = ingest(block, self.shelf.book, self.model.columns)
             order = in_arrival_order(records)
             keys = np.zeros(len(order), np.uint64) if keys is None else keys[order]

@@ -105,7 +105,11 @@ class Watcher:
         if isinstance(data, bytes):
             arrived = self._reader.feed(data)
         else:
-            arrived = {Signal.PAUSE: self._reader.flush, Signal.ROTATED: self._reader.rotate, Signal.END: self._reader.close}[data]()
+            arrived = {
+                Signal.PAUSE: self._reader.flush,
+                Signal.ROTATED: self._reader.rotate,
+                Signal.END: self._reader.close,
+            }[data]()
         if len(arrived):
             numbered = arrived.with_row_index(INDEX, self.stream.queries + len(self._waiting))
             self._waiting = pl.concat([self._waiting, numbered], how="diagonal_relaxed")

@@ -7,7 +7,7 @@ from goalseg.features import observations as ours
 from goalseg.features.observations import Observation
 
 RELATIONS = ("joinable", "recursive", "overlap", "complete_overlap", "constraint_overlap", "same_source")
-_SCOPES = {"local": "within 4", "global": "within 24"}
+_SCOPES = {"local": 3, "global": 2}  # the least value of our observations in each
 # The paper defines neither timeout.
 _TIMEOUTS = {"absolute_timeout": ("pause", 300_000), "relative_timeout": ("recent_pause", 5)}
 
@@ -19,9 +19,8 @@ def reduced(observed: Observed) -> Observed:
     """Derive the paper's observations from ours."""
     rows = []
     for relation in RELATIONS:
-        back = ours.NAMES.index(f"{relation}_back")
-        nearest = np.maximum(observed.matrix[back], observed.matrix[ours.NAMES.index(f"{relation}_ahead")])
-        rows += [(nearest, ours.OBSERVATIONS[back].values.index(scope) + 1) for scope in _SCOPES.values()]
+        nearest = observed.matrix[[ours.NAMES.index(f"{relation}_{side}") for side in ("back", "ahead")]].max(axis=0)
+        rows += [(nearest, least) for least in _SCOPES.values()]
     for name, edge in _TIMEOUTS.values():
         row = ours.NAMES.index(name)
         rows.append((observed.matrix[row], ours.OBSERVATIONS[row].edges.index(edge) + 2))

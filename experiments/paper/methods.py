@@ -1,0 +1,139 @@
+"""The methods compared. Each is trained once, and then labels test logs under any noise."""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from experiments.paper import observations as paper
+from experiments.paper.noise import flipped
+from goalseg.compiled import Array
+from goalseg.crf import scoring
+from goalseg.crf.fitting import Examples, fit_crfsuite
+from goalseg.crf.model import MAX_SHIFT
+from goalseg.crf.scoring import Observed
+from goalseg.crf.training import Settings, train_crf
+from goalseg.features import observations as ours
+from goalseg.features.observations import Observation
+from goalseg.features.records import YES
+from goalseg.segmentation.batch import decode_scores
+from goalseg.segmentation.labels import INITIAL, SUBGOAL
+from goalseg.segmentation.truth import Labelled, pooled
+
+Random = np.random.Generator
+_TRAINING_NOISE = (0, 0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.2)
+_OURS = Settings(rounds=8, min_gain=2.5, variance=0.2)
+_PAPERS = Settings(rounds=8, min_gain=1, variance=5)
+_ITERATIONS = 100
+
+
+class Logs(NamedTuple):
+    observed: Observed
+    labels: Array
+    idle: Array
+
+
+class Trained(NamedTuple):
+    label: Callable[[Logs, float, Random], Array]
+    features: int
+
+
+def goalseg(logs: Logs, random: Random) -> Trained:
+    """All our observations, trained on clean and noisy copies of the logs."""
+    return _selected(logs, lambda observed: observed, ours.OBSERVATIONS, _OURS, _TRAINING_NOISE, random)
+
+
+def two_pauses(logs: Logs, random: Random) -> Trained:
+    """Ours with the paper's two views of a pause alone. It shows how much the other views add under noise."""
+
+    def view(observed: Observed) -> Observed:
+        matrix = observed.matrix.copy()
+        matrix[ours.HABITS : ours.SETS] = matrix[ours.NEARBY_PAUSE] = 0
+        return observed._replace(matrix=matrix)
+
+    return _selected(logs, view, ours.OBSERVATIONS, _OURS, _TRAINING_NOISE, random)
+
+
+def pruned_crf(logs: Logs, random: Random) -> Trained:
+    return _selected(logs, paper.reduced, paper.OBSERVATIONS, _PAPERS, (0,), random)
+
+
+def full_crf(logs: Logs, _random: Random) -> Trained:
+    """Every conjunction of the paper's observations, in each scope and at each shift."""
+    examples = Examples(_all_conjunctions(paper.reduced(logs.observed)), logs.observed.starts, logs.labels)
+    fitted, _ = fit_crfsuite(examples, _PAPERS.variance, _ITERATIONS)
+
+    def label(test: Logs, noise: float, random: Random) -> Array:
+        design = _all_conjunctions(flipped(paper.reduced(test.observed), paper.OBSERVATIONS, noise, random))
+        return decode_scores(
+            (design @ fitted.weights).astype(np.float32), test.observed.starts, fitted.transitions
+        ).labels
+
+    return Trained(label, examples.design.shape[1])
+
+
+def timeout(logs: Logs, _random: Random) -> Trained:
+    timed = ~np.isnan(logs.idle)
+    order = np.argsort(-logs.idle[timed])
+    found = (logs.labels[timed][order] == INITIAL).cumsum()
+    best = np.argmax(found / (found[-1] + np.arange(1, len(found) + 1)))  # F1, if the longest so many are cuts
+    limit = np.sqrt(logs.idle[timed][order][best : best + 2].prod())
+    return _rule(lambda test: test.idle >= limit)
+
+
+def nothing_joins(_logs: Logs, _random: Random) -> Trained:
+    """Cut where a query joins none in the local scope before it."""
+    row = ours.NAMES.index("joinable_back")
+    local = ours.OBSERVATIONS[row].values.index(f"within {ours.LOCAL}") + 1
+    return _rule(lambda test: test.observed.matrix[row, test.observed.places] < local)
+
+
+METHODS: dict[str, Callable[[Logs, Random], Trained]] = {
+    "goalseg": goalseg,
+    "goalseg, two pauses": two_pauses,
+    "CRF": full_crf,
+    "PrunedCRF": pruned_crf,
+    "timeout": timeout,
+    "nothing joins": nothing_joins,
+}
+
+
+def _selected(
+    logs: Logs,
+    view: Callable[[Observed], Observed],
+    observations: list[Observation],
+    settings: Settings,
+    training_noise: tuple[float, ...],
+    random: Random,
+) -> Trained:
+    copies = [
+        Labelled(flipped(view(logs.observed), observations, rate, random), logs.labels) for rate in training_noise
+    ]
+    model = train_crf(*pooled(copies), observations, settings)
+    scorer = scoring.scorer(model, [observation.name for observation in observations])
+
+    def label(test: Logs, noise: float, random: Random) -> Array:
+        scores = scoring.scores(flipped(view(test.observed), observations, noise, random), scorer)
+        return decode_scores(scores, test.observed.starts, scorer.transitions).labels
+
+    return Trained(label, len(model.features))
+
+
+def _rule(cuts: Callable[[Logs], Array]) -> Trained:
+    def label(test: Logs, noise: float, random: Random) -> Array:
+        labels = np.where(cuts(test) ^ (random.random(len(test.labels)) < noise), INITIAL, SUBGOAL)
+        labels[test.observed.starts[:-1]] = INITIAL
+        return labels
+
+    return Trained(label, 1)
+
+
+def _all_conjunctions(observed: Observed) -> scipy.sparse.csr_array:
+    timeouts = [row for row, name in enumerate(paper.NAMES) if name.endswith("timeout")]
+    scopes = [[row for row, name in enumerate(paper.NAMES) if name.endswith(scope)] for scope in ("local", "global")]
+    subsets = {part for rows in scopes for size in range(1, 9) for part in combinations(rows + timeouts, size)}
+    holding = [(observed.matrix[list(rows)] == YES).all(axis=0) for rows in sorted(subsets)]
+    shifted = [holds[observed.places + shift] for holds in holding for shift in range(-MAX_SHIFT, MAX_SHIFT + 1)]
+    return scipy.sparse.csr_array(np.column_stack([np.ones(len(observed.places), bool), *shifted])).astype(np.float32)

@@ -1,0 +1,19 @@
+"""The paper's noise: observations flipped at random, before conjunctions and shifts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from goalseg.crf.scoring import Observed
+from goalseg.features.observations import Observation
+
+
+def flipped(
+    observed: Observed, observations: Sequence[Observation], rate: float, random: np.random.Generator
+) -> Observed:
+    """Change this share of all known observations. A yes or no is inverted; any other gets another of its values."""
+    sizes = np.array([len(observation.values) for observation in observations])
+    matrix = observed.matrix.copy()
+    rows, places = np.nonzero((matrix > 0) & (random.random(matrix.shape, np.float32) < rate))
+    matrix[rows, places] = (matrix[rows, places] - 1 + random.integers(1, sizes[rows])) % sizes[rows] + 1
+    return observed._replace(matrix=matrix)

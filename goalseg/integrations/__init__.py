@@ -1,0 +1,1 @@
+"""goalseg inside other programs."""

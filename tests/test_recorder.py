@@ -1,0 +1,119 @@
+import json
+import sqlite3
+
+import duckdb
+import psycopg
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+import goalseg
+from goalseg.features import relations
+from goalseg.segmentation.pipeline import run
+
+SETUP = [
+    "CREATE TABLE author (id int PRIMARY KEY, email text, password text)",
+    "CREATE TABLE book (id int PRIMARY KEY, author_id int, title text)",
+    *(f"INSERT INTO author VALUES ({n}, 'writer{n}@example.org', 'hunter{n}')" for n in range(71001, 71006)),
+    *(f"INSERT INTO book VALUES ({n}, {71001 + n % 5}, 'title {n}')" for n in range(15)),
+]
+
+
+@pytest.fixture(params=["sqlite3", "duckdb", "psycopg"])
+def database(request):
+    """A connection with data, and its placeholder."""
+    if request.param == "psycopg":
+        connection = psycopg.connect(request.getfixturevalue("postgres").url())
+    else:
+        connection = {"sqlite3": sqlite3, "duckdb": duckdb}[request.param].connect(":memory:")
+    for statement in SETUP:
+        connection.execute(statement)
+    yield connection, "%s" if request.param == "psycopg" else "?"
+    connection.close()
+
+
+def loop(connection, mark):
+    authors = connection.execute("SELECT id, email, password FROM author ORDER BY id").fetchall()
+    query = f"SELECT id, title FROM book WHERE author_id = {mark} ORDER BY id"
+    return [(author, connection.execute(query, (author[0],)).fetchall()) for author in authors]
+
+
+def lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_hashed_file_hides_values_and_still_shows_the_loop(database, tmp_path):
+    connection, mark = database
+    path = tmp_path / "queries.jsonl"
+    assert loop(goalseg.record(connection, path), mark) == loop(connection, mark)
+    assert not any(word in path.read_text() for word in ("example.org", "hunter", "title 3", '"71001"', "[71001"))
+    parent, *children = lines(path)
+    assert [row["id"] for row in parent["rows"]] == [child["value_hashes"][0] for child in children]
+    segmented = run(path, {})
+    assert all(query["links"][n] & relations.FED for n, query in enumerate(segmented.lanes.queries[1:]))
+    assert segmented.frame()["label"].to_list() == ["Initial"] + ["Recursion"] * 5
+
+
+def test_a_plain_file_has_a_bounded_sample_and_no_password(database, tmp_path):
+    connection, mark = database
+    loop(goalseg.record(connection, tmp_path / "q.jsonl", hashed=False, max_rows=2), mark)
+    parent, child, *_ = lines(tmp_path / "q.jsonl")
+    assert [row["email"] for row in parent["rows"]] == ["writer71001@example.org", "writer71002@example.org"]
+    assert (parent["row_count"], child["params"]) == (5, [71001])
+    assert "hunter" not in (tmp_path / "q.jsonl").read_text()
+
+
+def test_a_stream_is_fed(database):
+    connection, mark = database
+    stream, events = goalseg.Stream(), []
+    loop(goalseg.record(connection, stream, on_event=events.append), mark)
+    assert [event.index for event in events if event.event == "label"] == list(range(6))
+    assert [event.label for event in stream.close() if event.event == "final"] == ["Initial"] + ["Recursion"] * 5
+
+
+def test_the_applications_error_is_its_own_and_is_recorded(database, tmp_path):
+    recorded = goalseg.record(database[0], tmp_path / "q.jsonl")
+    with pytest.raises((sqlite3.OperationalError, duckdb.CatalogException, psycopg.errors.UndefinedTable)):
+        recorded.cursor().execute("SELECT * FROM nowhere")
+    assert "nowhere" in lines(tmp_path / "q.jsonl")[0]["error"]
+
+
+def test_the_recorders_failure_fails_no_query(database, tmp_path, caplog):
+    connection, mark = database
+    recorded = goalseg.record(connection, tmp_path / "q.jsonl")
+    (tmp_path / "q.jsonl").unlink()
+    (tmp_path / "q.jsonl").mkdir()
+    assert loop(recorded, mark) == loop(connection, mark)
+    assert "could not record" in caplog.text
+
+
+def test_a_parent_read_lazily_keeps_its_place_and_its_rows(tmp_path):
+    connection = sqlite3.connect(":memory:")
+    connection.executescript(";".join(SETUP))
+    recorded = goalseg.record(connection, tmp_path / "q.jsonl", hashed=False)
+    recorded.row_factory = sqlite3.Row
+    assert isinstance(recorded, sqlite3.Connection)
+    for author in recorded.execute("SELECT id FROM author"):
+        assert recorded.execute("SELECT title FROM book WHERE author_id = :id", dict(author)).fetchone()["title"]
+    recorded.executemany("INSERT INTO book VALUES (?, 1, 'x')", ((n,) for n in (100, 101)))
+    assert connection.execute("SELECT count(*) FROM book").fetchone()[0] == 17
+    recorded.close()
+    assert [len(line.get("rows", ())) for line in lines(tmp_path / "q.jsonl")] == [5, 1, 1, 1, 1, 1, 0]
+
+
+def test_an_engine_is_recorded_until_the_block_ends(tmp_path):
+    engine = sa.create_engine(f"sqlite:///{tmp_path}/books.db")
+    with engine.begin() as connection:
+        for statement in SETUP:
+            connection.execute(sa.text(statement))
+    with goalseg.record(engine, tmp_path / "q.jsonl"), Session(engine) as session:
+        for (author,) in session.execute(sa.text("SELECT id FROM author")).all():
+            assert (
+                len(session.execute(sa.text("SELECT title FROM book WHERE author_id = :a"), {"a": author}).all()) == 3
+            )
+    with engine.connect() as connection:
+        connection.execute(sa.text("SELECT 1"))
+    result = goalseg.segment(tmp_path / "q.jsonl")
+    assert result["label"].to_list() == ["Initial", "Subgoal", *["Recursion"] * 5, "Subgoal"]
+    assert result["source"].unique().to_list() == ["books.db"]
+    assert [len(line.get("rows", ())) for line in lines(tmp_path / "q.jsonl")] == [0, 5, 3, 3, 3, 3, 3, 0]

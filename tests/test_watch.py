@@ -1,0 +1,147 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import goalseg
+from generators.recording.postgres import temporary_server
+from generators.shared import ROOT
+from goalseg.logs import read_log
+
+WATCH = [sys.executable, "-m", "goalseg", "watch"]
+PATIENCE = 180  # seconds; the first start may have to compile
+
+
+class Watching:
+    """Runs of the command that write their events to files."""
+
+    def __init__(self, folder):
+        self.folder, self.runs = folder, []
+
+    def start(self, *arguments, **options):
+        with (self.folder / f"events{len(self.runs)}").open("wb") as out:
+            self.runs.append(subprocess.Popen([*WATCH, *map(str, arguments)], stdout=out, **options))
+        return self.runs[-1]
+
+    def events(self):
+        """Each event once. One that is repeated under a number must be the same."""
+        by_sequence = {}
+        for run in range(len(self.runs)):
+            for line in (self.folder / f"events{run}").read_bytes().split(b"\n")[:-1]:
+                event = json.loads(line)
+                assert by_sequence.setdefault(event["sequence"], event) == event
+        return list(by_sequence.values())
+
+    def indexes(self, kind):
+        return sorted(event["index"] for event in self.events() if event["event"] == kind)
+
+    def wait_for(self, count, kind="label"):
+        deadline = time.monotonic() + PATIENCE
+        while len(self.indexes(kind)) < count:
+            assert time.monotonic() < deadline and self.runs[-1].poll() is None
+            time.sleep(0.05)
+
+    def stop(self, number=signal.SIGTERM):
+        self.runs[-1].send_signal(number)
+        return self.runs[-1].wait(PATIENCE)
+
+
+@pytest.fixture
+def watching(tmp_path):
+    watching = Watching(tmp_path)
+    yield watching
+    for run in watching.runs:
+        run.kill()
+        run.wait()
+
+
+def line(number):
+    return json.dumps({"sql": f"SELECT a FROM t WHERE id = {number}", "dialect": "postgres"}) + "\n"
+
+
+def append(path, numbers):
+    with path.open("a") as file:
+        file.writelines(map(line, numbers))
+
+
+def test_a_file_gives_the_goals_that_segment_gives():
+    sample = ROOT / "data/sample.log"
+    final = sorted((event.index, event.goal) for event in goalseg.watch(sample) if event.event == "final")
+    assert final == goalseg.segment(sample).select("index", "goal").rows()
+
+
+def test_a_pipe_gets_events_before_it_ends_and_ctrl_c_closes_cleanly(watching):
+    process = watching.start(stdin=subprocess.PIPE)
+    os.write(process.stdin.fileno(), line(1).encode())
+    watching.wait_for(1)
+    assert watching.stop(signal.SIGINT) == 0
+    assert [event["event"] for event in watching.events()] == ["label", "final", "goal"]
+    process.stdin.close()
+
+
+def test_following_through_renaming_truncation_and_a_rotation_while_down(watching, tmp_path):
+    log = tmp_path / "app.log"
+    arguments = (log, "--follow", "--checkpoint", tmp_path / "state", "--idle", 1)
+    append(log, range(10))
+    watching.start(*arguments)
+    watching.wait_for(10, "final")  # by the wall clock
+    append(log.rename(tmp_path / "app.log.1"), range(10, 12))
+    append(log, range(12, 20))
+    watching.wait_for(20)
+    log.write_text("")
+    append(log, range(20, 50))  # longer than what was read of the old content
+    watching.wait_for(50)
+    watching.stop(signal.SIGKILL)
+    append(log, range(50, 55))
+    (tmp_path / "app.log.1").rename(tmp_path / "app.log.2")
+    log.rename(tmp_path / "app.log.1")
+    append(log, range(55, 60))
+    watching.start(*arguments)
+    watching.wait_for(60)
+    assert watching.stop() == 0
+    assert watching.indexes("final") == watching.indexes("label") == list(range(60))
+
+
+def test_a_real_server_across_a_rotation_and_a_kill(postgres, watching, tmp_path):
+    with temporary_server(collector=True) as server:
+        server.run("pgbench", "--initialize")
+        arguments = (server.log.parent, "--follow", "--checkpoint", tmp_path / "state")
+        bench = ("pgbench", "--no-vacuum", "--protocol=prepared", "--client=2", "--rate=200", "--transactions=100")
+        watching.start(*arguments)
+        watching.wait_for(1)
+        server.run(*bench)
+        server.rotate_log()
+        server.run(*bench)
+        watching.stop(signal.SIGKILL)
+        server.run(*bench)
+        watching.start(*arguments)
+        time.sleep(0.5)  # for the server's collector to write the last lines
+        logged = read_log(server.log.parent).table["sql"]
+        watching.wait_for(len(logged))
+        assert watching.stop() == 0
+    events = watching.events()
+    assert [event["sequence"] for event in events] == list(range(len(events)))
+    assert watching.indexes("final") == list(range(len(logged)))
+    begins = set((logged == "BEGIN;").arg_true())
+    assert len(begins) == 600
+    assert len(begins & {event["goal"] for event in events if event["event"] == "goal" and event["queries"] == 7}) > 550
+
+
+def test_a_terminal_gets_a_live_view():
+    reader, writer = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "30"}
+    with subprocess.Popen([*WATCH, ROOT / "data/sample.log", "--follow"], stdout=writer, env=environment) as process:
+        os.close(writer)
+        shown = b""
+        while b"34 queries" not in shown or b"dana" not in shown:
+            shown += os.read(reader, 1 << 16)
+        process.terminate()
+        while b"8 goals closed" not in shown:
+            shown += os.read(reader, 1 << 16)
+    os.close(reader)
+    assert b"latest query" in shown and b'"event"' not in shown
