@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint model
+.PHONY: demo test lint model docs clean
 
 demo: .venv/installed
 	@$(BIN)/goalseg segment data/sample.log
@@ -17,6 +17,12 @@ lint: .venv/dev-installed
 
 model: .venv/installed .venv/dev-installed
 	$(BIN)/python -m experiments model
+
+docs: .venv/dev-installed
+	GOALSEG_WRITE_DOCS=1 $(BIN)/pytest -q tests/test_docs.py -k command_reference
+
+clean:
+	find goalseg -name '*.nb[ic]' -delete
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

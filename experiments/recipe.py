@@ -74,9 +74,9 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
         yield from (_reordered_in_time(table, random) for _ in range(3))
     else:
         yield from (_reshuffled(table, random) for _ in range(2))
-        yield _some_goals(
-            _reshuffled(table.with_columns(user=pl.col("user").rank("dense").mod(20).cast(str)), random), random, 1500
-        )
+        roaming = _reshuffled(table.with_columns(user=pl.col("user").rank("dense").mod(20).cast(str)), random)
+        yield _some_goals(roaming, random, 1000)
+        yield _some_goals(_repaced(roaming, random, inside=(2000, 60_000), between=(20_000, 3_600_000)), random, 1000)
         paced = _repaced(_reshuffled(table, random), random, inside=(2000, 60_000), between=(20_000, 3_600_000))
         answered = paced.with_columns(rows=pl.format('[{{"answer": {}}}]', pl.int_range(pl.len())))
         yield _chopped(_some_goals(paced, random, 2500), random, 25)

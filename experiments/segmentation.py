@@ -71,7 +71,8 @@ def _runs(*, quick: bool) -> Iterator[Run]:
     for pauses, database in product(REGIMES, DATABASES):
         yield from (Run(database, pauses, method, FEW_FOLDS if quick else LOGS) for method in ("goalseg", *_RULES))
         if not quick:
-            yield Run(database, pauses, "goalseg, two pauses", FEW_FOLDS)
+            variant = {"clear": "goalseg, two pauses", "overlapping": "goalseg, pair labels"}.get(pauses)
+            yield from [Run(database, pauses, variant, FEW_FOLDS)] if variant else ()
             yield from (
                 Run(database, pauses, m, LOGS if pauses == "clear" else FEW_FOLDS) for m in ("CRF", "PrunedCRF")
             )

@@ -6,29 +6,37 @@ from typing import TYPE_CHECKING
 from goalseg.errors import GoalsegError, InputError, ModelError
 
 if TYPE_CHECKING:
+    from goalseg.integrations.recorder import record as record
     from goalseg.segmentation.estimator import Segmenter as Segmenter
     from goalseg.segmentation.evaluation import evaluate as evaluate
     from goalseg.segmentation.labels import Label as Label
     from goalseg.segmentation.learning import train as train
+    from goalseg.segmentation.live.events import Event as Event
+    from goalseg.segmentation.live.events import Final as Final
+    from goalseg.segmentation.live.events import GoalClosed as GoalClosed
+    from goalseg.segmentation.live.events import Labelled as Labelled
+    from goalseg.segmentation.live.events import Relabelled as Relabelled
+    from goalseg.segmentation.live.stream import Stream as Stream
+    from goalseg.segmentation.live.watcher import watch as watch
     from goalseg.segmentation.pipeline import segment as segment
     from goalseg.segmentation.workload import Workload as Workload
 
 # Imported on first use, so that `goalseg --help` loads neither Numba nor Polars.
 _HOMES = {
-    "Label": "segmentation.labels",
-    "Segmenter": "segmentation.estimator",
-    "Stream": "segmentation.live.stream",
-    "record": "integrations.recorder",
-    "watch": "segmentation.live.watcher",
     "Event": "segmentation.live.events",
-    "Labelled": "segmentation.live.events",
-    "Relabelled": "segmentation.live.events",
     "Final": "segmentation.live.events",
     "GoalClosed": "segmentation.live.events",
+    "Label": "segmentation.labels",
+    "Labelled": "segmentation.live.events",
+    "Relabelled": "segmentation.live.events",
+    "Segmenter": "segmentation.estimator",
+    "Stream": "segmentation.live.stream",
     "Workload": "segmentation.workload",
     "evaluate": "segmentation.evaluation",
+    "record": "integrations.recorder",
     "segment": "segmentation.pipeline",
     "train": "segmentation.learning",
+    "watch": "segmentation.live.watcher",
 }
 __all__ = ["GoalsegError", "InputError", "ModelError"]
 __all__ += _HOMES

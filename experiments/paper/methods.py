@@ -1,20 +1,21 @@
 """The methods compared. Each is trained once, and then labels test logs under any noise."""
 
-from collections.abc import Callable
-from itertools import combinations
+from collections.abc import Callable, Iterator
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
+import sklearn_crfsuite
 
 from experiments.paper import observations as paper
 from experiments.paper.noise import flipped
 from goalseg.compiled import Array
 from goalseg.crf import scoring
-from goalseg.crf.fitting import Examples, fit_crfsuite
+from goalseg.crf.fitting import Examples, attribute_lists, fit_crfsuite
 from goalseg.crf.model import MAX_SHIFT
 from goalseg.crf.scoring import Observed
-from goalseg.crf.training import Settings, train_crf
+from goalseg.crf.training import Settings, design_matrix, train_crf
 from goalseg.features import observations as ours
 from goalseg.features.observations import Observation
 from goalseg.features.records import YES
@@ -56,6 +57,26 @@ def two_pauses(logs: Logs, random: Random) -> Trained:
     return _selected(logs, view, ours.OBSERVATIONS, _OURS, _TRAINING_NOISE, random)
 
 
+def pair_labels(logs: Logs, random: Random) -> Trained:
+    """Ours, with each feature also conjoined with the previous label: CRFsuite's labels are then pairs."""
+    observed, labels = _noisy_copies(logs.observed, logs.labels, ours.OBSERVATIONS, _TRAINING_NOISE, random)
+    chosen = [feature.tests for feature in train_crf(observed, labels, ours.OBSERVATIONS, _OURS).features]
+
+    def attributes(chains: Observed) -> Iterator[list[list[bytes]]]:
+        return attribute_lists(Examples(design_matrix(chains, chosen, ours.NAMES), chains.starts, labels))
+
+    chains = np.split(labels, observed.starts[1:-1])
+    pairs = ([f"{before}{label}" for before, label in pairwise(["-", *chain])] for chain in chains)
+    crf = sklearn_crfsuite.CRF(c2=1 / (2 * _OURS.variance), max_iterations=_ITERATIONS, all_possible_transitions=True)
+    crf.fit(attributes(observed), pairs)
+
+    def label(test: Logs, noise: float, random: Random) -> Array:
+        noisy = flipped(test.observed, ours.OBSERVATIONS, noise, random)
+        return np.array([int(pair[1]) for chain in attributes(noisy) for pair in crf.predict_single(chain)])
+
+    return Trained(label, len(chosen))
+
+
 def pruned_crf(logs: Logs, random: Random) -> Trained:
     return _selected(logs, paper.reduced, paper.OBSERVATIONS, _PAPERS, (0,), random)
 
@@ -93,6 +114,7 @@ def nothing_joins(_logs: Logs, _random: Random) -> Trained:
 METHODS: dict[str, Callable[[Logs, Random], Trained]] = {
     "goalseg": goalseg,
     "goalseg, two pauses": two_pauses,
+    "goalseg, pair labels": pair_labels,
     "CRF": full_crf,
     "PrunedCRF": pruned_crf,
     "timeout": timeout,
@@ -108,10 +130,8 @@ def _selected(
     training_noise: tuple[float, ...],
     random: Random,
 ) -> Trained:
-    copies = [
-        Labelled(flipped(view(logs.observed), observations, rate, random), logs.labels) for rate in training_noise
-    ]
-    model = train_crf(*pooled(copies), observations, settings)
+    copies = _noisy_copies(view(logs.observed), logs.labels, observations, training_noise, random)
+    model = train_crf(*copies, observations, settings)
     scorer = scoring.scorer(model, [observation.name for observation in observations])
 
     def label(test: Logs, noise: float, random: Random) -> Array:
@@ -119,6 +139,12 @@ def _selected(
         return decode_scores(scores, test.observed.starts, scorer.transitions).labels
 
     return Trained(label, len(model.features))
+
+
+def _noisy_copies(
+    observed: Observed, labels: Array, observations: list[Observation], rates: tuple[float, ...], random: Random
+) -> Labelled:
+    return pooled([Labelled(flipped(observed, observations, rate, random), labels) for rate in rates])
 
 
 def _rule(cuts: Callable[[Logs], Array]) -> Trained:

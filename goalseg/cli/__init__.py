@@ -1,5 +1,6 @@
 """The `goalseg` command. Each subcommand imports the library only when it runs, which keeps `--help` quick."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -26,8 +27,11 @@ for _module in ("segmenting", "watching", "planning", "clustering", "profiling",
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the kernels want
+    gc.set_threshold(50_000)  # importing makes a million objects and no garbage
     try:
         app(prog_name="goalseg")
     except GoalsegError as error:
         say(f"goalseg: {error}")
         sys.exit(2)
+    finally:
+        gc.freeze()  # the last collection, at exit, would take a fifth of a second

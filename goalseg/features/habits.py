@@ -26,7 +26,8 @@ _WINSORISED = 0.99  # so that nights and weekends do not draw the threshold up t
 
 # Columns of the row of a shape that opens, a shape that closes, or a pair; a client's row shares the first three.
 _SEEN, _TIMED, _CUTS, _LOW_CUTS, _LOG_SUM, _LOG_SQUARES = range(6)
-_REPEATS, _IN_TRANSACTION, _SAME_TABLE, _PAUSES, _HISTOGRAM = range(3, 8)
+_REPEATS, _IN_TRANSACTION, _SAME_TABLE, _PAUSES, _SURE = range(3, 8)
+_HISTOGRAM = _SURE + 2 * 2 * 2  # by view and threshold: cuts weighted by their pair's rate of cuts, and their number
 # Queries pair up in two views: as neighbours, and as neighbours once transaction control and chatter are left out.
 # COMMIT then BEGIN says little, where the work on either side of them says much.
 _VIEWS, _ADJACENT = 2, 0
@@ -84,7 +85,7 @@ def update_pace(place: int, habits: Habits) -> None:
         top = index if histogram[index] and (below < _WINSORISED * total or below == histogram[0]) else top
         below += histogram[index]
     pace[_AS_OF] = total
-    # Square roots part think time from slow steps, but a heavy tail draws them too high; fourth roots err the other way.
+    # Square roots part think time from slow steps, but a heavy tail draws them up. Fourth roots err the other way.
     pace[_THRESHOLD], pace[_CONTRAST] = _otsu(histogram, top, _SQUARE_ROOTS)
     pace[_LOW_THRESHOLD] = _otsu(histogram, top, _FOURTH_ROOTS)[0]
 
@@ -130,15 +131,29 @@ def count_shapes(lane: Array, position: int, store: Store, habits: Habits) -> No
             client[_REPEATS] += view == which == 0 and row[_SEEN] > 0
             row[_SEEN] += 1
             if timed:
+                for kind in range(2):
+                    is_cut = outside >= habits.paces[place, _THRESHOLD + kind]
+                    if which == 0:
+                        _weigh_cut(row[_CUTS + kind], row[_TIMED], is_cut, client[_SURE + 4 * view + 2 * kind :])
+                    row[_CUTS + kind] += is_cut
                 row[_TIMED] += 1
-                row[_CUTS] += cut
-                row[_LOW_CUTS] += outside >= habits.paces[place, _LOW_THRESHOLD]
                 row[_LOG_SUM] += log_pause
                 row[_LOG_SQUARES] += log_pause * log_pause
         if view == _ADJACENT:
             client[_TIMED] += timed
             client[_CUTS] += cut
             client[_SAME_TABLE] += lane[position]["links"][0] & SAME_TABLE != 0
+
+
+@inlined
+def _weigh_cut(cuts: float, seen: float, is_cut: bool, sums: Array) -> None:
+    """Keep the sums whose ratio says how often the client's true boundaries pass the threshold.
+
+    It is the chance that a pair which was cut once is cut another time.
+    """
+    after = cuts + is_cut
+    sums[0] += after * (after - 1) / max(seen, 1) - cuts * (cuts - 1) / max(seen - 1, 1)
+    sums[1] += after * (seen > 0) - cuts * (seen > 1)
 
 
 @kernel
@@ -159,20 +174,21 @@ def recall(lane: Array, position: int, store: Store, habits: Habits) -> None:
         _say(said, o.CLIENT_GAP, pause / pace[_LOW_THRESHOLD])
         _say(said, o.PAUSE_RANK, pace[_RANKS + _bin(lane[position]["idle"])])
         _say(said, o.CONTRAST, pace[_CONTRAST])
+        _say(said, o.SURENESS, client[_SURE + 4] / client[_SURE + 5])
         _say(said, o.CUT_RATE, client[_CUTS] / client[_TIMED])
     for view in range(_VIEWS):
         earlier = _earlier(lane, position, view, store)
         if earlier >= 0:
             keys = _keys(lane[earlier], lane[position], view, store)
-            pause = _longest_pause(lane, earlier, position)[0]
-            _recall_pair(keys, pause, threshold, place, habits, said[view * o.PER_PAIR :])
+            _recall_pair(keys, _longest_pause(lane, earlier, position), view, place, habits, said[view * o.PER_PAIR :])
 
 
 @inlined
 def _recall_pair(
-    keys: tuple[int, int, int], pause: float, threshold: float, place: int, habits: Habits, said: Array
+    keys: tuple[int, int, int], pauses: tuple[float, float], view: int, place: int, habits: Habits, said: Array
 ) -> None:
     shapes, client, pace = habits.shapes, habits.clients.rows[place], habits.paces[place]
+    (pause, outside), threshold = pauses, pace[_THRESHOLD]
     places = counts.find(shapes, keys[0]), counts.find(shapes, keys[1]), counts.find(shapes, keys[2])
     if min(places) < 0:
         return
@@ -196,6 +212,12 @@ def _recall_pair(
         mean = pair[_LOG_SUM] / pair[_TIMED]
         usual = np.exp2(np.float32(mean))
         _say(said, o.PAIR_PAUSE, usual / threshold)
+        for kind in range(2):
+            sure = client[_SURE + 4 * view + 2 * kind] / client[_SURE + 4 * view + 2 * kind + 1]
+            rate, is_cut = pair[_CUTS + kind] / pair[_TIMED], outside >= pace[_THRESHOLD + kind]
+            # Bayes' rule, if this pair is a boundary `rate / sure` of the time and only boundaries pass the threshold.
+            prior = min(rate / sure, 0.98)
+            _say(said, o.BOUNDARY_CHANCE + kind, prior if is_cut else prior * (1 - sure) / (1 - prior * sure))
         _say(said, o.PAIR_SURPRISE, pause / usual)
         _say(said, o.PAIR_SPREAD, np.sqrt(max(pair[_LOG_SQUARES] / pair[_TIMED] - mean**2, 0.0)))
 

@@ -91,6 +91,11 @@ LITERALS = _declare("literals", "values, from the previous query to it", SET_REL
 RESPELT = _measure("respelt", "words in other capitals than the previous query has them", (1, 2, 3, 4))
 RESPELT_2 = _measure("respelt_2", "words in other capitals than the query two back has them", (1, 2, 3, 4))
 ALIKE = _measure("alike", "words in the same capitals as the previous query has them", (2, 3, 4, 6, 8, 11))
+_BRIDGES = ("none", "one of the 4 before it", "the previous query")
+KEYSTONE = _declare("keystone", "a later query joins both it and", _BRIDGES, ordered=True)
+ANSWER_KEYSTONE = _declare(
+    "answer_keystone", "a later answer has keys from the answers of both it and", _BRIDGES, ordered=True
+)
 ADDED = _measure("added", "tokens that it adds to the previous query", (1, 2, 3, 5, 8))
 DROPPED = _measure("dropped", "tokens that it drops from the previous query", (1, 2, 3, 5, 8))
 DIP = _measure(
@@ -110,6 +115,8 @@ def _pair_habits(prefix: str, earlier: str, later: str) -> list[int]:
         _measure(f"{prefix}affinity", f"{both} come in a row, against chance", (1, 2, 4, 8, 16, 40), "times"),
         _measure(f"{prefix}pair_cuts", f"a long pause parts {both}", _RATES, "%"),
         _measure(f"{prefix}pair_gaps", f"a longish pause parts {both}", _RATES, "%"),
+        _measure(f"{prefix}boundary", f"long pauses make a boundary between {both} likely", _RATES, "%"),
+        _measure(f"{prefix}weak_boundary", f"longish pauses make a boundary between {both} likely", _RATES, "%"),
         _measure(f"{prefix}opens", f"a long pause comes before {later}", _RATES, "%"),
         _measure(f"{prefix}closes", f"a long pause comes after {earlier}", _RATES, "%"),
         _measure(f"{prefix}opening_lift", f"long pauses before {later}, against chance", lifts, "times"),
@@ -131,6 +138,8 @@ def _pair_habits(prefix: str, earlier: str, later: str) -> list[int]:
     AFFINITY,
     PAIR_CUTS,
     PAIR_GAPS,
+    BOUNDARY_CHANCE,
+    WEAK_BOUNDARY_CHANCE,
     OPENS,
     CLOSES,
     OPENING_LIFT,
@@ -147,6 +156,7 @@ CLIENT_PAUSE = _measure("client_pause", "the pause before it, against the client
 CLIENT_GAP = _measure("client_gap", "the pause before it, against the client's longish pauses", _RATIOS, "times")
 PAUSE_RANK = _measure("pause_rank", "the client's pauses shorter than the one before it", _RANKS, "%")
 CONTRAST = _measure("contrast", "the client's long pauses, against its short ones", (3, 6, 12, 30, 100, 1000), "times")
+SURENESS = _measure("sureness", "the client's long pauses recur between the same shapes", _RATES, "%")
 CUT_RATE = _measure("cut_rate", "the client's pauses that are long", (0.005, 0.02, 0.05, 0.1, 0.2), "%")
 ROUTINE = _measure("routine", "the client's queries that repeat a pair of shapes", (0.1, 0.3, 0.6, 0.85), "%")
 TRANSACTIONAL = _measure("transactional", "the client's queries inside transactions", (0.01, 0.3, 0.7), "%")

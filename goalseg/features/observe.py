@@ -14,7 +14,7 @@ from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
 
 _RECENT = 7  # pauses whose median the relative timeout is measured against
 _SECOND = 1_000_000
-_NEED_ROWS = relations.RECURSIVE | relations.FED
+_NEED_ROWS = relations.RECURSIVE | relations.FED | relations.ANSWERS_MEET
 _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
 
 
@@ -62,7 +62,7 @@ def _setting(lane: Array, position: int, seen: Array) -> int:
     for earlier in range(max(position - r.REACH + 1, 1), position + 1):
         found = lane[np.uint64(earlier)]["links"][0]
         federation += (0 if found & relations.SAME_TABLE else -1) if found & relations.SAME_SOURCE else 1
-    return 5 if federation > 0 else 1 + bool(lane[position]["start"] != r.NO_TIME)
+    return 5 if federation > 1 else 1 + bool(lane[position]["start"] != r.NO_TIME)
 
 
 @inlined
@@ -151,6 +151,7 @@ def observe_future(lane: Array, position: int, store: Store, seen: Array) -> Non
         for length in range(after + 1, o.SPANS[-1] + 1):
             spans = _widen(spans, length, links[np.uint64(length - 1)])
     _write_scopes(seen, o.LINKS + 2, spans, _unknown(lane[position - 1], store))
+    _observe_keystone(lane, position, seen)
     for work in range(position, min(position + CONTROL_RUN + 1, len(lane))):
         if is_work(lane[work], store):
             for row in range(o.WORK_HABITS, o.WORK_HABITS + o.PER_PAIR):
@@ -161,6 +162,20 @@ def observe_future(lane: Array, position: int, store: Store, seen: Array) -> Non
         if other != position and not lane[other]["idle"] <= longest:
             longest = lane[other]["idle"]
     seen[o.NEARBY_PAUSE] = level(o.NEARBY_PAUSE, (lane[position]["idle"] + TICK) / (longest + TICK))
+
+
+@inlined
+def _observe_keystone(lane: Array, position: int, seen: Array) -> None:
+    """Look for a later query that relates both to this one and to one before it."""
+    to_previous = to_near = 0
+    for after in range(1, min(len(lane) - position, r.REACH_AHEAD + 1)):
+        links = lane[np.uint64(position + after)]["links"][np.uint64(after - 1) :]
+        to_previous |= links[0] & links[1]
+        to_near |= links[0] & (links[1] | links[2] | links[3] | links[4])
+    seen[o.KEYSTONE] = NO + (to_near & relations.JOINABLE != 0) + (to_previous & relations.JOINABLE != 0)
+    if lane[position]["answer_size"] >= 0:
+        met = relations.ANSWERS_MEET
+        seen[o.ANSWER_KEYSTONE] = NO + (to_near & met != 0) + (to_previous & met != 0)
 
 
 @kernel

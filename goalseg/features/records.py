@@ -13,7 +13,7 @@ NO_TIME = np.iinfo(np.int64).min
 MAX_VALUES = 24  # literals of one query that are compared with other queries
 MAX_ANSWER_VALUES = 4096
 CUSTOM_OBSERVATIONS = 8
-HABIT_OBSERVATIONS = 38
+HABIT_OBSERVATIONS = 43
 UNKNOWN, NO, YES = range(3)
 
 QUERY = np.dtype(

@@ -21,7 +21,7 @@ RELATIONS = {
     "repeat": ("has the same text", "has the same text"),
     "same_value": ("shares a value with it", "shares a value with it"),
     "same_table": ("shares a table with it", "shares a table with it"),
-    "same_key": ("shares a key with it", "shares a key with it"),
+    "answers_meet": ("returned a key's value that it returns too", "returns a key's value that it returned"),
     "written": ("wrote a table that it uses", "uses a table that it wrote"),
     "created": ("created a table that it uses", "uses a table that it created"),
 }
@@ -39,7 +39,7 @@ RELATIONS = {
     REPEAT,
     SAME_VALUE,
     SAME_TABLE,
-    SAME_KEY,
+    ANSWERS_MEET,
     WRITTEN,
     CREATED,
 ) = (1 << bit for bit in range(len(RELATIONS)))
@@ -81,6 +81,8 @@ def link(lane: Array, position: int, store: Store) -> None:
             found |= SAME_VALUE * (values > 0) | CONSTRAINT_OVERLAP * (constraints > 0)
         if earlier["answer_size"] >= 0:
             found = found & ~KEY_FED | _relate_answer(earlier, later, store)
+        if earlier["answer_size"] > 0 and later["answer_size"] > 0 and found & OVERLAP:
+            found |= ANSWERS_MEET * _answers_meet(earlier, later, store)
         later["links"][distance - 1] = found
     for distance in range(position, r.REACH):
         later["links"][distance] = 0
@@ -169,7 +171,7 @@ def _relate_shapes(first: int, second: int, store: Store) -> int:
             continue
         before = store.items[at]["roles"]
         both = before & item["roles"]
-        found |= SAME_TABLE * (both & r.TABLE != 0) | SAME_KEY * (both & r.KEY != 0)
+        found |= SAME_TABLE * (both & r.TABLE != 0)
         found |= CONSTRAINT_OVERLAP * (both & r.JOIN != 0)
         found |= WRITTEN * (before & r.WRITTEN != 0) | CREATED * (before & r.CREATED != 0)
         found |= KEY_FED * (before & r.PROJECTED != 0 and item["roles"] & (r.BOUND | r.KEY) == r.BOUND | r.KEY)
@@ -208,8 +210,7 @@ def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
             continue  # a constant that the answer merely echoes
         at = first_at_least(answer, literal >> _HALF << _HALF)
         while at < len(answer) and answer[at] >> _HALF == literal >> _HALF:
-            column = np.int64(answer[at] & _LOW)
-            same_attribute = _has_item(earlier["shape"], store.slots[slot]["attribute"] ^ column, store)
+            same_attribute = _returns(earlier, store.slots[slot]["attribute"], answer[at], store)
             # A traversal follows a key into its own table, which no name need show: `manager_id` is an `id`.
             traverses = earlier["shape"] == later["shape"] and earlier["text"] != later["text"]
             traverses &= store.slots[slot]["roles"] & r.KEY != 0
@@ -217,6 +218,38 @@ def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
             found |= RECURSIVE * (same_attribute and store.slots[slot]["roles"] & r.PROJECTED != 0)  # Eq. 4
             at += 1
     return found
+
+
+@kernel
+def _answers_meet(earlier: Record, later: Record, store: Store) -> bool:
+    """Whether a join of the two answers on a key would have rows."""
+    first, second = earlier["values"] + earlier["value_count"], later["values"] + later["value_count"]
+    one, other = (
+        store.values[first : first + earlier["answer_size"]],
+        store.values[second : second + later["answer_size"]],
+    )
+    span = store.shapes[later["shape"]]["items"]
+    for item in store.items[span[0] : span[1]]:
+        if item["roles"] & (r.PROJECTED | r.KEY) != r.PROJECTED | r.KEY or not _has_item(
+            earlier["shape"], item["name"], store
+        ):
+            continue
+        start = 0
+        for cell in other:
+            while start < len(one) and one[start] >> _HALF < cell >> _HALF:
+                start += 1
+            at = start
+            while at < len(one) and one[at] >> _HALF == cell >> _HALF:
+                if _returns(earlier, item["name"], one[at], store) and _returns(later, item["name"], cell, store):
+                    return True
+                at += 1
+    return False
+
+
+@inlined
+def _returns(query: Record, attribute: int, cell: int, store: Store) -> bool:
+    """Whether a cell of the query's answer is under this attribute."""
+    return _has_item(query["shape"], attribute ^ int(np.int64(cell & _LOW)), store)
 
 
 @inlined

@@ -73,7 +73,7 @@ def build_lanes(
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
     order, starts = arrange(records, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
-    queries = records if (np.diff(order) == 1).all() else records.take(order)
+    queries = records if (np.diff(order) == 1).all() else _reordered(records, order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
     in_threads(lambda span: _link(queries, starts, store, *span), spans)
@@ -131,6 +131,16 @@ def keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
         return None
     joined = table.select(pl.concat_str(pl.col(by).cast(pl.String).fill_null(""), separator="\x1f")).to_series()
     return hash_names(from_series(joined)) | np.uint64(1)
+
+
+def _reordered(records: Array, order: Array) -> Array:
+    queries = np.empty(len(records), records.dtype)
+    # As rows of words, which NumPy copies many times as fast as records.
+    source, target = (array.view(np.uint64).reshape(len(array), -1) for array in (records, queries))
+    in_threads(
+        lambda span: source.take(order[slice(*span)], 0, target[slice(*span)], "clip"), blocks(len(order), _BLOCK)
+    )
+    return queries
 
 
 @inlined

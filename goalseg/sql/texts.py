@@ -1,6 +1,7 @@
 """Many strings in one buffer: the form in which kernels read and write text."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Texts(NamedTuple):
 def pack(strings: Sequence[str]) -> Texts:
     """Pack a few Python strings."""
     encoded = [string.encode(errors="replace") for string in strings]
-    offsets = np.array([0, *map(len, encoded)], np.int64).cumsum()
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int64)
     return Texts(np.frombuffer(b"".join(encoded), np.uint8), offsets)
 
 

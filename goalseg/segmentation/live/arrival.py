@@ -1,8 +1,12 @@
-"""One query, given as a dict, as the record that a table's row would become. A table costs milliseconds to build."""
+"""One query, given as a dict, as the record that a table's row would become. A table costs milliseconds to build.
+
+Secrets need no masking here: only hashes of values are kept, and no event holds text.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +16,6 @@ from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.features import records as r
 from goalseg.features.observations import MAX_LEVELS
-from goalseg.logs import Query, Secrets
 from goalseg.logs.binding import bind_hashes
 from goalseg.logs.comments import TRACEPARENT
 from goalseg.logs.json_records import encode
@@ -49,7 +52,6 @@ class Intake:
         self._dialect = dialect or dialects.DEFAULT
         self._sample: list[str] | None = None if dialect else []
         self._custom_columns, self._by = custom_columns, by
-        self._secrets = Secrets()
 
     def take(self, query: Mapping[str, Any], book: ShapeBook) -> tuple[Ingested, Array]:
         """Return the query's record and values, and its lane key under `by` (else 0), as arrays of one."""
@@ -58,9 +60,7 @@ class Intake:
         except msgspec.ValidationError as error:
             raise InputError(f"cannot take this query: {error}") from None
         dialect = arrival.dialect or self._guess_dialect(arrival.sql)
-        sql, params, rows, *_ = self._secrets.mask_query(
-            Query(arrival.sql, *map(_json, (arrival.params, arrival.rows))), dialect
-        )
+        sql, params = arrival.sql, _json(arrival.params)
         texts = pack([sql])
         scanned = scan(texts, np.array([dialects.style(dialect)]))
         if arrival.value_hashes:
@@ -79,12 +79,12 @@ class Intake:
             arrival.trace or (found and found[1]),
         )
         lane = "\x1f".join(str(query.get(name, "")) for name in self._by)
-        hashes = hash_names(pack([*("" if name is None else str(name) for name in names), lane]))[:, None]
-        answer = answer_values(rows)
+        hashes = _hashed(*names, lane)
+        answer = answer_values(_json(arrival.rows))
         size, cells = (-1, _NO_CELLS) if answer is None else (len(answer), answer)
         records, values = np.zeros(1, r.QUERY), np.empty(r.MAX_VALUES + len(cells), np.uint64)
         used = fill_records(scanned, hashes[:-1], _numbers(arrival), np.array([size]), cells, records, values)
-        records["shape"] = book.numbers[key]
+        records[0]["shape"] = book.numbers[key]
         for index, name in enumerate(self._custom_columns):
             records["custom"][0, index] = _level(query.get(name), name)
         return Ingested(records, values[:used]), hashes[-1] | np.uint64(1) if self._by else hashes[-1]
@@ -97,6 +97,11 @@ class Intake:
                 self._dialect = dialects.guess_dialect(self._sample)
                 self._sample = self._sample if len(self._sample) < dialects.SAMPLE_SIZE else None
         return self._dialect
+
+
+@lru_cache(maxsize=4096)
+def _hashed(*names: object) -> Array:
+    return hash_names(pack(["" if name is None else str(name) for name in names]))[:, None]
 
 
 def _json(value: object) -> str | None:

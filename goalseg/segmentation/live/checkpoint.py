@@ -62,8 +62,9 @@ def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> 
     arrays |= {"values": shelf.store.values[: shelf.values_used], "clock": engine.tracker.clock}
     arrays["shape_keys"] = np.array(list(shelf.book.numbers), np.uint64)
     texts = {"header": msgspec.json.encode(header), **{f"attached.{name}": text for name, text in attachments.items()}}
+    arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays, **{name: np.frombuffer(text, np.uint8) for name, text in texts.items()})
+        np.savez(file, **arrays)
         file.flush()
         os.fsync(file.fileno())
 
@@ -73,10 +74,10 @@ def restore(stream: Stream, path: str | Path) -> dict[str, bytes]:
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
-        version = msgspec.json.decode(arrays["header"], type=_Version).version
+        version = msgspec.json.decode(arrays["header"].data, type=_Version).version
         if version != FORMAT_VERSION:
             raise InputError(f"the checkpoint has format {version}, and this goalseg reads {FORMAT_VERSION}", path)
-        header = msgspec.json.decode(arrays["header"], type=_Header)
+        header = msgspec.json.decode(arrays["header"].data, type=_Header)
         if problem := _mismatch(header, stream):
             raise InputError(f"the checkpoint was made with {problem}; use the same, or another checkpoint", path)
         _load(stream, header, arrays)

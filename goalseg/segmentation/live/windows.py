@@ -99,7 +99,7 @@ def arrive(queries: Array, indexes: Array, keys: Array, store: Store, engine: En
         lanes.track(query, store.shapes, engine.tracker, engine.votes, status["learning"] != 0)
         query["trace"] = 0 if keys[number] else query["trace"]
         key = keys[number] if keys[number] else np.uint64(lanes.lane_key(query, engine.votes))
-        place = _place_for(key | np.uint64(1), query, engine)
+        place = _place_for(int(key | np.uint64(1)), query, engine)
         _observe(query, place, store, engine)
         _decode(indexes[number], query, place, engine)
     return len(queries)

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from experiments import segmentation
+from experiments.paper import observations as paper
+from experiments.paper.methods import METHODS
+from experiments.paper.noise import flipped
+from experiments.plain_stream import PlainStream
+from experiments.workloads import FOLDS, GROUPS, as_table, people
+from generators.applications import application_log
+from goalseg.features.observations import OBSERVATIONS
+
+
+@pytest.fixture(scope="module")
+def logs():
+    return segmentation._logs("bibliography", "clear", 0, "")
+
+
+def test_noise_changes_the_stated_share_of_known_observations(logs):
+    clean = segmentation._joined(logs).observed
+    noisy = flipped(clean, OBSERVATIONS, 0.15, np.random.default_rng(0)).matrix
+    known = clean.matrix > 0
+    assert (noisy != clean.matrix)[known].mean() == pytest.approx(0.15, abs=0.003)
+    assert ((noisy > 0) == known).all()
+    assert (noisy.max(axis=1) <= [len(observation.values) for observation in OBSERVATIONS]).all()
+
+
+def test_the_papers_local_scope_lies_within_its_global_one(logs):
+    matrix = paper.reduced(segmentation._joined(logs).observed).matrix
+    local, wide = matrix[0:12:2], matrix[1:12:2]
+    assert (local <= wide).all() and (local < wide).any(axis=1).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_learns_the_boundaries_of_other_logs(logs, method):
+    random, test = np.random.default_rng(0), segmentation._joined(logs[40:])
+    counts = segmentation._counts(test, METHODS[method](segmentation._joined(logs[:5]), random).label(test, 0, random))
+    assert counts["hits"] / counts["boundaries"] > (0.3 if method == "nothing joins" else 0.85)
+
+
+def test_no_group_lies_in_two_folds(shared):
+    for log in people():
+        assert log.table.select(GROUPS[log.name], "fold").n_unique() == log.table[GROUPS[log.name]].n_unique()
+        assert log.table["fold"].n_unique() == FOLDS
+
+
+def test_made_up_applications_repeat_by_seed_and_keep_goals_whole():
+    log = application_log(5, 300)
+    assert log == application_log(5, 300) != application_log(6, 300)
+    table = as_table(log)
+    assert table["time"].is_sorted()
+    assert (table["goal"].is_first_distinct() == (table["label"] == "Initial")).all()
+
+
+def test_the_plain_stream_labels_its_window():
+    queries = as_table(application_log(0, 200)).to_dicts()
+    stream = PlainStream(queries, window=20)
+    assert [len(stream.push(query)) for query in queries[:25]] == [*range(1, 21), *[20] * 5]
