@@ -1,21 +1,43 @@
 """The large logs that benchmarks read. Each is made once, under build/."""
 
+import random
 import re
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from experiments.kept import kept_file
 from experiments.workloads import PUBLIC_APPLICATIONS, shared_file
-from generators.recording.postgres import temporary_server
+from generators.recording import mariadb, postgres
 
 MILLION = 1_000_000
 _STATEMENT = re.compile(r"^\d.*? ms  (?:statement|execute \S+): ", re.MULTILINE)
-# A line's minute, or a whole number that stands as a literal or a bound value.
-_FRESH = re.compile(r"(^\d{4}-\d\d-\d\d \d\d:\d\d|(?:(?<=[=,] )|(?<=[(']))\d+(?=[',); ]|$))", re.MULTILINE)
-_MINUTE = "%Y-%m-%d %H:%M"
-_TILE_MINUTES = 5
-_PGBENCH_STATEMENTS = 7  # in one run of its default script
+# A line's time, or a whole number that stands as a literal or a bound value.
+_NUMBER = r"(?:(?<=[=,] )|(?<=[(']))\d+(?=[',); ]|$)"
+_POSTGRES_FRESH = re.compile(rf"(^\d{{4}}-\d\d-\d\d \d\d:\d\d|{_NUMBER})", re.MULTILINE)
+_MARIADB_FRESH = re.compile(rf"(\d{{6}} [ \d]\d:\d\d|timestamp=\d+|{_NUMBER})", re.MULTILINE)
+_TILE = timedelta(minutes=5)
+_CLIENTS = 4
+_POSTGRES_SUFFIXES = {"stderr": ".log", "csvlog": ".csv", "jsonlog": ".json"}
+_LAST_STATEMENT = "SELECT 'the end'"
+
+_MARIADB_TILE = 28_000  # statements
+_BANK = """CREATE TABLE branches (id int PRIMARY KEY, balance int) SELECT seq id, 0 balance FROM seq_1_to_4;
+CREATE TABLE tellers (id int PRIMARY KEY, balance int) SELECT seq id, 0 balance FROM seq_1_to_40;
+CREATE TABLE accounts (id int PRIMARY KEY, balance int) SELECT seq id, 0 balance FROM seq_1_to_10000;
+CREATE TABLE history (teller_id int, branch_id int, account_id int, amount int, made_at datetime);"""
+_DEPOSIT = """BEGIN;
+UPDATE accounts SET balance = balance + {amount} WHERE id = {account};
+SELECT balance FROM accounts WHERE id = {account};
+UPDATE tellers SET balance = balance + {amount} WHERE id = {teller};
+UPDATE branches SET balance = balance + {amount} WHERE id = {branch};
+INSERT INTO history VALUES ({teller}, {branch}, {account}, {amount}, NOW());
+COMMIT;
+"""
+_TRANSACTION = _DEPOSIT.count(";")  # statements, as in pgbench's default script
 
 
 def tiled_log(statements: int = MILLION) -> Path:
@@ -23,31 +45,80 @@ def tiled_log(statements: int = MILLION) -> Path:
 
     def write(path: Path) -> None:
         text = "".join(shared_file("apps", name, "postgresql.log").read_text() for name in PUBLIC_APPLICATIONS)
-        pieces = _FRESH.split(text)
-        variables = pieces[1::2]
-        with path.open("w") as file:
-            for tile in range(-(-statements // len(_STATEMENT.findall(text)))):
-                fresh = {variable: _in_tile(variable, tile) for variable in set(variables)}
-                pieces[1::2] = map(fresh.__getitem__, variables)
-                file.write("".join(pieces))
+        _write_tiles(_POSTGRES_FRESH.split(text), -(-statements // len(_STATEMENT.findall(text))), path)
 
     return kept_file(f"tiled-{statements}.log", None, write)
 
 
-def pgbench_log(statements: int = MILLION) -> Path:
-    """A real pgbench run of four clients in the simple protocol."""
+def pgbench_log(statements: int = MILLION, destination: str = "stderr") -> Path:
+    """A real pgbench run of four clients in the simple protocol, as `stderr`, `csvlog` or `jsonlog`."""
+    names = {name: f"pgbench-{statements}{suffix}" for name, suffix in _POSTGRES_SUFFIXES.items()}
 
     def write(path: Path) -> None:
-        with temporary_server(fsync="off", synchronous_commit="off") as server:
-            server.run("pgbench", "--initialize", "--scale=4", "--quiet")
-            each = -(-statements // (4 * _PGBENCH_STATEMENTS))
-            server.run("pgbench", "--protocol=simple", "--client=4", f"--transactions={each}")
-            shutil.copyfile(server.log, path)
+        logging = {"log_destination": ",".join(names), "log_rotation_size": 0, "log_rotation_age": 0}
+        with postgres.temporary_server(collector=True, synchronous_commit="off", **logging) as server:
+            server.run("pgbench", "--initialize", f"--scale={_CLIENTS}", "--quiet")
+            each = -(-statements // (_CLIENTS * _TRANSACTION))
+            server.run("pgbench", "--protocol=simple", f"--client={_CLIENTS}", f"--transactions={each}")
+            server.execute(_LAST_STATEMENT)
+            for name, suffix in _POSTGRES_SUFFIXES.items():
+                keep = partial(shutil.copyfile, _once_written(server.log.with_suffix(suffix)))
+                keep(path) if name == destination else kept_file(names[name], None, keep)
 
-    return kept_file(f"pgbench-{statements}.log", None, write)
+    return kept_file(names[destination], None, write)
+
+
+def mariadb_log(statements: int = MILLION, kind: str = "general") -> Path:
+    """The `general` or `slow` log of four clients making deposits.
+
+    A real run of 28,000 statements is repeated with later times and fresh literals to at least this size.
+    """
+    names = {name: f"mariadb-{name}-{statements}.log" for name in ("general", "slow")}
+    tiles = -(-statements // _MARIADB_TILE)
+    each = -(-statements // (tiles * _CLIENTS * _TRANSACTION))
+
+    def write(path: Path) -> None:
+        with mariadb.temporary_server("clerk", "bank", _BANK) as server, ThreadPoolExecutor(_CLIENTS) as clients:
+            list(clients.map(server.execute, [_deposits(each, seed) for seed in range(_CLIENTS)]))
+            for name in names:
+                keep = partial(_write_tiles, _MARIADB_FRESH.split(server.log(name).read_text()), tiles)
+                keep(path) if name == kind else kept_file(names[name], None, keep)
+
+    return kept_file(names[kind], None, write)
+
+
+def _once_written(log: Path) -> Path:
+    """The logging collector writes a moment late."""
+    for _ in range(100):
+        with log.open("rb") as file:
+            file.seek(max(log.stat().st_size - 4096, 0))
+            if _LAST_STATEMENT.encode() in file.read():
+                return log
+        time.sleep(0.1)
+    raise RuntimeError(f"PostgreSQL did not finish writing {log.name}")
+
+
+def _deposits(count: int, seed: int) -> str:
+    draw = partial(random.Random(seed).randint, 1)
+    return "".join(
+        _DEPOSIT.format(amount=draw(5000), account=draw(10_000), teller=draw(40), branch=draw(4)) for _ in range(count)
+    )
+
+
+def _write_tiles(pieces: list[str], tiles: int, path: Path) -> None:
+    """Every second piece is a time or a number, which each tile moves on."""
+    variables = pieces[1::2]
+    with path.open("w") as file:
+        for tile in range(tiles):
+            fresh = {variable: _in_tile(variable, tile) for variable in set(variables)}
+            pieces[1::2] = map(fresh.__getitem__, variables)
+            file.write("".join(pieces))
 
 
 def _in_tile(variable: str, tile: int) -> str:
     if variable.isdigit():
         return str(int(variable) + 1009 * tile)
-    return f"{datetime.strptime(variable, _MINUTE) + timedelta(minutes=_TILE_MINUTES * tile):{_MINUTE}}"
+    if variable.startswith("timestamp="):
+        return f"timestamp={int(variable.removeprefix('timestamp=')) + _TILE.seconds * tile}"
+    layout = "%Y-%m-%d %H:%M" if "-" in variable else "%y%m%d %H:%M"
+    return (datetime.strptime(variable, layout) + _TILE * tile).strftime(layout)
