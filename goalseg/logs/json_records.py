@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -52,8 +53,13 @@ def parse_objects(piece: Piece) -> Parsed:
             decode_known = _decoder(keys).decode
             return decode_known(line)
 
+    with suppress(msgspec.DecodeError, RecursionError):  # most pieces have no key that their first line lacks
+        decode(piece.data.data[: piece.stops[0]])
+        records = _decoder(keys).decode_lines(piece.data.data)
+        if len(records) == len(piece.stops):
+            return Parsed(_table(keys, records), np.arange(len(records)), np.empty(0, np.int64))
     records, lines, unreadable = decode_lines(piece, decode)
-    return Parsed(pl.DataFrame([_column(key, records, f"field{at}") for at, key in enumerate(keys)]), lines, unreadable)
+    return Parsed(_table(keys, records), lines, unreadable)
 
 
 def column_of(name: str, values: list[Any]) -> pl.Series:
@@ -83,6 +89,10 @@ def _decoder(keys: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
         (field, msgspec.Raw, _NULL) if key in JSON_COLUMNS else (field, Any, None) for field, key in names.items()
     ]
     return msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=names, forbid_unknown_fields=True, gc=False))
+
+
+def _table(keys: tuple[str, ...], records: list[Any]) -> pl.DataFrame:
+    return pl.DataFrame([_column(key, records, f"field{at}") for at, key in enumerate(keys)])
 
 
 def _column(key: str, records: list[Any], field: str) -> pl.Series:

@@ -29,6 +29,9 @@ def fingerprints(column: pl.Series, dialect: str) -> pl.Series:
 
 def ends_in_string(column: pl.Series, dialect: str) -> pl.Series:
     """Whether each text stops inside a string: then a number put after it is swallowed by that string."""
-    scanned = scan_column(column + "\n 0", dialect)[1]
+    quoted = column.str.contains("['\"]").arg_true()
+    scanned = scan_column(column.gather(quoted) + "\n 0", dialect)[1]
     kinds = np.append(NONE, scanned.literals["kind"])[scanned.offsets[1:]]
-    return pl.Series((kinds == STRING) & (np.diff(scanned.offsets) > 0))
+    is_open = np.zeros(len(column), bool)
+    is_open[quoted.to_numpy()] = (kinds == STRING) & (np.diff(scanned.offsets) > 0)
+    return pl.Series(is_open)

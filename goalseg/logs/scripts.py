@@ -36,12 +36,12 @@ def read_script(script: bytes, context: Context) -> pl.DataFrame:
     # Quoting decides where statements end, so the dialect is first guessed from a rough split.
     rough = re.split(r";[ \t\r]*\n", text)
     dialect = context.options.dialect or guess_dialect(rough[:: len(rough) // SAMPLE_SIZE + 1])
-    statements = (statement.decode().strip() for statement in _split(text.encode(), style(dialect)))
+    statements = (statement.decode().strip() for statement in split_statements(text.encode(), style(dialect)))
     kept = [sql for sql in statements if not re.fullmatch(f"(?s){_LEADING_COMMENTS}", sql)]
     return pl.DataFrame({"sql": kept}, {"sql": pl.String})
 
 
-def _split(script: bytes, sql_style: int) -> list[bytes]:
+def split_statements(script: bytes, sql_style: int) -> list[bytes]:
     data, delimiter = np.frombuffer(script, np.uint8), b";"
     statements, start, at = [], 0, 0
     while at < len(script):

@@ -61,6 +61,16 @@ def has_word(data: Array, at: int, end: int, word: Array) -> bool:
 
 
 @inlined
+def word_index(words: Texts, data: Array, start: int, stop: int) -> int:
+    """Which of the words `data[start:stop]` is, or -1."""
+    for index in range(len(words.offsets) - 1):
+        first, last = words.offsets[index], words.offsets[index + 1]
+        if last - first == stop - start and has_word(data, start, stop, words.data[first:last]):
+            return index
+    return -1
+
+
+@inlined
 def copy(source: Array, start: int, stop: int, target: Array, size: int) -> int:
     """Append `source[start:stop]` to the `size` bytes in `target`. Return the new size."""
     for index in range(stop - start):  # unsigned indexes let the compiler move many bytes at once

@@ -10,6 +10,7 @@ from goalseg.logs.connections import database_used
 from goalseg.logs.line_format import LineFormat, Parsed, Piece
 from goalseg.logs.literals import ends_in_string
 from goalseg.logs.mysql.records import STAMP, carry_across, group_lines, read_times
+from goalseg.logs.spans import Spans
 
 _COMMANDS = (
     "Query|Execute|Prepare|Connect Out|Connect|Quit|Init DB|Close stmt|Reset stmt|Change user|Field List|Statistics"
@@ -31,7 +32,8 @@ class GeneralLog(LineFormat):
 
     def parse(self, piece: Piece) -> Parsed:
         lines = piece.lines().column()
-        records, firsts, stray = group_lines(piece, lines, lines.str.contains(_HEAD).to_numpy())
+        firsts, lasts, stray = group_lines(piece, lines.str.contains(_HEAD).to_numpy())
+        records = Spans(piece.data, piece.starts[firsts], piece.stops[lasts]).column()
         heads = lines.gather(firsts).str.extract_groups(f"(?P<head>{_HEAD})").struct.unnest()
         entries = heads.with_columns(
             pl.col("stamp").str.strip_chars().replace("", None),
@@ -64,8 +66,9 @@ class GeneralLog(LineFormat):
             effective_sql=pl.when(pl.col("executes") & (later("command") == "Execute")).then(later("text")),
         ).filter(_index < done)
         times = times.filter(_index < done)
-        times = times.select("index", time=read_times(carry_across("stamp", times["stamp"], context), context))
-        return self._queries(entries.join(times, on="index", maintain_order="left")), done
+        stamps = read_times(carry_across("stamp", times["stamp"], context), context)
+        times = stamps.gather(times["index"].search_sorted(entries["index"]))
+        return self._queries(entries.with_columns(time=times)), done
 
     def _queries(self, entries: pl.DataFrame) -> pl.DataFrame:
         context, sessions = self.context, entries["session"]

@@ -6,21 +6,23 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.logs.context import Context
 from goalseg.logs.line_format import Piece
-from goalseg.logs.spans import Spans, spans_of
+from goalseg.logs.spans import spans_of
 from goalseg.logs.times import read_stamps, to_utc
+from goalseg.sql.lexing import COLON
 
 STAMP = r"\d{6} +\d?\d:\d\d:\d\d(?:\.\d+)?|\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\S*"
 _BANNER = r"^\S.*, Version: .*started with:$"
 
 
-def group_lines(piece: Piece, lines: pl.Series, opens: Array) -> tuple[pl.Series, Array, Array]:
-    """Return each record's text, its first line, and the stray lines before the first record."""
-    is_banner = lines.str.contains(_BANNER).to_numpy()
+def group_lines(piece: Piece, opens: Array) -> tuple[Array, Array, Array]:
+    """Return each record's first and last lines, and the stray lines before the first record."""
+    is_banner = piece.data[piece.stops - 1] == COLON
+    if is_banner.any():
+        is_banner[is_banner] = piece.lines().take(is_banner).column().str.contains(_BANNER).to_numpy()
     firsts = np.flatnonzero(opens | is_banner)
-    lasts = np.append(firsts[1:], len(lines))[: len(firsts)] - 1
+    lasts = np.append(firsts[1:], len(opens))[: len(firsts)] - 1
     stray = np.flatnonzero((piece.stops > piece.starts[:-1])[: firsts[0] if len(firsts) else None])
-    firsts, lasts = firsts[~is_banner[firsts]], lasts[~is_banner[firsts]]
-    return Spans(piece.data, piece.starts[firsts], piece.stops[lasts]).column(), firsts, stray
+    return firsts[~is_banner[firsts]], lasts[~is_banner[firsts]], stray
 
 
 def carry_across(topic: str, changes: pl.Series, context: Context) -> pl.Series:
@@ -29,6 +31,8 @@ def carry_across(topic: str, changes: pl.Series, context: Context) -> pl.Series:
 
 
 def read_times(stamps: pl.Series, context: Context) -> pl.Series:
+    runs = stamps.rle_id()  # many entries share a whole second
+    stamps = stamps.filter(runs.diff().fill_null(1) > 0)
     stamps = stamps.str.replace(r"^(\d{6}) +(\d:)", "$1 0$2").str.replace(r"^(\d\d)(\d\d)(\d\d) +", "20$1-$2-$3 ")
     clocks, zones = read_stamps(spans_of(stamps))
-    return to_utc(clocks, zones.column(), context)
+    return to_utc(clocks, zones.column(), context).gather(runs)

@@ -18,7 +18,8 @@ SEVERITIES = {"LOG": LOG, "ERROR": ERROR, "FATAL": FATAL, "PANIC": FATAL}
 # Kinds of entry. Parse, bind, further fetches and plans repeat a query, so they are OTHER.
 OTHER, QUERY, DURATION, FAILURE, CONNECT, DISCONNECT, AUDIT = range(7)
 IDENTITY = ("user", "source", "application")
-NO_NAME = ["", "[unknown]"]
+_UNKNOWN = "[unknown]"
+NO_NAME = ["", _UNKNOWN]
 
 _DURATION, _MS, _STATEMENT, _EXECUTE = map(constant, ("duration: ", " ms", "statement:", "execute "))
 _FETCH, _AUDIT = constant("execute fetch from "), constant("AUDIT: ")
@@ -65,8 +66,13 @@ def read_fields(fields: dict[str, Spans]) -> tuple[pl.DataFrame, Array]:
     parts = (fields[name] for name in ("message", "detail", "context", "statement"))
     entries, rows = read_messages(Messages(severities.to_numpy(), *parts))
     clocks, zones = read_stamps(fields["stamp"].take(rows))
-    identity = {name: fields[name].take(rows).column().replace(NO_NAME, None) for name in ("session", *IDENTITY)}
+    identity = {name: _names(fields[name].take(rows)) for name in ("session", *IDENTITY)}
     return entries.with_columns(clock=clocks, zone=zones.column(), **identity), rows
+
+
+def _names(spans: Spans) -> pl.Series:
+    names = spans.column()
+    return only_where((spans.stops > spans.starts) & names.ne_missing(_UNKNOWN).to_numpy(), names)
 
 
 def _of_kind(spans: Spans, rows: Array, wanted: Array) -> Spans:

@@ -1,0 +1,134 @@
+"""Picking the strings under known keys out of lines of JSON, at a third of the cost of decoding them whole."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from goalseg.compiled import Array, inlined, kernel
+from goalseg.logs.line_format import Piece
+from goalseg.logs.spans import DOUBLE_QUOTE, SPACE, Spans, constant, copy, word_index
+from goalseg.sql.lexing import BACKSLASH, CLOSE_BRACKET, COLON, COMMA, OPEN_BRACKET, peek
+from goalseg.sql.texts import Texts, pack
+
+_OPEN_BRACE, _CLOSE_BRACE, _LETTER_U, _UNKNOWN = b"{}u?"
+_UNESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8)
+_DIGITS = np.array(["0123456789abcdef".find(chr(byte).lower()) for byte in range(256)])
+_CODE_POINT = constant("\\u0000")
+
+
+class _Values(NamedTuple):
+    """The value of key k in line i is `data[starts[k, i]:stops[k, i]]`."""
+
+    data: Array
+    starts: Array
+    stops: Array
+
+
+def pick_strings(piece: Piece, keys: Mapping[str, str]) -> tuple[dict[str, Spans], Array]:
+    """For each name, its key's string in every line, or null. Also return which lines are whole objects."""
+    shape = len(keys), len(piece.stops)
+    values = _Values(np.empty(len(piece.data), np.uint8), np.full(shape, -1), np.zeros(shape, np.int64))
+    whole = np.zeros(len(piece.stops), bool)
+    _pick(piece, pack(list(keys.values())), values, whole)
+    values.data.flags.writeable = False
+    spans = (Spans(values.data, *edges) for edges in zip(values.starts, values.stops, strict=True))
+    return dict(zip(keys, spans, strict=True)), whole
+
+
+@kernel
+def _pick(piece: Piece, keys: Texts, values: _Values, whole: Array) -> None:
+    data, size = piece.data, 0
+    for line in range(len(whole)):
+        end = piece.stops[line]
+        at = _skip_blanks(data, piece.starts[line], end)
+        separator = _OPEN_BRACE
+        while peek(data, at, end) == separator:
+            start = _skip_blanks(data, at + 1, end)
+            stop = _string_end(data, start + 1, end)
+            at = _skip_blanks(data, stop + 1, end)
+            if peek(data, start, end) != DOUBLE_QUOTE or peek(data, at, end) != COLON:
+                break
+            key, separator = word_index(keys, data, start + 1, stop), COMMA
+            start = _skip_blanks(data, at + 1, end)
+            if peek(data, start, end) == DOUBLE_QUOTE:
+                stop = _string_end(data, start + 1, end)
+                if key >= 0:
+                    values.starts[key, line] = size
+                    values.stops[key, line] = size = _unescape(data, start + 1, stop, values.data, size)
+                at = _skip_blanks(data, stop + 1, end)
+            else:
+                at = _member_end(data, start, end)
+            whole[line] = peek(data, at, end) == _CLOSE_BRACE and _skip_blanks(data, at + 1, end) == end
+
+
+@inlined
+def _skip_blanks(data: Array, at: int, end: int) -> int:
+    while at < end and data[np.uint64(at)] <= SPACE:
+        at += 1
+    return at
+
+
+@inlined
+def _string_end(data: Array, at: int, end: int) -> int:
+    while at < end and data[np.uint64(at)] != DOUBLE_QUOTE:
+        if data[np.uint64(at)] == BACKSLASH:
+            at += 1
+        at += 1
+    return min(at, end)
+
+
+@inlined
+def _member_end(data: Array, at: int, end: int) -> int:
+    """The comma or brace after a value that is no string."""
+    depth = 0
+    while at < end:
+        byte = data[np.uint64(at)]
+        if byte in (COMMA, _CLOSE_BRACE) and depth == 0:
+            break
+        depth += (byte in (_OPEN_BRACE, OPEN_BRACKET)) - (byte in (_CLOSE_BRACE, CLOSE_BRACKET))
+        at = 1 + (_string_end(data, at + 1, end) if byte == DOUBLE_QUOTE else at)
+    return at
+
+
+@inlined
+def _unescape(data: Array, at: int, end: int, target: Array, size: int) -> int:
+    """Append a string's value, which is never longer than its spelling. Return the new size."""
+    escaped = False
+    for index in range(at, end):
+        escaped |= data[np.uint64(index)] == BACKSLASH
+    if not escaped:
+        return copy(data, at, end, target, size)
+    while at < end:
+        code = _code_point(data, at, end)
+        if code >= 0:
+            at += len(_CODE_POINT)
+            low = _code_point(data, at, end)
+            if 0xD800 <= code < 0xDC00 <= low < 0xE000:
+                code, at = 0x10000 + ((code - 0xD800) << 10) + low - 0xDC00, at + len(_CODE_POINT)
+            size = _append_utf8(_UNKNOWN if 0xD800 <= code < 0xE000 else code, target, size)
+        elif data[at] == BACKSLASH and at + 1 < end:
+            target[size], size, at = _UNESCAPED[data[at + 1]], size + 1, at + 2
+        else:
+            target[size], size, at = data[at], size + 1, at + 1
+    return size
+
+
+@inlined
+def _code_point(data: Array, at: int, end: int) -> int:
+    """Of an escape by number; negative if there is none here."""
+    if at + len(_CODE_POINT) > end or data[at] != BACKSLASH or data[at + 1] != _LETTER_U:
+        return -1
+    code = 0
+    for index in range(at + 2, at + len(_CODE_POINT)):
+        code = code << 4 | _DIGITS[data[index]]
+    return code
+
+
+@inlined
+def _append_utf8(code: int, target: Array, size: int) -> int:
+    further = int(code >= 0x80) + int(code >= 0x800) + int(code >= 0x10000)
+    target[size] = (0xFF80 >> further & 0xFF if further else 0) | code >> 6 * further
+    for index in range(1, further + 1):
+        target[size + index] = 0x80 | code >> 6 * (further - index) & 0x3F
+    return size + 1 + further
