@@ -64,4 +64,4 @@ class Context:
 
 def text_column(table: pl.DataFrame, name: str) -> pl.Series:
     """A column of strings, all null where the table lacks it."""
-    return table[name] if name in table else pl.repeat(None, len(table), dtype=pl.String, eager=True).alias(name)
+    return table[name] if name in table else pl.Series(name, dtype=pl.String).clear(len(table))

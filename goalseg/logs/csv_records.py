@@ -74,7 +74,7 @@ def _split_one(records: Records, record: int, at: int, separator: int) -> tuple[
             if at == end:
                 return UNFINISHED, end
             stop, at = at, at + 1
-            while at < end and data[at] == RETURN:
+            while at < end and data[at] in (RETURN, SPACE):
                 at += 1
             if at < end and data[at] != separator and data[at] != NEWLINE:
                 return MALFORMED, at

@@ -34,16 +34,16 @@ _HEAD_LINES = 5000
 _JSON_KEYS = {
     "jsonlog": {"error_severity"},
     "cloudnativepg": {"logging_pod"},
-    "cloudsql": {"textPayload"},
+    "cloudsql": {"textPayload", "insertId"},
     "otel": {"resourceSpans"},
 }
 _SEVERITY = r"(?:LOG|ERROR|FATAL|WARNING|DETAIL|STATEMENT): "
 _SIGNATURES = {
-    "csvlog": r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,]+,(?:"[^"]*")?,(?:"[^"]*")?,"?\d+"?,[^,]*,"?[0-9a-f]+\.[0-9a-f]+"?,',
+    "csvlog": r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,]+,(?:(?:"[^"]*"|[^,"]*),){2}"?\d+"?,[^,]*,"?[0-9a-f]+\.[0-9a-f]+"?,',
     "syslog": rf"(?:<\d+>)?(?:\w{{3}} +\d+ [\d:.]+|\d{{4}}-\S+T\S+) (?:\S+ )?[^\s\[]+\[[\w.-]*\d\]:? .*{_SEVERITY}",
     "mysql-slow": r"# (?:Query_time|User@Host): ",
     "mysql-general": r"(?:\d{6} +[\d:]+|\d{4}-\S+|\t)\s+\d+ (?:Connect|Query|Init DB|Prepare|Execute)\s",
-    "postgres": rf"(?!\t).{{0,1000}}?{_SEVERITY}(?: |duration: |statement: )",
+    "postgres": rf'(?!\t| *"\w+": ).{{0,1000}}?{_SEVERITY}(?: |duration: |statement: )',
 }
 
 
@@ -60,7 +60,7 @@ def detect(head: bytes, options: ReadOptions) -> str | None:
         line = found[0].decode("utf-8-sig", errors="replace")
         if line.lstrip(" ").startswith("{"):
             if keys := _keys_of(line):
-                return next((name for name, needed in _JSON_KEYS.items() if needed <= keys), "jsonl")
+                return next((name for name, telling in _JSON_KEYS.items() if telling & keys), "jsonl")
         elif name := next((name for name, signature in _SIGNATURES.items() if re.match(signature, line)), None):
             return name
         elif find_separator(line, options):

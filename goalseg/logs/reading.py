@@ -83,10 +83,13 @@ def _read_input(
     else:
         context = Context("the frame", options, account)
         batches = (finish(table, context, secrets) for table in frames.read_frame(given, context))
-    read_before = account.read
+    read_before, unreadable_before = account.read, account.unreadable
     yield from (batch for batch in batches if len(batch))
     if account.read == read_before:
-        raise _NoQueriesError(f"no queries: {context.settled.get('likely cause', 'it has no rows')}", context.name)
+        cause = context.settled.get("likely cause", "it has no rows")
+        if unreadable := account.unreadable - unreadable_before:
+            cause += f" (unreadable records: {unreadable:,})"
+        raise _NoQueriesError(f"no queries: {cause}", context.name)
 
 
 def _read_file(path: str, context: Context, secrets: Secrets, session_prefix: str) -> Iterator[pl.DataFrame]:

@@ -23,6 +23,7 @@ from goalseg.sql.texts import from_series, pack
 
 REMEMBERED = 200_000  # values; one that has been out of sight for longer gets a new number
 _DEEPEST = 3  # SQL within strings within SQL
+_NAMES = ("user", "source", "application")
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
@@ -35,14 +36,16 @@ _INLINE = re.compile(
     | (?:{NAME}|[?&]sig)(?:\s*=|:(?=\s))\s*(?P<bare>\{{[^}}]*\}}|<secret\ \d+>|[^\s;&'"]+?(?=\*/|[\s;&'"]|$))
     """
 )
-# A password that is no string: as Oracle takes it, or by mistake.
+# A password that is no string: as Oracle takes it, or by mistake, as in typographic quotes.
 _UNQUOTED = re.compile(
-    r"""(?ix) (?:\bidentified\s+by|\b(?:create|alter)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*+=?+)\s*+
+    r"""(?ix) (?:\bidentified\s+by|\b(?:create|alter)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*+=?+
+    | NAME"?\s*+=(?=\s*+[\u2018\u201c]))\s*+
     (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])
-    (?P<bare>"[^"]+"|[^\s;'"]+)"""
+    (?P<bare>"[^"]+"|[\u2018\u201c][^\u2019\u201d]+[\u2019\u201d]|[^\s;'"]+)""".replace("NAME", NAME)
 )
 _MISQUOTED = re.compile(rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)')
 _SETTING = re.compile(rf"(?i)set_config\(\s*'[^']*{NAME}'\s*,\s*$".encode())
+_TEMPLATE = re.compile(rf"(?i){NAME}[\s=]+'*%(?:\d+\$)?[Ls]\b")  # of format(), whose arguments follow
 _QUOTED_VALUE = re.compile(r"""(?s)(?:: |\bvalue |\bentry )(["'])(?P<bare>.+?)\1(?= |$)""")
 
 
@@ -77,7 +80,23 @@ class Secrets:
         return self._mask(query, dialect)
 
     def mask_table(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Mask the parts of each query, and the text columns that are passed through."""
+        """Mask the parts of each query, names such as its source, and the text columns that are passed through."""
+        changed = np.zeros(len(table), bool)
+        table = self._mask_names(self._mask_queries(table, changed), changed)
+        self.masked_queries += int(changed.sum())
+        return table
+
+    def _mask_names(self, table: pl.DataFrame, changed: Array) -> pl.DataFrame:
+        """People name a source or a client by its connection string."""
+        for column in table.iter_columns():
+            if column.name in _NAMES and column.dtype == pl.String:
+                names = [name for name in column.unique().drop_nulls().sort() if HINT.search(name)]
+                if masked := {name: new for name in names if (new := self._mask_inline(name)) != name}:
+                    changed |= column.is_in(list(masked)).fill_null(False).to_numpy()
+                    table = table.with_columns(column.replace(masked))
+        return table
+
+    def _mask_queries(self, table: pl.DataFrame, changed: Array) -> pl.DataFrame:
         parts = [name for name in Query._fields if name in table]
         others = [name for name, kind in table.schema.items() if name not in COLUMNS and kind == pl.String]
         dialects = text_column(table, "dialect").fill_null(DEFAULT)
@@ -102,7 +121,7 @@ class Secrets:
                     column[at] = value
             else:
                 masked[0][at] = self._mask_spans(masked[0][at], simple[row])
-            self.masked_queries += bool(self._found)
+            changed[row] = bool(self._found)
         return table.with_columns(
             column.clone().scatter(rows, pl.Series(values, dtype=pl.String))
             for column, values in zip(columns, masked, strict=True)
@@ -159,10 +178,13 @@ class Secrets:
         scanned = scan(texts, np.array([style(dialect)]), keep_shapes=True)
         shape, text = _analyse(scanned.shapes.text(0)), texts.data.tobytes()
         parts, at, position, names_setting = [], 0, 0, "set_config" in sql.lower()
+        in_template = False
         for _, start, stop, slot, kind in scanned.literals.tolist():
             parts.append(self._mask_comments(text[at:start].decode()))
+            in_template &= ";" not in parts[-1]
             literal, at = text[start:stop].decode(), stop
             is_secret = slot in shape.slots or (names_setting and _SETTING.search(text, max(start - 200, 0), start))
+            is_secret = is_secret or in_template
             if kind == PLACEHOLDER:
                 if is_secret:
                     keys.update(
@@ -172,6 +194,7 @@ class Secrets:
             elif kind != CONSTANT and (is_secret or (also_known and _value_of(literal) in self._found)):
                 literal = self._mask_literal(literal)
             elif kind == STRING and HINT.search(literal):
+                in_template = _TEMPLATE.search(literal) is not None
                 literal = self._mask_inside(literal, dialect, depth)
             parts.append(literal)
         masked = "".join(parts) + self._mask_comments(text[at:].decode())
@@ -202,7 +225,7 @@ class Secrets:
         return text[found.start() : start] + self._token(text[start:stop]) + text[stop : found.end()]
 
     def _mask_unquoted(self, found: re.Match[str]) -> str:
-        token = self._token(found["bare"].strip('"'))
+        token = self._token(found["bare"].strip('"\u2018\u2019\u201c\u201d'))
         return found[0].removesuffix(found["bare"]) + f"'{token}'"
 
     def _mask_quotations(self, text: str) -> str:
@@ -243,7 +266,7 @@ class Secrets:
 
 def _hinted(column: pl.Series) -> Array:
     """The rows that may hold a secret."""
-    return np.flatnonzero(count_hints(from_series(column)))
+    return np.flatnonzero(count_hints(from_series(column)) if column.count() else [])
 
 
 def _shared_length(first: str, second: str) -> int:
@@ -259,8 +282,8 @@ def _value_of(literal: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _analyse(shape: str) -> _Shape:
-    unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.{0,200}password)[^\x01]", shape) is not None
-    return _Shape(secret_slots(shape), unquoted)
+    unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.{0,200}password)[^\x01]|[\u2018\u201c]", shape)
+    return _Shape(secret_slots(shape), unquoted is not None)
 
 
 def _find_literals(

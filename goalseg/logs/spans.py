@@ -34,7 +34,7 @@ class Spans(NamedTuple):
     def column(self) -> pl.Series:
         present = self.starts >= 0
         if not present.any():
-            return pl.repeat(None, len(present), dtype=pl.String, eager=True)
+            return pl.Series(dtype=pl.String).clear(len(present))
         return only_where(present, to_series(self.texts()))
 
 
@@ -44,7 +44,9 @@ def spans_of(column: pl.Series) -> Spans:
 
 
 def only_where(present: Array, column: pl.Series) -> pl.Series:
-    return column if present.all() else column.set(pl.Series(~present), None)
+    if present.all():
+        return column
+    return column.zip_with(pl.Series(present), column.clear(1)) if present.any() else column.clear(len(column))
 
 
 def constant(text: str) -> Array:

@@ -124,3 +124,21 @@ def test_equal_values_stay_equal_in_order_of_appearance():
 @given(st.lists(st.lists(st.sampled_from(["PASS", "ass", "p", "Api_", "key", "://", "é", " " * 150])).map("".join)))
 def test_the_hint_kernel_agrees_with_its_pattern(texts):
     assert count_hints(pack(texts)).tolist() == [len(re.findall(HINT, text)) for text in texts]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"source": ["postgresql://ann:hunter2@db/shop"]},
+        {"application": ["Server=db;Pwd=hunter2"]},
+        {"context": [{"password": "hunter2"}]},
+        {"links": [["postgresql://ann:hunter2@db/shop"]]},
+        {"client": pl.Series(["pwd=hunter2"], dtype=pl.Categorical)},
+        {"sql": ["UPDATE users SET password = \u2018my hunter2\u2019"]},
+        {"sql": ["SELECT format('ALTER ROLE %I PASSWORD %L', 'ann', 'hunter2')"]},
+    ],
+)
+def test_secrets_in_names_nested_values_and_templates(columns):
+    log = read_log(pl.DataFrame({"sql": ["SELECT 1"]} | columns))
+    assert "hunter2" not in str(log.table.rows())
+    assert log.account.masked == 1

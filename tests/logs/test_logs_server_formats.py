@@ -231,3 +231,30 @@ def test_a_folder_keeps_its_servers_sessions_apart(tmp_path):
     assert texts(log) == ["SELECT 9", "SELECT 10"]
     assert log.table["session"].n_unique() == 2
     assert "quiet.log" in log.account.notes[0]
+
+
+def test_jsonlog_undoes_every_escape_and_counts_broken_lines(read):
+    sql = "SELECT 'é€😀\t\\\"/\x01'\nFROM bins"
+    entry = {
+        "pod": {"message": "}", "a": [1, {}]},
+        "error_severity": "LOG",
+        "message": f"statement: {sql}",
+        "user": None,
+    }
+    line = json.dumps(entry)
+    log = read("\n".join([line, line[:-1], line + line, "", json.dumps(entry, ensure_ascii=False), ""]))
+    assert texts(log) == [sql, sql]
+    assert (log.account.unreadable, log.account.first_unreadable.line) == (2, 2)
+
+
+@pytest.mark.parametrize(("names", "ending"), [("u1,shop", ""), ('"u1","shop"', " ")])
+def test_csvlog_saved_again_by_another_program(read, names, ending):
+    log = read(f'{P[:27]},{names},7,h,a.b,1,,,,0,LOG,00000,statement: SELECT 1,,,,,,,,,"psql"{ending}\n')
+    assert log.table.select("user", "application", "sql").rows() == [("u1", "psql", "SELECT 1")]
+
+
+def test_cloud_entries_can_begin_with_another_kind(read):
+    entries = [{"insertId": "a", "protoPayload": {}}, {"insertId": "b", "textPayload": f"{P}LOG:  statement: SELECT 1"}]
+    assert texts(read("".join(json.dumps(entry) + "\n" for entry in entries))) == ["SELECT 1"]
+    with pytest.raises(InputError):  # and not a plain log whose queries end in a quote
+        read("Updated property [core/project].\n" + json.dumps(entries, indent=2))

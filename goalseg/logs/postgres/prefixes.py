@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
 from goalseg.errors import InputError
@@ -9,6 +10,7 @@ from goalseg.logs.postgres.messages import IDENTITY, NO_NAME
 from goalseg.logs.spans import spans_of
 from goalseg.logs.times import read_stamps
 
+_REMEMBERED = 1000
 _STAMP = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?"
 _ZONE = r"[A-Za-z]{1,5}|[+-]\d\d(?::?\d\d)?"
 _SESSION = r"[0-9a-f]{8}\.[0-9a-f]+"
@@ -40,26 +42,40 @@ _LABELLED = {
 }
 
 
-def read_prefixes(entries: pl.DataFrame, stated: str | None, name: str) -> pl.DataFrame:
-    """Add the fields of the `prefix` column, from which a leading stamp has already been taken."""
-    distinct = entries.select(pl.col("prefix").unique())
-    fields = _stated_fields(distinct, stated, name) if stated is not None else _guessed_fields(distinct)
-    stamps, _ = read_stamps(spans_of(fields["stamp"]))
-    epochs = (pl.col("epoch").cast(pl.Float64) * 1000).round().cast(pl.Int64, strict=False) * 1000
-    fields = fields.select(
-        "prefix",
-        pl.col(*IDENTITY).replace(NO_NAME, None),
-        inner_clock=stamps.fill_null(fields.select(epochs.cast(pl.Datetime("us"))).to_series()),
-        zone=pl.when(pl.col("epoch").is_null()).then("zone").otherwise(pl.lit("UTC")),
-        session=pl.coalesce("session", "pid"),
-    )
-    rows = entries["prefix"].replace_strict(fields["prefix"], pl.int_range(len(fields), eager=True))
-    entries = entries.with_columns(
-        pl.lit(field[0], field.dtype).alias(field.name) if field.n_unique() == 1 else field.gather(rows)
-        for field in fields.drop("prefix")
-    )
-    clocks = ("inner_clock", "clock") if stated and stated.startswith("%s") else ("clock", "inner_clock")
-    return entries.with_columns(clock=pl.coalesce(clocks))
+class Prefixes:
+    """Reads each distinct prefix once, and remembers the latest ones, as a live log repeats them in every batch."""
+
+    def __init__(self, stated: str | None, name: str) -> None:
+        self._stated, self._name = stated, name
+        self._known = pl.DataFrame(schema={"prefix": pl.String})
+
+    def read(self, entries: pl.DataFrame) -> pl.DataFrame:
+        """Add the fields of the `prefix` column, from which a leading stamp has already been taken."""
+        distinct = entries["prefix"].unique()
+        fields = self._known.filter(pl.col("prefix").is_in(distinct.implode()))
+        if not len(fields) or len(fields) < len(distinct):
+            fields = self._fields_of(distinct.to_frame())
+            self._known = pl.concat([fields, self._known], how="diagonal").head(_REMEMBERED).unique("prefix")
+        rows = entries["prefix"].replace_strict(fields["prefix"], pl.Series(np.arange(len(fields))))
+        entries = entries.with_columns(
+            pl.lit(field[0], field.dtype).alias(field.name) if field.n_unique() == 1 else field.gather(rows)
+            for field in fields.drop("prefix")
+        )
+        clocks = ("inner_clock", "clock") if (self._stated or "").startswith("%s") else ("clock", "inner_clock")
+        return entries.with_columns(clock=pl.coalesce(clocks))
+
+    def _fields_of(self, distinct: pl.DataFrame) -> pl.DataFrame:
+        stated = self._stated
+        fields = _stated_fields(distinct, stated, self._name) if stated is not None else _guessed_fields(distinct)
+        stamps, _ = read_stamps(spans_of(fields["stamp"]))
+        epochs = (pl.col("epoch").cast(pl.Float64) * 1000).round().cast(pl.Int64, strict=False) * 1000
+        return fields.select(
+            "prefix",
+            pl.col(*IDENTITY).replace(NO_NAME, None),
+            inner_clock=stamps.fill_null(fields.select(epochs.cast(pl.Datetime("us"))).to_series()),
+            zone=pl.when(pl.col("epoch").is_null()).then("zone").otherwise(pl.lit("UTC")),
+            session=pl.coalesce("session", "pid"),
+        )
 
 
 def _stated_fields(distinct: pl.DataFrame, stated: str, name: str) -> pl.DataFrame:

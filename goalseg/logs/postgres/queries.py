@@ -11,6 +11,7 @@ from goalseg.logs.line_format import LineFormat
 from goalseg.logs.literals import fingerprints
 from goalseg.logs.postgres.audit import has_audit, read_audit, remember_audit
 from goalseg.logs.postgres.messages import CONNECT, DISCONNECT, DURATION, FAILURE, IDENTITY, OTHER, QUERY
+from goalseg.logs.postgres.prefixes import Prefixes
 from goalseg.logs.times import start_time, to_utc
 
 HORIZON = 100_000  # entries that an open query waits for its outcome; it holds back all that follow
@@ -29,6 +30,10 @@ class PostgresFormat(LineFormat):
     dialect = "postgres"
     is_server_log = True
     likely_cause = "statement logging seems to be off; set log_min_duration_statement = 0 and lc_messages = 'C'"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.prefixes = Prefixes(context.options.prefix, context.name)
 
     def identify(self, entries: pl.DataFrame) -> pl.DataFrame:
         """Give entries their `clock`, `zone`, `session` and `IDENTITY`, where `parse` has not."""

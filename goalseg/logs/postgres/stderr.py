@@ -8,7 +8,6 @@ import polars as pl
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.line_format import Parsed, Piece
 from goalseg.logs.postgres.messages import IGNORED, SEVERITIES, Messages, read_messages
-from goalseg.logs.postgres.prefixes import read_prefixes
 from goalseg.logs.postgres.queries import PostgresFormat
 from goalseg.logs.spans import SPACE, TAB, TABBED_LINES, Spans
 from goalseg.logs.times import read_stamps
@@ -43,7 +42,7 @@ class Stderr(PostgresFormat):
         return parse_stderr(piece)
 
     def identify(self, entries: pl.DataFrame) -> pl.DataFrame:
-        return read_prefixes(entries, self.context.options.prefix, self.context.name)
+        return self.prefixes.read(entries)
 
 
 def parse_stderr(piece: Piece) -> Parsed:

@@ -10,7 +10,6 @@ import polars as pl
 from goalseg.logs.context import LINE
 from goalseg.logs.json_records import decode_lines
 from goalseg.logs.line_format import Parsed, Piece, piece_of
-from goalseg.logs.postgres.prefixes import read_prefixes
 from goalseg.logs.postgres.queries import PostgresFormat
 from goalseg.logs.postgres.stderr import FOLLOWER, OPENER, parse_stderr
 from goalseg.logs.spans import spans_of
@@ -45,7 +44,7 @@ class _Wrapped(PostgresFormat):
         return queries, done
 
     def identify(self, entries: pl.DataFrame) -> pl.DataFrame:
-        entries = read_prefixes(entries, self.context.options.prefix, self.context.name)
+        entries = self.prefixes.read(entries)
         clocks, zones = read_stamps(spans_of(self._with_year(entries["stamp"])))
         return entries.with_columns(
             clock=pl.col("clock").fill_null(clocks),

@@ -33,16 +33,18 @@ def to_queries(table: pl.DataFrame, context: Context) -> pl.DataFrame:
         table, chosen, used = _apply_export(table, names, export, context)
     chosen |= {ours: table[names[theirs]] for ours, theirs in stated.items() if theirs in names}
     used |= set(stated.values())
-    rest = [_passed_through(column, export is not _PLAIN) for column in table if plain_name(column.name) not in used]
+    rest = [_passed_through(column) for column in table if plain_name(column.name) not in used]
     converted = _convert(
         pl.DataFrame([table[LINE], *(column.alias(name) for name, column in chosen.items())]), export, context
     )
     return converted.hstack([column for column in rest if column.name != LINE])
 
 
-def _passed_through(column: pl.Series, from_export: bool) -> pl.Series:
-    # Only text is searched for secrets, and an export's nested values can repeat a query's.
-    if is_secret_name(column.name) or (from_export and column.dtype.is_nested()):
+def _passed_through(column: pl.Series) -> pl.Series:
+    # Only text is searched for secrets.
+    kind = column.dtype
+    is_numbers = isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric()
+    if is_secret_name(column.name) or (kind.is_nested() and not is_numbers) or kind in (pl.Categorical, pl.Enum):
         column = values.as_text(column)
     # A column that merely shares a name with one of ours must not be taken for it.
     return column.alias(f"input_{column.name}") if plain_name(column.name) in COLUMNS else column
