@@ -55,7 +55,7 @@ def pgbench_log(statements: int = MILLION, destination: str = "stderr") -> Path:
     names = {name: f"pgbench-{statements}{suffix}" for name, suffix in _POSTGRES_SUFFIXES.items()}
 
     def write(path: Path) -> None:
-        logging = {"log_destination": ",".join(names), "log_rotation_size": 0, "log_rotation_age": 0}
+        logging = {"log_destination": ",".join(names), "log_rotation_size": "0", "log_rotation_age": "0"}
         with postgres.temporary_server(collector=True, synchronous_commit="off", **logging) as server:
             server.run("pgbench", "--initialize", f"--scale={_CLIENTS}", "--quiet")
             each = -(-statements // (_CLIENTS * _TRANSACTION))

@@ -67,8 +67,8 @@ class GeneralLog(LineFormat):
         ).filter(_index < done)
         times = times.filter(_index < done)
         stamps = read_times(carry_across("stamp", times["stamp"], context), context)
-        times = stamps.gather(times["index"].search_sorted(entries["index"]))
-        return self._queries(entries.with_columns(time=times)), done
+        rows = times["index"].search_sorted(entries["index"])
+        return self._queries(entries.with_columns(time=stamps.gather(rows))), done
 
     def _queries(self, entries: pl.DataFrame) -> pl.DataFrame:
         context, sessions = self.context, entries["session"]
