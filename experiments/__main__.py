@@ -12,6 +12,7 @@ EXPERIMENTS = {
     "real": "score it on real workloads that it has not seen",
     "segmentation": "repeat the segmentation paper's experiments",
     "stream": "compare streams with batches, and time them",
+    "fuzzing": "fuzz the parsers that we wrote",
     "speed": "time the commands against their peers",
 }
 

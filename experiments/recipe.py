@@ -19,7 +19,7 @@ from goalseg.segmentation.truth import Labelled, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
 
 _GATES = tuple((Test(NAMES[SETTING], 0, value, value),) for value in range(1, len(OBSERVATIONS[SETTING].values) + 1))
-SETTINGS = Settings(max_features=1800, rounds=16, min_gain=3, variance=0.025, gates=_GATES)
+SETTINGS = Settings(max_features=1800, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
 APPLICATIONS = 1300
 FIRST_SEED = 1000  # tests and experiments draw their logs from lower seeds
@@ -71,7 +71,7 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
     if "time" in table.columns:
         yield table.drop("time")
         yield _chopped(table, random, 15)
-        yield from (_reordered_in_time(table, random) for _ in range(3))
+        yield from (_reordered_in_time(table, random) for _ in range(9))  # the only people with real pauses
     else:
         yield from (_reshuffled(table, random) for _ in range(2))
         roaming = _reshuffled(table.with_columns(user=pl.col("user").rank("dense").mod(20).cast(str)), random)

@@ -24,8 +24,8 @@ from goalseg.segmentation.labels import INITIAL, SUBGOAL
 from goalseg.segmentation.truth import Labelled, pooled
 
 Random = np.random.Generator
-_TRAINING_NOISE = (0, 0, 0.03, 0.06, 0.1, 0.15, 0.2, 0.2)
-_OURS = Settings(rounds=8, min_gain=2.5, variance=0.2)
+_TRAINING_NOISE = (0, 0, 0.05, 0.1, 0.15, 0.2, 0.2)
+_OURS = Settings(rounds=8, min_gain=3, variance=0.6)
 _PAPERS = Settings(rounds=8, min_gain=1, variance=5)
 _ITERATIONS = 100
 
