@@ -1,0 +1,34 @@
+"""What a profile says after each pane."""
+
+from typing import Literal
+
+import msgspec
+
+ChangeKind = Literal["appeared", "faded", "slid", "split", "merged"]
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    id: int  # stays with the cluster from pane to pane, and is never used again
+    size: int  # its schemas in the window
+    scattering: float  # their mean distance from the centroid
+    attributes: list[str]  # those that characterise it, the most telling first
+    shares: list[float]  # for each of them, the share of the cluster's schemas that have it
+
+
+class Change(msgspec.Struct, frozen=True):
+    kind: ChangeKind
+    cluster: int
+    attributes: list[str]  # those that characterise the cluster
+    other: int | None = None  # the cluster that it split from or merged into
+    gained: list[str] = []  # by sliding
+    lost: list[str] = []
+
+
+class Pane(msgspec.Struct, frozen=True):
+    pane: int  # counts from 0
+    seen: int  # schemas since the stream began
+    size: int  # schemas in the window
+    clusters: list[Cluster]  # the largest first
+    silhouette: float
+    changes: list[Change]  # the first pane has none
+    reclustered: bool  # whether OMRk++ was run on the whole coreset
