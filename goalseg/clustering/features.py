@@ -1,0 +1,117 @@
+"""Queries and goals as sets of features. A goal has the features of its queries, each once."""
+
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import polars as pl
+
+from goalseg.clustering.members import Members, Queries
+from goalseg.clustering.space import COSINE, JACCARD, Space, build_space, number_distinct
+from goalseg.compiled import Array
+from goalseg.sql.outline import Outline
+from goalseg.sql.shape import STAR, Column, Kind, Shape
+
+Feature = tuple[str, str]  # its family and its name
+Extractor = Callable[[Queries, Shape, Outline], Iterator[Feature]]
+
+TABLE = "table"
+# What a family weighs in all, however many features it has: forty selected columns do not drown one filter. The weights
+# are fixed, since weighing by rarity would erase just what the members of a large cluster have in common.
+FAMILY_WEIGHTS = {TABLE: 1.0, "output": 1.0, "filter": 1.0, "operation": 1.0, "group": 0.5, "write": 1.5}
+_MINOR_OPERATIONS = frozenset(("order", "limit"))
+_WORD = re.compile(r"[^\W\d]\w*(?![\w.(])")
+_CLAUSES = {"select": "output", "from": TABLE, "join": TABLE, "where": "filter", "on": None, "group": "group"}
+_KEYWORDS = frozenset(
+    "all and as asc between by desc distinct except exists having in inner is left like limit natural not null or order "
+    "outer right top union using with".split()
+)
+
+
+def weighted_space(members: Members) -> tuple[Space, Array]:
+    """The default measure: the cosine of the normalised features. Also gives each member's item."""
+    tokens, items, tables = _tokens(members, _normalised_features)
+    family = pl.col("family").replace_strict(FAMILY_WEIGHTS, return_dtype=pl.Float64)
+    tokens = tokens.with_columns(weight=family / pl.len().over("item", "family").sqrt()).sort("item", "key")
+    tokens = tokens.with_columns(pl.col("weight") / (pl.col("weight") ** 2).sum().sqrt().over("item").round(12))
+    return build_space(COSINE, items.max(initial=-1) + 1, tokens, table_keys=tables), items
+
+
+def jaccard_space(members: Members) -> tuple[Space, Array]:
+    """Eq. 1."""
+    tokens, items, _ = _tokens(members, _paper_features)
+    return build_space(JACCARD, items.max(initial=-1) + 1, tokens.with_columns(weight=1.0)), items
+
+
+def tables_of(shape: Shape, outline: Outline) -> list[str]:
+    """Never empty: a query that names no table stands for itself."""
+    return [*filter(None, shape.tables), *outline.functions] or [shape.text]
+
+
+def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, int]:
+    """`item`, `key` and `family` for each distinct set of shapes; each member's item; how many keys are tables."""
+    queries = members.queries
+    used = members.frame().select("item", "shape").unique()
+    sets = used.group_by("item").agg(pl.col("shape").hash().sum()).sort("item")["shape"].to_numpy()
+    firsts, items = number_distinct(sets)
+    examples = pl.DataFrame({"item": firsts}).with_row_index("number").join(used, on="item")
+    listed = [
+        (number, *feature)
+        for number in examples["shape"].unique()
+        for feature in set(extract(queries, queries.shapes[number], queries.outlines[number]))
+    ]
+    features = pl.DataFrame(listed, {"shape": pl.Int64, "family": pl.String, "name": pl.String}, orient="row")
+    keys = features.select("family", "name").unique().sort(pl.col("family") != TABLE, "family", "name")
+    features = features.join(keys.with_row_index("key"), on=["family", "name"])
+    tokens = examples.join(features, on="shape").select("key", "family", item="number").unique()
+    return tokens, items, int(np.sum(keys["family"].to_numpy() == TABLE))
+
+
+def _paper_features(queries: Queries, shape: Shape, outline: Outline) -> Iterator[Feature]:
+    """Section 4.2: tables, selected attributes, predicates without their values, and grouping attributes."""
+
+    def named(column: Column) -> str:
+        return ".".join(queries.locate(column, shape))
+
+    yield from ((TABLE, table) for table in tables_of(shape, outline))
+    yield from (("output", named(column)) for output in shape.outputs for column in output.columns)
+    yield from (("filter", f"{named(found.column)} {found.operator}") for found in shape.constraints)
+    yield from (("filter", " = ".join(sorted(map(named, pair)))) for pair in shape.joins)
+    yield from (("group", named(column)) for column in outline.groups)
+
+
+def _normalised_features(queries: Queries, shape: Shape, outline: Outline) -> Iterator[Feature]:
+    """What is asked, not how. Joins leave only their tables, so a subquery or a CTE in their place changes nothing.
+
+    Columns go by their bare names, since either side of a join may be named for the same thing.
+    """
+    yield from ((TABLE, table) for table in tables_of(shape, outline))
+    if shape.kind != Kind.READ:
+        yield from (("write", f"{shape.kind.name} {table}") for table in shape.written or shape.tables)
+    if not shape.parsed:
+        yield from _features_by_words(shape)
+    for output in shape.outputs:
+        if output.function:
+            yield "output", output.function
+        elif output.columns[0].name == STAR:
+            yield from (("output", name) for name in queries.catalog.columns(output.columns[0].table))
+        else:
+            yield "output", output.columns[0].name
+    for column, operator, slot, _ in shape.constraints:
+        if operator == "set":
+            yield "output", column.name
+        elif column.table or slot >= 0:
+            yield "filter", column.name
+    yield from (("operation", operation) for operation in outline.operations - _MINOR_OPERATIONS)
+    yield from (("group", operation) for operation in outline.operations & _MINOR_OPERATIONS)
+    yield from (("group", column.name) for column in outline.groups)
+
+
+def _features_by_words(shape: Shape) -> Iterator[Feature]:
+    """For a text that does not parse: each name counts towards the clause that it stands in."""
+    family: str | None = "output"
+    for word in _WORD.findall(shape.text):
+        if word in _CLAUSES:
+            family = _CLAUSES[word]
+        elif family and family != TABLE and word not in _KEYWORDS:
+            yield family, word

@@ -1,0 +1,143 @@
+"""The things to cluster, goals or single queries, and what every representation needs to know of their log."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from goalseg.clustering.space import number_distinct
+from goalseg.compiled import Array
+from goalseg.logs import query_texts
+from goalseg.segmentation.labels import LABELS, Label
+from goalseg.segmentation.pipeline import Segmented
+from goalseg.sql.outline import Outline, outlines
+from goalseg.sql.shape import STAR, Column, Kind, Shape
+
+IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
+
+
+class Queries:
+    """A segmented log, by row."""
+
+    def __init__(self, segmented: Segmented) -> None:
+        self.segmented = segmented
+        self.table = segmented.log.table
+        self.shapes = segmented.lanes.book.shapes
+        self.shape_numbers = segmented.shape_numbers.astype(np.int64)
+        self.catalog = segmented.lanes.catalog
+
+    @cached_property
+    def texts(self) -> pl.Series:
+        return query_texts(self.table)
+
+    @cached_property
+    def identities(self) -> Array:
+        """Equal for queries of one shape with the same values."""
+        values = self.segmented.lanes.in_table_order(self.segmented.lanes.queries["text"])
+        return pl.DataFrame({"shape": self.shape_numbers, "values": values}).hash_rows().to_numpy()
+
+    @cached_property
+    def works(self) -> Array:
+        """False for transaction control and driver chatter, which say nothing of a task."""
+        by_shape = np.array([shape.kind not in IDLE_KINDS for shape in self.shapes])
+        return by_shape[self.shape_numbers]
+
+    @cached_property
+    def outlines(self) -> list[Outline]:
+        """By shape."""
+        numbers, rows = np.unique(self.shape_numbers, return_index=True)
+        examples = defaultdict(list)
+        for number, text, dialect in zip(
+            numbers, self.texts.gather(rows), self.table["dialect"].gather(rows), strict=True
+        ):
+            if self.shapes[number].parsed and self.shapes[number].kind not in IDLE_KINDS:
+                examples[dialect].append((number, text))
+        found = [Outline()] * len(self.shapes)
+        for dialect, own in examples.items():
+            for (number, _), outline in zip(own, outlines([text for _, text in own], dialect), strict=True):
+                found[number] = outline
+        return found
+
+    def locate(self, column: Column, shape: Shape) -> tuple[str, str]:
+        return self.catalog.locate(column, shape.tables)[:2]
+
+
+@dataclass
+class Members:
+    """Member i consists of the queries `rows[owners == i]`. Its id is a goal's id or a query's index."""
+
+    queries: Queries
+    ids: Array
+    rows: Array
+    owners: Array
+
+    @classmethod
+    def of(cls, queries: Queries, *, goals: bool) -> "Members":
+        rows = np.arange(len(queries.table))
+        ids, owners = np.unique(queries.segmented.goals, return_inverse=True) if goals else (rows, rows)
+        return cls(queries, ids, rows, owners)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def count(self, flags: Array) -> Array:
+        """How many of each member's queries are flagged. `flags` goes by row of the log."""
+        return np.bincount(self.owners[flags[self.rows]], minlength=len(self))
+
+    def keep(self, kept: Array) -> "Members":
+        """The chosen members, with only their queries that do work."""
+        own = kept[self.owners] & self.queries.works[self.rows]
+        return Members(self.queries, self.ids[kept], self.rows[own], (kept.cumsum() - 1)[self.owners[own]])
+
+    def frame(self) -> pl.DataFrame:
+        return pl.DataFrame({"item": self.owners, "row": self.rows, "shape": self.queries.shape_numbers[self.rows]})
+
+    def shapes_of(self, chosen: Array) -> list[list[Shape]]:
+        """The distinct shapes of each chosen member, in the order of their first use."""
+        own = self.frame().filter(np.isin(self.owners, chosen)).group_by("item")
+        numbers = dict(own.agg(pl.col("shape").unique(maintain_order=True)).iter_rows())
+        return [[self.queries.shapes[number] for number in numbers[member]] for member in chosen]
+
+    def distinct_queries(self) -> tuple[Array, Array]:
+        """One row of the log for each distinct query, and which of those each of `rows` is."""
+        firsts, numbers = number_distinct(self.queries.identities[self.rows])
+        return self.rows[firsts], numbers
+
+    @cached_property
+    def fed(self) -> pl.DataFrame:
+        """`row`, `table` and `name` of the columns that a query binds to what its goal fetched earlier.
+
+        Those values are a join done in the client. They tell how far a loop ran, not what the task was after.
+        """
+        schema = {"shape": pl.Int64, "key": pl.String, "table": pl.String, "name": pl.String, "is_key": pl.Boolean}
+        if len(self.rows) == len(self):
+            return pl.DataFrame(schema={"row": pl.Int64, "table": pl.String, "name": pl.String})
+        lanes, catalog = self.queries.segmented.lanes, self.queries.catalog
+        bound, given = [], []
+        for number, shape in enumerate(self.queries.shapes):
+            equal = {self.queries.locate(c.column, shape) for c in shape.constraints if c.operator == "="}
+            bound += [(number, catalog.attribute(*name), *name, catalog.identifies(*name)) for name in equal]
+            given += [(number, catalog.attribute(*name)) for name in self._projected(shape) - equal]
+        frame = self.frame().with_columns(
+            position=lanes.in_table_order(np.arange(len(lanes.order)))[self.rows],
+            loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows]
+            == LABELS.index(Label.RECURSION),
+        )
+        binding = pl.DataFrame(bound, schema, orient="row")
+        giving = pl.DataFrame(given, {"shape": pl.Int64, "key": pl.String}, orient="row")
+        giving = giving.join(binding, on="key", how="semi")
+        first_given = frame.group_by("item", "shape").agg(given_at=pl.col("position").min()).join(giving, on="shape")
+        first_given = first_given.group_by("item", "key").agg(pl.col("given_at").min())
+        uses = frame.join(binding, on="shape").join(first_given, on=["item", "key"], how="left")
+        follows = (pl.col("position") > pl.col("given_at")).fill_null(False)
+        has_key = (follows & pl.col("is_key")).any().over("item", "shape")
+        # A loop that binds no known key is fed all the same, by whatever it binds.
+        fed = (follows & pl.col("is_key")) | (pl.col("loops") & ~has_key)
+        return uses.filter(fed).select("row", "table", "name")
+
+    def _projected(self, shape: Shape) -> set[tuple[str, str]]:
+        columns = [self.queries.locate(output.columns[0], shape) for output in shape.outputs if not output.function]
+        expand = self.queries.catalog.columns
+        return {(table, each) for table, name in columns for each in (expand(table) if name == STAR else [name])}
