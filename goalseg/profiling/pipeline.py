@@ -110,7 +110,7 @@ def panes_of(schemas: Iterable[Iterable[str]], profiler: Profiler) -> Iterator[P
         yield last
 
 
-def refuse_log_options(options: Options, of: str) -> None:
+def refuse_log_options(options: Mapping[str, object], of: str) -> None:
     for name, value in options.items():
         if value is not None:
             raise InputError(f"the option {name!r} is for query logs, not for {of}")

@@ -1,0 +1,1 @@
+"""Relatedness networks of search queries and of kinds of goal."""

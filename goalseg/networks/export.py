@@ -1,0 +1,71 @@
+"""Writing a network to a file whose extension picks the format."""
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import networkx as nx
+import polars as pl
+
+from goalseg.errors import InputError
+from goalseg.files import replacing
+from goalseg.logs import write_table
+from goalseg.networks.graph import Network
+
+_TABLES = (".csv", ".jsonl", ".json", ".parquet")
+_EDGE = {"source": pl.Int64, "target": pl.Int64, "weight": pl.Float64}
+_DATABASE = """
+CREATE TABLE communities (id INTEGER PRIMARY KEY, name TEXT, size INTEGER, count INTEGER);
+CREATE TABLE nodes (
+    id INTEGER PRIMARY KEY, label TEXT, count INTEGER, degree INTEGER, betweenness REAL, community INTEGER
+);
+CREATE TABLE edges (source INTEGER REFERENCES nodes, target INTEGER REFERENCES nodes, weight REAL);
+"""
+
+
+def check_network_output(path: str | Path) -> None:
+    """Refuse now what `write_network` would refuse after all the work."""
+    if Path(path).suffix.lower() not in (*_WRITERS, *_TABLES):
+        raise InputError(f"cannot tell the format; end the name with one of {', '.join([*_WRITERS, *_TABLES])}", path)
+    if not Path(path).resolve().parent.is_dir():
+        raise InputError("cannot write: its folder does not exist", path)
+
+
+def write_network(network: Network, path: str | Path) -> None:
+    """An existing file is replaced only once the new one is whole."""
+    check_network_output(path)
+    suffix = Path(path).suffix.lower()
+    if suffix in _TABLES:
+        write_table(edge_table(network), path)
+    else:
+        with replacing(path) as draft:
+            _WRITERS[suffix](network, draft)
+
+
+def edge_table(network: Network) -> pl.DataFrame:
+    """One row an edge. Gephi imports the first three columns by these names."""
+    edges = pl.DataFrame(list(network.graph.edges(data="weight")), _EDGE, orient="row")
+    labels = pl.Series([label for _, label in network.graph.nodes(data="label")], dtype=pl.String)
+    return edges.with_columns(source_label=labels.gather(edges["source"]), target_label=labels.gather(edges["target"]))
+
+
+def _write_sqlite(network: Network, path: Path) -> None:
+    communities = ((number, name, len(members), total) for number, name, members, total in network.communities)
+    nodes = ({"id": node, **facts} for node, facts in network.graph.nodes(data=True))
+    try:
+        with closing(sqlite3.connect(path)) as database, database:
+            database.executescript(_DATABASE)
+            database.executemany("INSERT INTO communities VALUES (?, ?, ?, ?)", communities)
+            database.executemany("INSERT INTO nodes VALUES (:id, :label, :count, :degree, :betweenness, :community)", nodes)
+            database.executemany("INSERT INTO edges VALUES (?, ?, ?)", network.graph.edges(data="weight"))
+    except sqlite3.OperationalError as error:
+        raise OSError(str(error)) from error
+
+
+_WRITERS: dict[str, Callable[[Network, Path], None]] = {
+    ".graphml": lambda network, path: nx.write_graphml(network.graph, path, named_key_ids=True),
+    ".gexf": lambda network, path: nx.write_gexf(network.graph, path),
+    ".sqlite": _write_sqlite,
+    ".db": _write_sqlite,
+}

@@ -1,0 +1,108 @@
+"""From items and edges to a graph with centralities and named communities."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import networkx as nx
+import rustworkx
+
+from goalseg.networks.edges import Edges, select
+
+if TYPE_CHECKING:
+    Graph: TypeAlias = nx.Graph[int]
+
+ALONE = -1  # the community of an item without an edge
+_ITEMS_A_RESOLUTION = 400
+_MOST_EXACT_STEPS = 3e9  # nodes times edges
+_PIVOTS = 100
+_NAME_WORDS = 3
+_NOT_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+class Items(NamedTuple):
+    unit: str  # what `counts` counts: `goal` or `query`
+    labels: Sequence[str]
+    counts: Sequence[int]
+    words: Callable[[int], Iterable[str]]  # an item's words, from which communities are named
+
+
+class Community(NamedTuple):
+    id: int
+    name: str
+    members: list[int]  # the most strongly connected first
+    total: int  # of its members' counts
+
+
+@dataclass(frozen=True)
+class Network:
+    """Nodes have `label`, `count`, `degree`, `betweenness`, `community` and `community_name`; edges have `weight`."""
+
+    graph: "Graph"
+    communities: list[Community]  # by id, which is by falling `total`
+    unit: str
+    account: list[str]  # what was read and left out, for standard error
+
+
+def build(items: Items, pairs: Iterable[Edges], account: list[str], *, neighbours: int, resolution: float | None) -> Network:
+    edges, related = select(pairs, neighbours)
+    graph: Graph = nx.Graph()
+    graph.add_nodes_from(range(len(items.labels)))
+    graph.add_weighted_edges_from(zip(*(column.tolist() for column in edges), strict=True))
+    exact = len(graph) * len(edges.weights) <= _MOST_EXACT_STEPS
+    betweenness = _betweenness(graph) if exact else nx.betweenness_centrality(graph, _PIVOTS, seed=random.Random(0))
+    communities = _communities(graph, items, resolution)
+    homes = {member: community for community in communities for member in community.members}
+    for node, facts in graph.nodes(data=True):
+        home = homes.get(node, Community(ALONE, "", [], 0))
+        facts.update(label=_as_text(items.labels[node]), count=int(items.counts[node]), degree=len(graph[node]))
+        facts.update(betweenness=round(betweenness[node], 9), community=home.id, community_name=home.name)
+    lines = [*account, f"nodes: {len(graph):,}; edges: {len(edges.weights):,}; communities: {len(communities):,}"]
+    if weaker := related - len(edges.weights):
+        lines.append(f"Pairs over the threshold, but not among either item's {neighbours} strongest: {weaker:,}.")
+    if not exact:
+        lines.append(f"Betweenness is estimated from the paths of {_PIVOTS} nodes.")
+    return Network(graph, communities, items.unit, lines)
+
+
+def _betweenness(graph: "Graph") -> dict[int, float]:
+    """The share of shortest paths, counted in edges, that pass through each node."""
+    compiled: rustworkx.PyGraph[int, None] = rustworkx.PyGraph()
+    compiled.add_nodes_from(list(graph))
+    compiled.add_edges_from_no_data(list(graph.edges))
+    return dict(rustworkx.graph_betweenness_centrality(compiled))
+
+
+def _communities(graph: "Graph", items: Items, resolution: float | None) -> list[Community]:
+    linked = [node for node in graph if graph[node]]
+    if not linked:
+        return []
+    # At a fixed resolution communities grow with the graph, until no name fits them.
+    resolution = resolution or max(1, len(linked) / _ITEMS_A_RESOLUTION)
+    found = nx.community.louvain_communities(graph, resolution=resolution, threshold=1e-4, seed=0)
+    strength = dict(graph.degree(weight="weight"))
+    groups = [sorted(group, key=lambda node: (-strength[node], node)) for group in found if graph[min(group)]]
+    totals = {group[0]: int(sum(items.counts[node] for node in group)) for group in groups}
+    groups.sort(key=lambda group: (-totals[group[0]], group[0]))
+    words = [list(dict.fromkeys(items.words(node))) for node in graph]
+    everywhere = Counter(word for own in words for word in own)
+    names = (_name([words[node] for node in group], everywhere) or items.labels[group[0]] for group in groups)
+    return [
+        Community(number, _as_text(name), group, totals[group[0]])
+        for number, (name, group) in enumerate(zip(names, groups, strict=True))
+    ]
+
+
+def _name(members: list[list[str]], everywhere: Counter[str]) -> str:
+    """The words that most members have and few other items do."""
+    inside = Counter(word for words in members for word in words)
+    scores = {word: count * (count / everywhere[word]) ** 0.5 for word, count in inside.items()}
+    best = sorted(scores, key=lambda word: -scores[word])[:_NAME_WORDS]
+    return ", ".join(word for word in best if scores[word] >= scores[best[0]] / 4)
+
+
+def _as_text(label: str) -> str:
+    return _NOT_XML.sub("\ufffd", label)

@@ -1,0 +1,74 @@
+"""Search queries as items, and the measures that relate them."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from goalseg.compiled import Array
+from goalseg.errors import InputError
+from goalseg.logs import Account
+from goalseg.logs.inputs import files_in, name_of
+from goalseg.networks import meaning, paper
+from goalseg.networks.edges import Relatedness
+from goalseg.networks.words import as_matrix, words_of
+from goalseg.profiling.lines import text_lines
+
+Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Line = tuple[str, int, str]  # file, number, text
+
+_LONGEST = 500  # letters
+
+
+class Measure(NamedTuple):
+    relatedness: Callable[[Sequence[str]], Relatedness]
+    threshold: float
+    takes: Callable[[str], bool]
+    refusal: str  # what is wrong with a query that it does not take
+
+
+def _jaccard(queries: Sequence[str]) -> Relatedness:
+    """The paper's section 8: the words in both queries, over the words in either."""
+    words, _ = as_matrix([dict.fromkeys(words_of(query), 1) for query in queries])
+    lengths = words.sum(axis=1)
+
+    def block(start: int, stop: int) -> Array:
+        common = (words[start:stop] @ words[start:].T).toarray()
+        shares: Array = common / (lengths[start:stop, None] + lengths[start:] - common)
+        return shares
+
+    return block
+
+
+MEASURES = {
+    "meaning": Measure(meaning.relatedness, 0.45, meaning.takes, "only URLs, numbers or function words"),
+    "paper": Measure(paper.relatedness, 1.0, paper.takes, "a URL, or with a number"),
+    "jaccard": Measure(_jaccard, 0.3, lambda query: bool(words_of(query)), "only URLs or punctuation"),
+}
+
+
+def read_lines(files: Files) -> Iterator[Line]:
+    for given in [files] if isinstance(files, str | os.PathLike) else files:
+        if not isinstance(given, str | os.PathLike):
+            raise InputError("keywords are read from files, one query a line; for a list, see keyword_network")
+        for path in map(os.fspath, files_in(Path(given)) if Path(given).is_dir() else [given]):
+            yield from ((name_of(path), number, text) for number, text in text_lines(path))
+
+
+def distinct_queries(lines: Iterable[Line], measure: Measure) -> tuple[Counter[str], list[str]]:
+    """How often each query was asked, whatever its case and spacing; and the account of the lines."""
+    account = Account()
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for file, number, text in lines:
+        if query := " ".join(text.split()):
+            account.read += 1
+            query = spellings.setdefault(query.casefold(), query)
+            if len(query) > _LONGEST:
+                account.count(1, file, number, f"Left out, as longer than {_LONGEST} letters")
+            elif query in counts or measure.takes(query):
+                counts[query] += 1
+            else:
+                account.count(1, file, number, f"Left out, as {measure.refusal}")
+    return counts, account.lines()

@@ -1,0 +1,156 @@
+"""From logs or search queries to a network: what `goalseg network` does."""
+
+from collections.abc import Iterable
+from math import isfinite
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
+
+import numpy as np
+
+from goalseg.clustering.kinds import kinds_of_goal
+from goalseg.errors import InputError
+from goalseg.logs import Inputs
+from goalseg.networks.edges import DECIMALS, Edges, related_pairs
+from goalseg.networks.export import check_network_output, write_network
+from goalseg.networks.graph import Items, Network, build
+from goalseg.networks.keywords import MEASURES, Files, Line, distinct_queries, read_lines
+from goalseg.networks.words import content_words
+from goalseg.profiling.pipeline import refuse_log_options
+from goalseg.segmentation.options import File, Options
+from goalseg.segmentation.pipeline import Segmented, run
+
+if TYPE_CHECKING:
+    from goalseg.networks.graph import Graph
+
+NEIGHBOURS = 10
+_GOAL_THRESHOLD = 0.3
+
+
+class Settings(TypedDict, total=False):
+    """As the command's options of the same names. None picks the default."""
+
+    similarity: str | None
+    threshold: float | None
+    neighbours: int
+    resolution: float | None
+
+
+def network(
+    inputs: Inputs,
+    output: File | None = None,
+    *,
+    of: Literal["goals", "keywords"] = "goals",
+    similarity: str | None = None,
+    threshold: float | None = None,
+    neighbours: int = NEIGHBOURS,
+    resolution: float | None = None,
+    database: File | None = None,
+    statistics: File | None = None,
+    **options: Unpack[Options],
+) -> "Graph":
+    """Relate the kinds of goal in logs, or the search queries in text files, and write the graph to any `output`.
+
+    An edge joins two items whose `similarity` reaches `threshold`, if it is among the `neighbours` strongest of either
+    (0 keeps all). A higher `resolution` gives smaller communities. The graph is networkx's: see `Network`.
+    """
+    settings = Settings(similarity=similarity, threshold=threshold, neighbours=neighbours, resolution=resolution)
+    return network_of_inputs(inputs, output, of, settings, options, database=database, statistics=statistics).graph
+
+
+def network_of_inputs(
+    inputs: Inputs,
+    output: File | None,
+    of: str,
+    settings: Settings,
+    options: Options,
+    *,
+    database: File | None,
+    statistics: File | None,
+) -> Network:
+    _check(settings)
+    if output:
+        check_network_output(output)
+    if of == "keywords":
+        refuse_log_options({**options, "database": database, "statistics": statistics}, of)
+        found = _relate_lines(read_lines(cast(Files, inputs)), settings)
+    elif of == "goals":
+        segmented = run(inputs, options)
+        found = goal_network(segmented, database=database, statistics=statistics, **settings)
+        found.account[:0] = segmented.account()
+    else:
+        raise InputError(f"a network is of goals or keywords, not {of!r}")
+    if output:
+        write_network(found, Path(output))
+    return found
+
+
+def goal_network(
+    segmented: Segmented, *, database: File | None = None, statistics: File | None = None, **settings: Unpack[Settings]
+) -> Network:
+    """The network of the kinds of goal in a decoded log. A node's `example` is the id of the first goal of its kind."""
+    _check(settings)
+    kinds = kinds_of_goal(segmented, settings.get("similarity") or "features", database=database, statistics=statistics)
+    pairs = kinds.similarities(_threshold(settings, _GOAL_THRESHOLD)).tocoo()
+    upper = pairs.row < pairs.col
+    edges = Edges(pairs.row[upper], pairs.col[upper], pairs.data[upper].astype(float).round(DECIMALS))
+    working = kinds.of_goal >= 0
+    examples = kinds.goals[working][np.unique(kinds.of_goal[working], return_index=True)[1]].tolist()
+    tables = _tables_of(segmented, examples)
+    items = Items("goal", kinds.names, kinds.weights.tolist(), lambda kind: tables[examples[kind]])
+    idle = f"Goals left out, as only transaction control or driver chatter: {np.count_nonzero(~working):,}."
+    found = _build(items, [edges], [*kinds.notes, *([] if working.all() else [idle])], settings)
+    for kind, goal in enumerate(examples):
+        found.graph.nodes[kind]["example"] = goal
+    return found
+
+
+def keyword_network(queries: Iterable[str], **settings: Unpack[Settings]) -> Network:
+    """The network of some search queries.
+
+    >>> found = keyword_network(["cheap flights", "cheap flights paris", "tax forms"], similarity="jaccard")
+    >>> list(found.graph.edges), found.communities[0].name
+    ([(0, 1)], 'cheap, flights, paris')
+    """
+    _check(settings)
+    return _relate_lines((("the queries given", number, query) for number, query in enumerate(queries, 1)), settings)
+
+
+def _relate_lines(lines: Iterable[Line], settings: Settings) -> Network:
+    name = settings.get("similarity") or "meaning"
+    if name not in MEASURES:
+        raise InputError(f"the similarity of keywords is one of {', '.join(MEASURES)}, not {name!r}")
+    measure = MEASURES[name]
+    counts, account = distinct_queries(lines, measure)
+    queries = list(counts)
+    if not queries:
+        raise InputError(f"there is no query to relate. {' '.join(account)}")
+    pairs = related_pairs(measure.relatedness(queries), len(queries), _threshold(settings, measure.threshold))
+    items = Items("query", queries, list(counts.values()), lambda item: content_words(queries[item]))
+    return _build(items, pairs, account, settings)
+
+
+def _tables_of(segmented: Segmented, goals: list[int]) -> dict[int, list[str]]:
+    tables: dict[int, list[str]] = {goal: [] for goal in goals}
+    rows = np.isin(segmented.goals, goals)
+    for goal, shape in dict.fromkeys(zip(segmented.goals[rows], segmented.shape_numbers[rows], strict=True)):
+        tables[goal] += segmented.lanes.book.shapes[shape].tables
+    return tables
+
+
+def _build(items: Items, pairs: Iterable[Edges], account: list[str], settings: Settings) -> Network:
+    neighbours = settings.get("neighbours", NEIGHBOURS)
+    return build(items, pairs, account, neighbours=neighbours, resolution=settings.get("resolution"))
+
+
+def _threshold(settings: Settings, default: float) -> float:
+    threshold = settings.get("threshold")
+    return default if threshold is None else threshold
+
+
+def _check(settings: Settings) -> None:
+    for name in ("threshold", "neighbours", "resolution"):
+        value = cast(float | None, settings.get(name))
+        if value is not None and not (isfinite(value) and value >= 0):
+            raise InputError(f"{name} must be a number of at least 0, not {value}")
+    if settings.get("resolution") == 0:
+        raise InputError("resolution must be more than 0")
