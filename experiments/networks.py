@@ -5,7 +5,7 @@ import random
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any
@@ -31,11 +31,11 @@ def main(json_file: JsonFile = None) -> None:
     """Check, time and score the measures of search queries."""
     lines = shared_file("keywords", "queries.txt").read_text(errors="replace").splitlines()
     fidelity = _fidelity(lines)
-    tables = {
+    tables: dict[str, Callable[[], Iterable[dict[str, Any]]]] = {
         "The paper's measure against a plain loop over pairs": lambda: [fidelity],
         "The whole command, writing GraphML": lambda: _costs(lines, fidelity["loop's pairs a second"]),
         "Spearman's correlation with human ratings, and misspelt queries": lambda: _scores(lines),
-        "The default's largest communities": lambda: _communities(lines),
+        "The default's first communities": lambda: _communities(lines),
     }
     shown = []
     for title, rows in tables.items():

@@ -1,5 +1,6 @@
 """DSC on the paper's six streams: against OMRk++ on whole windows, against river's DBSTREAM, and its memory."""
 
+import gc
 import time
 import tracemalloc
 from collections import Counter
@@ -130,5 +131,6 @@ def _memory() -> Iterator[dict[str, float]]:
     tracemalloc.start()
     for _ in range(4):
         seen = max(pane.seen for pane in islice(panes, 50))
+        gc.collect()  # also empties the interpreter's lists of free objects
         yield {"documents": seen, "held, MB": tracemalloc.get_traced_memory()[0] / 1e6}
     tracemalloc.stop()

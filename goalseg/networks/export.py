@@ -46,7 +46,7 @@ def write_network(network: Network, path: str | Path) -> None:
 def edge_table(network: Network) -> pl.DataFrame:
     """One row an edge. Gephi imports the first three columns by these names."""
     edges = pl.DataFrame(list(network.graph.edges(data="weight")), _EDGE, orient="row")
-    labels = pl.Series([label for _, label in network.graph.nodes(data="label")], dtype=pl.String)
+    labels = pl.Series([node["label"] for node in network.graph.nodes.values()], dtype=pl.String)
     return edges.with_columns(source_label=labels.gather(edges["source"]), target_label=labels.gather(edges["target"]))
 
 
@@ -57,7 +57,9 @@ def _write_sqlite(network: Network, path: Path) -> None:
         with closing(sqlite3.connect(path)) as database, database:
             database.executescript(_DATABASE)
             database.executemany("INSERT INTO communities VALUES (?, ?, ?, ?)", communities)
-            database.executemany("INSERT INTO nodes VALUES (:id, :label, :count, :degree, :betweenness, :community)", nodes)
+            database.executemany(
+                "INSERT INTO nodes VALUES (:id, :label, :count, :degree, :betweenness, :community)", nodes
+            )
             database.executemany("INSERT INTO edges VALUES (?, ?, ?)", network.graph.edges(data="weight"))
     except sqlite3.OperationalError as error:
         raise OSError(str(error)) from error

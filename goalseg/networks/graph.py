@@ -1,10 +1,10 @@
 """From items and edges to a graph with centralities and named communities."""
 
-import random
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from math import fsum, sqrt
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import networkx as nx
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     Graph: TypeAlias = nx.Graph[int]
 
 ALONE = -1  # the community of an item without an edge
-_ITEMS_A_RESOLUTION = 400
+_ITEMS_A_RESOLUTION = 150
 _MOST_EXACT_STEPS = 3e9  # nodes times edges
 _PIVOTS = 100
 _NAME_WORDS = 3
@@ -42,18 +42,20 @@ class Network:
     """Nodes have `label`, `count`, `degree`, `betweenness`, `community` and `community_name`; edges have `weight`."""
 
     graph: "Graph"
-    communities: list[Community]  # by id, which is by falling `total`
+    communities: list[Community]  # by id, the most cohesive first
     unit: str
     account: list[str]  # what was read and left out, for standard error
 
 
-def build(items: Items, pairs: Iterable[Edges], account: list[str], *, neighbours: int, resolution: float | None) -> Network:
+def build(
+    items: Items, pairs: Iterable[Edges], account: list[str], *, neighbours: int, resolution: float | None
+) -> Network:
     edges, related = select(pairs, neighbours)
     graph: Graph = nx.Graph()
     graph.add_nodes_from(range(len(items.labels)))
     graph.add_weighted_edges_from(zip(*(column.tolist() for column in edges), strict=True))
     exact = len(graph) * len(edges.weights) <= _MOST_EXACT_STEPS
-    betweenness = _betweenness(graph) if exact else nx.betweenness_centrality(graph, _PIVOTS, seed=random.Random(0))
+    betweenness = _betweenness(graph) if exact else nx.betweenness_centrality(graph, _PIVOTS, seed=0)
     communities = _communities(graph, items, resolution)
     homes = {member: community for community in communities for member in community.members}
     for node, facts in graph.nodes(data=True):
@@ -85,15 +87,20 @@ def _communities(graph: "Graph", items: Items, resolution: float | None) -> list
     found = nx.community.louvain_communities(graph, resolution=resolution, threshold=1e-4, seed=0)
     strength = dict(graph.degree(weight="weight"))
     groups = [sorted(group, key=lambda node: (-strength[node], node)) for group in found if graph[min(group)]]
-    totals = {group[0]: int(sum(items.counts[node] for node in group)) for group in groups}
-    groups.sort(key=lambda group: (-totals[group[0]], group[0]))
+    groups.sort(key=lambda group: (-_cohesion(graph, group, items.counts), group[0]))
     words = [list(dict.fromkeys(items.words(node))) for node in graph]
     everywhere = Counter(word for own in words for word in own)
     names = (_name([words[node] for node in group], everywhere) or items.labels[group[0]] for group in groups)
     return [
-        Community(number, _as_text(name), group, totals[group[0]])
+        Community(number, _as_text(name), group, sum(items.counts[node] for node in group))
         for number, (name, group) in enumerate(zip(names, groups, strict=True))
     ]
+
+
+def _cohesion(graph: "Graph", group: list[int], counts: Sequence[int]) -> float:
+    """The weight of the edges within a group, more for frequent items. Size alone would favour loose chains."""
+    inner = graph.subgraph(group).edges(data=True)
+    return fsum(edge["weight"] * sqrt(counts[first] * counts[second]) for first, second, edge in inner)
 
 
 def _name(members: list[list[str]], everywhere: Counter[str]) -> str:

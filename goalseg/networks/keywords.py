@@ -3,17 +3,16 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.logs import Account
-from goalseg.logs.inputs import files_in, name_of
+from goalseg.logs.inputs import name_of
 from goalseg.networks import meaning, paper
 from goalseg.networks.edges import Relatedness
 from goalseg.networks.words import as_matrix, words_of
-from goalseg.profiling.lines import text_lines
+from goalseg.profiling.lines import paths_of, text_lines
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Line = tuple[str, int, str]  # file, number, text
@@ -42,7 +41,7 @@ def _jaccard(queries: Sequence[str]) -> Relatedness:
 
 
 MEASURES = {
-    "meaning": Measure(meaning.relatedness, 0.45, meaning.takes, "only URLs, numbers or function words"),
+    "meaning": Measure(meaning.relatedness, 0.35, meaning.takes, "only URLs, numbers or function words"),
     "paper": Measure(paper.relatedness, 1.0, paper.takes, "a URL, or with a number"),
     "jaccard": Measure(_jaccard, 0.3, lambda query: bool(words_of(query)), "only URLs or punctuation"),
 }
@@ -52,7 +51,7 @@ def read_lines(files: Files) -> Iterator[Line]:
     for given in [files] if isinstance(files, str | os.PathLike) else files:
         if not isinstance(given, str | os.PathLike):
             raise InputError("keywords are read from files, one query a line; for a list, see keyword_network")
-        for path in map(os.fspath, files_in(Path(given)) if Path(given).is_dir() else [given]):
+        for path in paths_of(given):
             yield from ((name_of(path), number, text) for number, text in text_lines(path))
 
 

@@ -4,7 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
+from heapq import nlargest
 from math import hypot, log
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,14 +53,14 @@ def base_form(word: str) -> str:
 
 def _vector(word: str, correction: str | None) -> Vector:
     if correction:
-        return _blend((_CORRECTED, _vector(correction, None)), (_OWN_SPELLING, {f"={word}": 1}))
+        return _blend((_CORRECTED, _vector(correction, None)), (_OWN_SPELLING, {f"={word}": 1.0}))
     senses = [
         ((1 if part == "n" else _NOT_A_NOUN) / rank, _sense_vector(sense))
         for part in "nvar"
         for rank, sense in enumerate(load_wordnet().synsets(word, part)[:_SENSES], 1)
     ]
-    terms = dict(Counter(_blend(*senses)).most_common(_MOST_TERMS))
-    return _blend((1, terms), (_OWN_SPELLING, {f"={base_form(word)}": 1}))
+    terms = dict(nlargest(_MOST_TERMS, _blend(*senses).items(), key=itemgetter(1)))
+    return _blend((1, terms), (_OWN_SPELLING, {f"={base_form(word)}": 1.0}))
 
 
 @cache

@@ -33,7 +33,8 @@ def takes(query: str) -> bool:
 
 def relatedness(queries: Sequence[str]) -> Relatedness:
     nouns, verbs = (
-        _within([[word for word, tag in tagged(query) if tag in tags] for query in queries]) for tags in (_NOUNS, _VERBS)
+        _within([[word for word, tag in tagged(query) if tag in tags] for query in queries])
+        for tags in (_NOUNS, _VERBS)
     )
     return lambda start, stop: nouns(start, stop) + verbs(start, stop)
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from math import log
+from math import log, sqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,9 +42,9 @@ def content_words(query: str) -> list[str]:
 
 
 def rarities(texts: Sequence[Collection[str]]) -> dict[str, float]:
-    """Each word's inverse document frequency."""
+    """The root of each word's inverse document frequency. In full, it chains unlike queries by their rarest words."""
     counts = Counter(word for words in texts for word in dict.fromkeys(words))
-    return {word: log(1 + len(texts) / count) for word, count in counts.items()}
+    return {word: sqrt(log(1 + len(texts) / count)) for word, count in counts.items()}
 
 
 def as_matrix(rows: Sequence[Mapping[str, float]]) -> tuple["csr_array", list[str]]:

@@ -17,8 +17,8 @@ Schema = tuple[str, ...]  # sorted, without repeats
 class Bucket(msgspec.Struct, gc=False):
     """Definition 6."""
 
-    panes: dict[int, Summary] = {}
-    total: Summary = msgspec.field(default_factory=Summary)  # the representative
+    panes: dict[int, Summary]
+    total: Summary  # the representative
     cluster: int | None = None  # its place among the last pane's tracks
 
     def add(self, pane: int, summary: Summary) -> None:
@@ -49,9 +49,11 @@ class Coreset(msgspec.Struct):
         for start, stop in blocks(len(distinct), 2 * self.size):
             block = distinct[start:stop]
             for key, schema in zip(bucket_ids(block, self.hashes), block, strict=True):
-                if key not in self.buckets:
-                    self.buckets[key] = Bucket()
-                self.buckets[key].add(pane, Summary.of(schema, counted[schema]))
+                summary = Summary.of(schema, counted[schema])
+                if key in self.buckets:
+                    self.buckets[key].add(pane, summary)
+                else:
+                    self.buckets[key] = Bucket({pane: summary}, Summary(summary.size, summary.counts.copy()))
             if len(self.buckets) > 2 * self.size:
                 self._shrink()
 

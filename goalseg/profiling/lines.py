@@ -1,11 +1,18 @@
 """A text file as numbered lines, however it was saved."""
 
 import codecs
+import os
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 
 from goalseg.errors import InputError
-from goalseg.logs.inputs import name_of, read_chunks
+from goalseg.logs.inputs import files_in, name_of, read_chunks
+
+
+def paths_of(given: str | os.PathLike[str]) -> list[str]:
+    """The file itself, or the files of a folder."""
+    return [str(file) for file in files_in(Path(given))] if Path(given).is_dir() else [os.fspath(given)]
 
 
 def text_lines(path: str) -> Iterator[tuple[int, str]]:

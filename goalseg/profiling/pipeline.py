@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any, Literal, Unpack, cast
 
 import msgspec
@@ -12,9 +11,10 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.logs import Account, Inputs
-from goalseg.logs.inputs import files_in, name_of
+from goalseg.logs.inputs import name_of
 from goalseg.profiling.documents import MALFORMED, key_paths, read_documents
 from goalseg.profiling.goals import closed_goals
+from goalseg.profiling.lines import paths_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import PERIOD, Profiler
 from goalseg.segmentation.options import Options
@@ -25,8 +25,8 @@ Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Mapping[s
 _PANES_A_LOG = 30
 _SHORTEST_PERIOD = 10
 _NAMES = pl.List(pl.String)
-_CLUSTER = {"id": pl.Int64, "size": pl.Int64, "scattering": pl.Float64, "attributes": _NAMES}
-_CHANGE = {"kind": pl.String, "cluster": pl.Int64, "attributes": _NAMES, "other": pl.Int64}
+_CLUSTER: dict[str, Any] = {"id": pl.Int64, "size": pl.Int64, "scattering": pl.Float64, "attributes": _NAMES}
+_CHANGE: dict[str, Any] = {"kind": pl.String, "cluster": pl.Int64, "attributes": _NAMES, "other": pl.Int64}
 _COLUMNS = pl.Schema(
     {
         "pane": pl.Int64(),
@@ -125,7 +125,10 @@ def _profile_documents(inputs: Documents, profiler: Profiler) -> Profile:
         if malformed:
             raise InputError("found no JSON object; for a query log, use --of goals", malformed.file, malformed.line)
         raise InputError("there are no documents", ", ".join(map(name_of, files)) or None)
-    lines = [f"documents profiled: {panes[-1].seen:,}", *(f"{what}: {tally}." for what, tally in account.tallies.items())]
+    lines = [
+        f"documents profiled: {panes[-1].seen:,}",
+        *(f"{what}: {tally}." for what, tally in account.tallies.items()),
+    ]
     return Profile("document", profiler.state.window, profiler.state.period, panes, [None] * len(panes), lines)
 
 
@@ -135,8 +138,8 @@ def _documents(inputs: Documents, account: Account, files: list[str]) -> Iterato
         if isinstance(given, Mapping):
             yield given
         elif isinstance(given, str | os.PathLike):
-            for file in files_in(Path(given)) if Path(given).is_dir() else [given]:
-                files.append(os.fspath(file))
-                yield from read_documents(files[-1], account)
+            for file in paths_of(given):
+                files.append(file)
+                yield from read_documents(file, account)
         else:
             account.count(1, "the documents given", number, MALFORMED)

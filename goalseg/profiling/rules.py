@@ -1,18 +1,18 @@
 """Section 3.2: the rules that split and merge clusters, and the policy that starts afresh."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from math import isqrt
 
 import numpy as np
 
 from goalseg.compiled import Array
 from goalseg.profiling.kmeans import Clustering, best_k_means, k_means
-from goalseg.profiling.summaries import Points, Summary, as_points, distances_between
+from goalseg.profiling.summaries import Summary, as_points, distances_between
 
 _UNUSUAL = 1.25  # times the median, or that much below it
 _WORTHWHILE = 0.001  # a smaller gain in silhouette does not justify changing the clusters under their reader
-_RUNS = 2
+_FIRST_RUNS = 3  # later ones have the updated profile to fall back on, so one is enough
+_ALWAYS_TRIED = 5  # clusters, however few the schemas
 _MOST_PARTS = 5  # of one split; the rule is applied again if more are needed
 
 
@@ -24,10 +24,10 @@ class Reviser:
         self._summaries = summaries
         self._random = random
         # The paper's bound counts buckets, by which 100 of them could never show 11 kinds.
-        self._most = min(max_clusters, max(isqrt(int(self.points.sizes.sum())), 2))
+        self._most = min(max_clusters, max(isqrt(int(self.points.sizes.sum())), _ALWAYS_TRIED))
 
-    def from_scratch(self) -> Clustering:
-        return best_k_means(self.points, self._between, self._most, self._random, _RUNS)
+    def from_scratch(self, runs: int = _FIRST_RUNS) -> Clustering:
+        return best_k_means(self.points, distances_between(self.points), self._most, self._random, runs)
 
     def revise(self, labels: Array, *, floor: float) -> tuple[Clustering, bool]:
         """Update a profile. OMRk++ is run, which the flag says, if a rule fails or the silhouette is under `floor`."""
@@ -41,12 +41,8 @@ class Reviser:
                 current = proposed
         if not failed and current.silhouette >= floor:
             return current, False
-        fresh = self.from_scratch()
+        fresh = self.from_scratch(runs=1)
         return fresh if _improves(fresh, current) else current, True
-
-    @cached_property
-    def _between(self) -> Array:
-        return distances_between(self.points)
 
     def _split(self, current: Clustering) -> Clustering | None:
         """Rule 1: run OMRk++ within the most scattered cluster, if it is unusually so."""
@@ -55,7 +51,7 @@ class Reviser:
         if not 1 < count < self._most or scatterings[widest] <= _UNUSUAL * _median(np.delete(scatterings, widest)):
             return None
         members = np.flatnonzero(current.labels == widest)
-        points = self._subset(members)
+        points, _ = as_points([self._summaries[member] for member in members.tolist()])
         most = min(_MOST_PARTS, self._most - count + 1)
         parts = best_k_means(points, distances_between(points), most, self._random, fewest=2).labels
         labels = current.labels.copy()
@@ -74,9 +70,6 @@ class Reviser:
             return None
         pair = np.where(fitting, separations, np.inf).argmin()
         return k_means(self.points, np.where(current.labels == seconds[pair], firsts[pair], current.labels))
-
-    def _subset(self, members: Array) -> Points:
-        return as_points([self._summaries[member] for member in members])[0]
 
 
 def _improves(proposed: Clustering, current: Clustering) -> bool:

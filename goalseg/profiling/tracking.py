@@ -126,7 +126,9 @@ def _characteristics(found: Clustering, names: list[str]) -> list[list[str]]:
     ranked = []
     for number in range(len(found.sizes)):
         rows = np.flatnonzero(common[:, number])
-        ranked.append([names[row] for row in rows[np.argsort(-telling[rows, number], kind="stable")[:_MOST_ATTRIBUTES]]])
+        ranked.append(
+            [names[row] for row in rows[np.argsort(-telling[rows, number], kind="stable")[:_MOST_ATTRIBUTES]]]
+        )
     return ranked
 
 

@@ -1,6 +1,7 @@
 """The summary that `goalseg network` prints."""
 
 from heapq import nlargest
+from typing import Any
 
 from rich.text import Text
 
@@ -13,19 +14,19 @@ _BRIDGES_SHOWN = 5
 
 
 def print_network(network: Network) -> None:
-    """The largest communities with their most central members, then the nodes that lie between others."""
+    """The first communities with their most central members, then the nodes that lie between others."""
     out, nodes = console(), network.graph.nodes
     for community in network.communities[:_COMMUNITIES_SHOWN]:
         facts = f"  {count(len(community.members), 'node')}, {count(community.total, network.unit)}"
         out.print(Text.assemble((f"Community {community.id}  ", "bold"), plain(community.name, "bold"), (facts, "dim")))
-        for label in list(dict.fromkeys(nodes[member]["label"] for member in community.members))[:_MEMBERS_SHOWN]:
-            out.print(Text("  ") + plain(label), no_wrap=True, overflow="ellipsis")
+        for member in community.members[:_MEMBERS_SHOWN]:
+            out.print(Text("  ") + _node(nodes[member]), no_wrap=True, overflow="ellipsis")
     between = [facts for facts in nodes.values() if facts["betweenness"]]
     if between:
         out.print("\nBridges, by betweenness", style="bold")
     for bridge in nlargest(_BRIDGES_SHOWN, between, key=lambda facts: facts["betweenness"]):
         figures = f"  {bridge['betweenness']:.3f}  degree {bridge['degree']:<4}"
-        out.print(Text(figures, "dim") + plain(bridge["label"], "not dim"), no_wrap=True, overflow="ellipsis")
+        out.print(Text(figures, "dim") + _node(bridge), no_wrap=True, overflow="ellipsis")
     if not network.communities:
         out.print(f"No two of the {count(len(nodes), 'node')} are related. A lower --threshold may find some.")
         return
@@ -33,3 +34,9 @@ def print_network(network: Network) -> None:
     found = f"{count(len(nodes) - alone, 'node')} in {count(len(network.communities), 'community')}"
     out.print(f"\n{found}, and {alone:,} related to no other.", style="bold")
     out.print("For the whole graph, add -o FILE (.graphml, .gexf, .sqlite or .csv).")
+
+
+def _node(facts: dict[str, Any]) -> Text:
+    """Kinds of goal can share a label, so each is shown with a goal to look up."""
+    example = f"{facts['count']:,} like goal {facts['example']}: " if "example" in facts else ""
+    return Text(example, "dim") + plain(facts["label"], "not dim")

@@ -16,7 +16,9 @@ def print_profile(found: Profile) -> None:
     if not found.panes:
         out.print("No goal names a table, so there is nothing to profile.")
         return
-    out.print(f"{count(len(found.panes), 'pane')} of {count(found.period, found.unit)}; a window of {found.window:,}.\n")
+    out.print(
+        f"{count(len(found.panes), 'pane')} of {count(found.period, found.unit)}; a window of {found.window:,}.\n"
+    )
     _print_changes(found, out)
     last = found.panes[-1]
     summary = f"{count(len(last.clusters), 'cluster')} in the last {count(last.size, found.unit)}"
