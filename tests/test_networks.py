@@ -114,9 +114,9 @@ def test_a_large_graph_says_that_its_betweenness_is_estimated(monkeypatch):
 def test_communities_are_named_and_all_lines_counted():
     tax, flights = ["tax forms", "tax refund", "state tax"], ["cheap flights", "flights paris"]
     found = keyword_network([*flights, *tax, "Tax  FORMS", "", "zebra", "irs.gov"], similarity="jaccard")
-    assert [(c.name.split(",")[0], len(c.members), c.total) for c in found.communities] == [
-        ("tax", 3, 4),
-        ("flights", 2, 2),
+    assert [(c.name, len(c.members), c.total) for c in found.communities] == [
+        ("tax, forms, refund", 3, 4),
+        ("cheap, flights, paris", 2, 2),
     ]
     assert found.graph.nodes[5]["community"] == -1
     assert found.account[0] == "Read 8 queries."

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import fsum, sqrt
+from statistics import mode
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import networkx as nx
@@ -88,8 +89,8 @@ def _communities(graph: "Graph", items: Items, resolution: float | None) -> list
     strength = dict(graph.degree(weight="weight"))
     groups = [sorted(group, key=lambda node: (-strength[node], node)) for group in found if graph[min(group)]]
     groups.sort(key=lambda group: (-_cohesion(graph, group, items.counts), group[0]))
-    words = [list(dict.fromkeys(items.words(node))) for node in graph]
-    everywhere = Counter(word for own in words for word in own)
+    words = [{word.removesuffix("s"): word for word in items.words(node)} for node in graph]  # plurals are pooled
+    everywhere = Counter(stem for own in words for stem in own)
     names = (_name([words[node] for node in group], everywhere) or items.labels[group[0]] for group in groups)
     return [
         Community(number, _as_text(name), group, sum(items.counts[node] for node in group))
@@ -103,12 +104,15 @@ def _cohesion(graph: "Graph", group: list[int], counts: Sequence[int]) -> float:
     return fsum(edge["weight"] * sqrt(counts[first] * counts[second]) for first, second, edge in inner)
 
 
-def _name(members: list[list[str]], everywhere: Counter[str]) -> str:
-    """The words that most members have and few other items do."""
-    inside = Counter(word for words in members for word in words)
-    scores = {word: count * (count / everywhere[word]) ** 0.5 for word, count in inside.items()}
-    best = sorted(scores, key=lambda word: -scores[word])[:_NAME_WORDS]
-    return ", ".join(word for word in best if scores[word] >= scores[best[0]] / 4)
+def _name(members: list[dict[str, str]], everywhere: Counter[str]) -> str:
+    """The words that most members have and few other items do, in the order that a member has them."""
+    inside = Counter(stem for words in members for stem in words)
+    scores = {stem: count * sqrt(count / everywhere[stem]) for stem, count in inside.items()}
+    ranked = sorted(scores, key=lambda stem: -scores[stem])[:_NAME_WORDS]
+    best = [stem for stem in ranked if scores[stem] >= scores[ranked[0]] / 4]
+    model = next((words for words in members if all(stem in words for stem in best)), None)
+    ordered = [stem for stem in model if stem in best] if model else best
+    return ", ".join(mode(words[stem] for words in members if stem in words) for stem in ordered)
 
 
 def _as_text(label: str) -> str:

@@ -47,12 +47,15 @@ MEASURES = {
 }
 
 
-def read_lines(files: Files) -> Iterator[Line]:
-    for given in [files] if isinstance(files, str | os.PathLike) else files:
-        if not isinstance(given, str | os.PathLike):
-            raise InputError("keywords are read from files, one query a line; for a list, see keyword_network")
-        for path in paths_of(given):
-            yield from ((name_of(path), number, text) for number, text in text_lines(path))
+def text_files(files: Files) -> list[str]:
+    given = [files] if isinstance(files, str | os.PathLike) else list(files)
+    if not all(isinstance(file, str | os.PathLike) for file in given):
+        raise InputError("keywords are read from files, one query a line; for a list, see keyword_network")
+    return [path for file in given for path in paths_of(file)]
+
+
+def read_lines(paths: list[str]) -> Iterator[Line]:
+    return ((name_of(path), number, text) for path in paths for number, text in text_lines(path))
 
 
 def distinct_queries(lines: Iterable[Line], measure: Measure) -> tuple[Counter[str], list[str]]:

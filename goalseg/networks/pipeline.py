@@ -10,10 +10,11 @@ import numpy as np
 from goalseg.clustering.kinds import kinds_of_goal
 from goalseg.errors import InputError
 from goalseg.logs import Inputs
+from goalseg.logs.inputs import name_of
 from goalseg.networks.edges import DECIMALS, Edges, related_pairs
 from goalseg.networks.export import check_network_output, write_network
 from goalseg.networks.graph import Items, Network, build
-from goalseg.networks.keywords import MEASURES, Files, Line, distinct_queries, read_lines
+from goalseg.networks.keywords import MEASURES, Files, Line, distinct_queries, read_lines, text_files
 from goalseg.networks.words import content_words
 from goalseg.profiling.pipeline import refuse_log_options
 from goalseg.segmentation.options import File, Options
@@ -72,7 +73,8 @@ def network_of_inputs(
         check_network_output(output)
     if of == "keywords":
         refuse_log_options({**options, "database": database, "statistics": statistics}, of)
-        found = _relate_lines(read_lines(cast(Files, inputs)), settings)
+        paths = text_files(cast(Files, inputs))
+        found = _relate_lines(read_lines(paths), settings, ", ".join(map(name_of, paths)))
     elif of == "goals":
         segmented = run(inputs, options)
         found = goal_network(segmented, database=database, statistics=statistics, **settings)
@@ -115,7 +117,7 @@ def keyword_network(queries: Iterable[str], **settings: Unpack[Settings]) -> Net
     return _relate_lines((("the queries given", number, query) for number, query in enumerate(queries, 1)), settings)
 
 
-def _relate_lines(lines: Iterable[Line], settings: Settings) -> Network:
+def _relate_lines(lines: Iterable[Line], settings: Settings, source: str | None = None) -> Network:
     name = settings.get("similarity") or "meaning"
     if name not in MEASURES:
         raise InputError(f"the similarity of keywords is one of {', '.join(MEASURES)}, not {name!r}")
@@ -123,7 +125,7 @@ def _relate_lines(lines: Iterable[Line], settings: Settings) -> Network:
     counts, account = distinct_queries(lines, measure)
     queries = list(counts)
     if not queries:
-        raise InputError(f"there is no query to relate. {' '.join(account)}")
+        raise InputError(" ".join(["there is no query to relate.", *account[1:]]), source)
     pairs = related_pairs(measure.relatedness(queries), len(queries), _threshold(settings, measure.threshold))
     items = Items("query", queries, list(counts.values()), lambda item: content_words(queries[item]))
     return _build(items, pairs, account, settings)

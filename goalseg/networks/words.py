@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from math import log, sqrt
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def is_url(text: str) -> bool:
 
 def words_of(query: str) -> list[str]:
     """In lower case and without URLs. `u.s.` is one word."""
-    text = " ".join(part for part in query.casefold().split() if not is_url(part))
+    text = " ".join(part for part in normalize("NFKC", query).casefold().split() if not is_url(part))
     return _WORD.findall(_INITIALS.sub(lambda match: match[0].replace(".", ""), _POSSESSIVE.sub("", text)))
 
 

@@ -56,12 +56,13 @@ class Tracker(msgspec.Struct):
             self.tracks.append(track)
         if not before:
             return []
+        # The first few of a new kind wait in some far cluster, which does not make it their parent.
         kin = np.where(apart < _AKIN, inherited, 0)
         changes = [
             _arrival(track, before, kin[:, number]) for number, track in enumerate(self.tracks) if number not in heirs
         ]
         changes += [
-            _departure(track, self.tracks, kin[number])
+            _departure(track, self.tracks, inherited[number])
             for number, track in enumerate(before)
             if number not in heirs.values()
         ]

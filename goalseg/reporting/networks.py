@@ -16,6 +16,9 @@ _BRIDGES_SHOWN = 5
 def print_network(network: Network) -> None:
     """The first communities with their most central members, then the nodes that lie between others."""
     out, nodes = console(), network.graph.nodes
+    if len(nodes) < 2:
+        out.print(f"There is nothing to relate: {count(len(nodes), 'node')}.")
+        return
     for community in network.communities[:_COMMUNITIES_SHOWN]:
         facts = f"  {count(len(community.members), 'node')}, {count(community.total, network.unit)}"
         out.print(Text.assemble((f"Community {community.id}  ", "bold"), plain(community.name, "bold"), (facts, "dim")))
