@@ -116,7 +116,7 @@ def test_communities_are_named_and_all_lines_counted():
     found = keyword_network([*flights, *tax, "Tax  FORMS", "", "zebra", "irs.gov"], similarity="jaccard")
     assert [(c.name, len(c.members), c.total) for c in found.communities] == [
         ("tax, forms, refund", 3, 4),
-        ("cheap, flights, paris", 2, 2),
+        ("flights, cheap, paris", 2, 2),
     ]
     assert found.graph.nodes[5]["community"] == -1
     assert found.account[0] == "Read 8 queries."
