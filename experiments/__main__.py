@@ -12,6 +12,10 @@ EXPERIMENTS = {
     "real": "score it on real workloads that it has not seen",
     "segmentation": "repeat the segmentation paper's experiments",
     "stream": "compare streams with batches, and time them",
+    "goals": "check consolidated SQL, N+1 findings and their speed",
+    "clustering": "score and time the similarity measures",
+    "profiling": "score and time streaming profiles",
+    "networks": "check, time and score keyword networks",
     "fuzzing": "fuzz the parsers that we wrote",
     "speed": "time the commands against their peers",
 }

@@ -7,6 +7,9 @@ from goalseg.errors import GoalsegError, InputError, ModelError
 
 if TYPE_CHECKING:
     from goalseg.integrations.recorder import record as record
+    from goalseg.networks.pipeline import network as network
+    from goalseg.profiling.pipeline import profile as profile
+    from goalseg.profiling.profiler import Profiler as Profiler
     from goalseg.segmentation.estimator import Segmenter as Segmenter
     from goalseg.segmentation.evaluation import evaluate as evaluate
     from goalseg.segmentation.labels import Label as Label
@@ -28,11 +31,14 @@ _HOMES = {
     "GoalClosed": "segmentation.live.events",
     "Label": "segmentation.labels",
     "Labelled": "segmentation.live.events",
+    "Profiler": "profiling.profiler",
     "Relabelled": "segmentation.live.events",
     "Segmenter": "segmentation.estimator",
     "Stream": "segmentation.live.stream",
     "Workload": "segmentation.workload",
     "evaluate": "segmentation.evaluation",
+    "network": "networks.pipeline",
+    "profile": "profiling.pipeline",
     "record": "integrations.recorder",
     "segment": "segmentation.pipeline",
     "train": "segmentation.learning",

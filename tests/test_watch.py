@@ -145,3 +145,15 @@ def test_a_terminal_gets_a_live_view():
             shown += os.read(reader, 1 << 16)
     os.close(reader)
     assert b"latest query" in shown and b'"event"' not in shown
+
+
+def test_panes_cover_the_closed_goals_across_a_restart(watching, tmp_path):
+    log = tmp_path / "app.log"
+    arguments = (log, "--profile", "--period", 4, "--checkpoint", tmp_path / "state")
+    for _ in range(2):
+        with log.open("a") as file:
+            file.writelines(json.dumps({"sql": f"SELECT a FROM t{n % 2}", "user": n}) + "\n" for n in range(8))
+        assert watching.start(*arguments).wait() == 0
+    panes = [json.loads(line) for run in range(2) for line in (tmp_path / f"events{run}").open() if '"pane"' in line]
+    assert [(pane["pane"], pane["seen"]) for pane in panes] == [(0, 4), (1, 8), (2, 12), (3, 16)]
+    assert [cluster["size"] for cluster in panes[-1]["clusters"]] == [8, 8]

@@ -1,6 +1,7 @@
 """The `goalseg` command. Each subcommand imports the library only when it runs, which keeps `--help` quick."""
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -28,6 +29,8 @@ for _module in ("segmenting", "watching", "planning", "clustering", "profiling",
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the kernels want
     gc.set_threshold(50_000)  # importing makes a million objects and no garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="goalseg")
     except GoalsegError as error:

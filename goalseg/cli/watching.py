@@ -23,6 +23,8 @@ def watch(
     idle: Annotated[float, Option(metavar="SECONDS", help="Close a lane after this long a silence.")] = 1800,
     lateness: Annotated[float, Option(metavar="SECONDS", min=0, help="Reorder records up to this late.")] = 1,
     warm: Annotated[list[str] | None, Option(metavar="LOG", help="Learn habits from a past log first.")] = None,
+    profile: Annotated[bool, Option("--profile", help="Also profile goals as they close, in `pane` events.")] = False,
+    period: Annotated[int | None, Option(metavar="N", min=1, help="Goals in a pane.  [default: 200]")] = None,
 ) -> None:
     """Label queries as they arrive: events as JSON Lines in a pipe, a live view on a terminal.
 
@@ -35,7 +37,14 @@ def watch(
 
     resumes = checkpoint is not None and checkpoint.exists()
     stream = Stream(window=window, idle=idle, warm=None if resumes else warm, **options)
-    watcher = Watcher(log, stream, options, follow=follow, checkpoint=checkpoint, lateness=lateness)
+    companion = None
+    if profile:
+        from goalseg.profiling.live import LiveProfile
+
+        companion = LiveProfile(stream, period)
+    watcher = Watcher(
+        log, stream, options, follow=follow, checkpoint=checkpoint, lateness=lateness, companion=companion
+    )
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: watcher.stop())
     if sys.stdout.isatty():
@@ -45,7 +54,7 @@ def watch(
     else:
         encoder = msgspec.json.Encoder()
         for step in watcher.steps():
-            sys.stdout.buffer.write(encoder.encode_lines(step.events))
+            sys.stdout.buffer.write(encoder.encode_lines([*step.events, *step.reports]))
             sys.stdout.buffer.flush()
     say_all(watcher.account.lines())
     say(f"events: {stream.sequence:,}; too late to reorder: {stream.late:,}; unparsed: {stream.unparsed:,}")

@@ -17,6 +17,7 @@ from goalseg.segmentation.live.events import Final, GoalClosed, Labelled
 from goalseg.segmentation.live.watcher import INDEX, Step
 
 _RUNS_SHOWN = 6
+_KINDS_SHOWN = 5
 
 
 @dataclass
@@ -32,6 +33,7 @@ class _Board:
         self._queries: dict[int, tuple[str, str]] = {}  # user and text, until final
         self._goal_of: dict[int, int] = {}
         self._totals: Counter[str] = Counter()
+        self._kinds: list[Text] = []  # of the latest pane, under --profile
 
     def update(self, step: Step) -> None:
         if len(step.queries):
@@ -39,6 +41,9 @@ class _Board:
             self._queries.update(
                 zip(step.queries[INDEX], zip(users, query_texts(step.queries), strict=True), strict=True)
             )
+        for pane in step.reports[-1:]:
+            kinds = (f"{kind['size']:>6,}  {', '.join(kind['attributes'])}" for kind in pane["clusters"][:_KINDS_SHOWN])
+            self._kinds = [Text(f"Kinds among the last {count(pane['size'], 'goal')}", "bold"), *map(plain, kinds)]
         for event in step.events:
             self._totals[event.event] += 1
             if isinstance(event, GoalClosed):
@@ -58,14 +63,14 @@ class _Board:
     def render(self, height: int) -> Group:
         headers = ("goal", "user", Column("queries", justify="right"), "labels", Column("latest query", ratio=1))
         table = Table(*headers, box=None, pad_edge=False, expand=True)
-        for number in islice(reversed(self._goals), max(height - 4, 1)):
+        for number in islice(reversed(self._goals), max(height - 4 - len(self._kinds), 1)):
             goal = self._goals[number]
             latest = self._queries.get(max(goal.labels, default=-1), ("", ""))[1]
             size = f"{goal.settled + len(goal.labels):,}"
             table.add_row(str(number), plain(goal.user[:24]), size, _runs(goal), brief_sql(latest))
         totals = f"{count(self._totals['label'], 'query')} · {count(self._totals['goal'], 'goal')} closed"
         heading = Text(f"{totals} · {len(self._goals):,} open · {self._totals['relabel']:,} relabelled", "bold")
-        return Group(heading, table) if self._goals else Group(heading)
+        return Group(*self._kinds, heading, *[table] * bool(self._goals))
 
     def _leave(self, index: int, joining: int) -> None:
         number = self._goal_of.pop(index, None)

@@ -42,7 +42,7 @@ class ShapeBook:
         by_dialect = defaultdict(list)
         for key, (_, dialect) in examples.items():
             by_dialect[dialect].append(key)
-        with _without_collection():
+        with without_collection():
             for dialect, keys in by_dialect.items():
                 self.numbers.update(zip(keys, range(len(self.shapes), len(self.shapes) + len(keys)), strict=True))
                 self.shapes += analyse([examples[key][0] for key in keys], dialect)
@@ -182,7 +182,7 @@ def _copy_literals(literals: Array, query: Record, values: Array, used: int) -> 
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """Parsing makes so many objects that the cycle collector's full passes would double its time."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000, 1000, 1000)

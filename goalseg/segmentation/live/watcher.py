@@ -7,7 +7,7 @@ import io
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack
 
 import msgspec
 import polars as pl
@@ -29,12 +29,22 @@ _WORK_A_SAVE = 3  # during a backlog, work this many times as long as a checkpoi
 class Step(NamedTuple):
     queries: pl.DataFrame  # those that arrived, with their numbers in the column INDEX
     events: list[Event]
+    reports: list[dict[str, Any]]  # the companion's
+
+
+class Companion(Protocol):
+    """Follows the stream beside the watcher. Its state and its reports share the watcher's checkpoint."""
+
+    def reports(self, ended: bool) -> list[dict[str, Any]]: ...
+    def state(self) -> bytes: ...
+    def restore(self, state: bytes) -> None: ...
 
 
 class _Position(msgspec.Struct):
     reader: ReaderState = ReaderState()
     mark: Mark = Mark()
     unsent: list[Labelled | Relabelled | Final | GoalClosed] = []
+    reports: list[dict[str, Any]] = []
 
 
 def watch(
@@ -57,17 +67,27 @@ def watch(
 
 class Watcher:
     def __init__(
-        self, log: File, stream: Stream, options: Options, *, follow: bool, checkpoint: File | None, lateness: float
+        self,
+        log: File,
+        stream: Stream,
+        options: Options,
+        *,
+        follow: bool,
+        checkpoint: File | None,
+        lateness: float,
+        companion: Companion | None = None,
     ) -> None:
         self.stream, self.account = stream, Account()
-        self.attachments: dict[str, bytes] = {}  # saved with each checkpoint
+        self._companion = companion
         self._name, self._follow, self._checkpoint, self._lateness = name_of(str(log)), follow, checkpoint, lateness
         self._waiting = pl.DataFrame()
         self._start = _Position()
         if checkpoint is not None and Path(checkpoint).exists():
-            self.attachments = checkpoints.restore(stream, checkpoint)
-            self._start = msgspec.json.decode(self.attachments["position"], type=_Position)
-            self._waiting = pl.read_ipc(self.attachments["waiting"])
+            attachments = checkpoints.restore(stream, checkpoint)
+            self._start = msgspec.json.decode(attachments["position"], type=_Position)
+            self._waiting = pl.read_ipc(attachments["waiting"])
+            if companion and "companion" in attachments:
+                companion.restore(attachments["companion"])
         self._reader = LineReader(read_options(options), self._start.reader, name=self._name, account=self.account)
         self._tail = Tail(str(log), follow=follow, mark=self._start.mark, offset=self._start.reader.consumed)
         self._stopping = False
@@ -78,7 +98,7 @@ class Watcher:
 
     def steps(self) -> Iterator[Step]:
         """A step comes several times a second, also when nothing has happened."""
-        yield Step(pl.DataFrame(), list(self._start.unsent))
+        yield Step(pl.DataFrame(), list(self._start.unsent), self._start.reports)
         for note in self._tail.notes:
             self.account.note(note)
         self._save([])
@@ -89,9 +109,9 @@ class Watcher:
             ended = data is Signal.END or (self._stopping and data is Signal.PAUSE)
             pending.append(self._advance(data, ended))
             if isinstance(data, Signal) or time.monotonic() >= due:
-                events, started = [event for step in pending for event in step.events], time.monotonic()
-                if events:
-                    self._save(events)
+                started = time.monotonic()
+                if any(step.events for step in pending):
+                    self._save(pending)
                 due = started + (1 + _WORK_A_SAVE) * (time.monotonic() - started)
                 yield from pending
                 pending = []
@@ -117,7 +137,7 @@ class Watcher:
         events = self.stream.push_table(ready, ready[INDEX].cast(pl.Int64).to_numpy()) if len(ready) else []
         if ended or self._follow:
             events += self.stream.close() if ended else self.stream.close_idle()
-        return Step(ready, events)
+        return Step(ready, events, self._companion.reports(ended) if self._companion else [])
 
     def _release(self, *, everything: bool) -> pl.DataFrame:
         """Hold back the queries of the last `lateness` seconds, which later records may still overtake."""
@@ -132,10 +152,18 @@ class Watcher:
         self._waiting = waiting.filter(held)
         return waiting.filter(~held)
 
-    def _save(self, unsent: list[Event]) -> None:
-        if self._checkpoint is not None:
-            waiting = io.BytesIO()
-            self._waiting.write_ipc(waiting)
-            position = {"reader": self._reader.state(), "mark": self._tail.mark, "unsent": unsent}
-            self.attachments |= {"position": msgspec.json.encode(position), "waiting": waiting.getvalue()}
-            checkpoints.save(self.stream, self._checkpoint, self.attachments)
+    def _save(self, unsent: list[Step]) -> None:
+        if self._checkpoint is None:
+            return
+        waiting = io.BytesIO()
+        self._waiting.write_ipc(waiting)
+        position = {
+            "reader": self._reader.state(),
+            "mark": self._tail.mark,
+            "unsent": [event for step in unsent for event in step.events],
+            "reports": [report for step in unsent for report in step.reports],
+        }
+        attachments = {"position": msgspec.json.encode(position), "waiting": waiting.getvalue()}
+        if self._companion:
+            attachments["companion"] = self._companion.state()
+        checkpoints.save(self.stream, self._checkpoint, attachments)
