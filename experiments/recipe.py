@@ -13,7 +13,7 @@ from generators import generate
 from generators.applications import application_log
 from goalseg.crf.model import Model, Test
 from goalseg.crf.training import Settings, train_crf
-from goalseg.features.observations import NAMES, OBSERVATIONS, SETTING
+from goalseg.features.observations import ANSWER_KEYSTONE, NAMES, OBSERVATIONS, SETTING
 from goalseg.segmentation.batch import build_lanes
 from goalseg.segmentation.truth import Labelled, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
@@ -27,7 +27,19 @@ Random = np.random.Generator
 
 
 def build_model(without_fold: int | None = None, progress: Callable[[str], None] = print) -> Model:
-    return train_crf(*training_set(without_fold), OBSERVATIONS, SETTINGS, progress=progress)
+    return with_keystones(train_crf(*training_set(without_fold), OBSERVATIONS, SETTINGS, progress=progress))
+
+
+def with_keystones(model: Model) -> Model:
+    """Add features for where a later answer joins a query's to an earlier one, and leave the rest as it is.
+
+    The usual logs have too few late keystones to learn from, so this step adds logs whose parts all come early.
+    """
+    logs = [generate(name, goals=1500, logs=150, seed=2 * FIRST_SEED, pauses="none", early=1) for name in DATABASES]
+    examples = pooled([*_generated(), *(_examples(as_table(log.queries)) for log in logs)])
+    gate = (*_GATES[-1], Test(NAMES[ANSWER_KEYSTONE], 0, 2, 3))
+    settings = Settings(max_features=20, rounds=3, min_gain=4, variance=1, base_variance=1e-12, gates=(gate,))
+    return train_crf(*examples, OBSERVATIONS, settings, base=model)
 
 
 def training_set(without_fold: int | None = None) -> Labelled:

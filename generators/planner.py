@@ -20,7 +20,7 @@ Joins = dict[Part, tuple[Part, Link]]
 JoinedRow = dict[Part, Row]
 
 
-def draw_plan(tables: Sequence[Table], length: int, rng: Random) -> Plan:
+def draw_plan(tables: Sequence[Table], length: int, rng: Random, early: float = EARLY) -> Plan:
     """A plan of exactly `length` requests whose target has rows. It starts at one of `tables`."""
     while True:
         table = rng.choice(tables)
@@ -31,7 +31,7 @@ def draw_plan(tables: Sequence[Table], length: int, rng: Random) -> Plan:
         if joins is not None:
             parts = [root, *joins]
             columns = {part: _draw_columns(part, joins, rng) for part in parts}
-            return Plan(parts, joins, columns, _draw_arrival(parts, rng))
+            return Plan(parts, joins, columns, _draw_arrival(parts, rng, early))
 
 
 def _grow(root: Part, budget: int, rng: Random) -> Joins | None:
@@ -118,11 +118,11 @@ def _draw_columns(part: Part, joins: Joins, rng: Random) -> Columns:
     return tuple(column for column in table.columns if column in wanted)
 
 
-def _draw_arrival(parts: list[Part], rng: Random) -> list[Part]:
+def _draw_arrival(parts: list[Part], rng: Random, early: float) -> list[Part]:
     """Move some parts ahead. One that passes its parent joins nothing until that parent, the keystone, arrives."""
     arrival = parts
     for part in parts[1:]:
-        if not part.access.needs_parent and rng.random() < EARLY:
+        if not part.access.needs_parent and rng.random() < early:
             moved = [other for other in arrival if other is not part]
             moved.insert(rng.randrange(arrival.index(part)), part)
             if not _seems_fed(moved):

@@ -16,7 +16,7 @@ from duckdb import DuckDBPyConnection
 
 from generators.databases import DATABASES
 from generators.description import Database
-from generators.planner import draw_plan
+from generators.planner import EARLY, draw_plan
 from generators.plans import Plan
 from generators.rendering import queries_of, target_of
 from generators.tables import Table, open_sources, read_tables, schema_of
@@ -59,12 +59,14 @@ def generate(
     pauses: str = "clear",
     seed: int = 0,
     spurious: float = 0.0,
+    early: float = EARLY,
     data: str | Path | None = None,
 ) -> Workload:
     """Draw `goals` goals and deal them evenly into `logs` logs, or into one each if they are fewer.
 
     `spurious` is the share of all queries that are unrelated to the goal around them. Neither it nor `pauses` changes
-    the goals that a seed gives. `data` is a folder to read the database's rows from.
+    the goals that a seed gives. `early` is the chance that a part is asked out of order.
+    `data` is a folder to read the database's rows from.
     """
     if pauses not in SECONDS_BETWEEN:
         raise InputError(f"unknown pauses {pauses!r}: choose from {', '.join(SECONDS_BETWEEN)}")
@@ -74,7 +76,7 @@ def generate(
         raise InputError("the share of spurious queries must be at least 0 and under 1")
     connection, tables = _loaded(database, data)
     rng = Random(f"{database} {seed} goals")
-    plans = [draw_plan(tables, length, rng) for length in _lengths(DATABASES[database], goals, rng)]
+    plans = [draw_plan(tables, length, rng, early) for length in _lengths(DATABASES[database], goals, rng)]
     runs = [list(_run(plan, goal, connection, rng)) for goal, plan in enumerate(plans)]
     for run in runs:
         run[0]["label"] = "Initial"

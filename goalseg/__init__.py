@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from goalseg.errors import GoalsegError, InputError, ModelError
 
 if TYPE_CHECKING:
+    from goalseg.clustering.pipeline import cluster as cluster
     from goalseg.integrations.recorder import record as record
     from goalseg.networks.pipeline import network as network
     from goalseg.profiling.pipeline import profile as profile
@@ -36,6 +37,7 @@ _HOMES = {
     "Segmenter": "segmentation.estimator",
     "Stream": "segmentation.live.stream",
     "Workload": "segmentation.workload",
+    "cluster": "clustering.pipeline",
     "evaluate": "segmentation.evaluation",
     "network": "networks.pipeline",
     "profile": "profiling.pipeline",

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import goalseg
 
+_PAUSE = 20  # seconds
 _CITIES = {1: "Lyon", 2: "Porto", 3: "Graz"}
 QUERIES = [
     ("library", "SELECT id, name FROM authors WHERE country = 'Chile'", [{"id": 41, "name": "Vega"}]),
@@ -16,7 +17,7 @@ QUERIES = [
     (
         "papers",
         "SELECT id, author_id, venue_id, topic_id FROM papers WHERE year = 2011",
-        [{"id": 9001, "author_id": 41, "venue_id": 502, "topic_id": 77}],
+        [{"id": 9001 + 100 * n, "author_id": 41, "venue_id": 501 + n, "topic_id": 77} for n in range(3)],
     ),
     *(
         (
@@ -24,7 +25,7 @@ QUERIES = [
             f"SELECT paper_id, cited_id FROM citations WHERE paper_id = {n}",
             [{"paper_id": n, "cited_id": n + 1}],
         )
-        for n in (9001, 9002, 9003)
+        for n in (9000, 9001, 9002)  # a walk along citations, from a paper that the user knows
     ),
 ]
 
@@ -39,6 +40,3 @@ def evolution() -> list[str]:
         labels |= {event.index: event.label[0] for event in stream.push(query)}
         steps.append("".join(labels.values()))
     return steps
-
-
-_PAUSE = 60

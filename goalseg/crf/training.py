@@ -15,7 +15,6 @@ from goalseg.crf.scoring import Observed, holds, pack_tests
 
 _ROUND_ITERATIONS = 12
 _LAST_ITERATIONS = 80
-_BASE_VARIANCE = 0.02  # small, since a hundred of a base model's features hold at once, and would all move together
 _DECIMALS = 4
 
 
@@ -25,6 +24,8 @@ class Settings:
     rounds: int = 16
     min_gain: float = 3.0
     variance: float = 5.0  # of the Gaussian prior
+    # For the weights of a model being adapted. It is small, since a hundred hold at once and would all move together.
+    base_variance: float = 0.02
     seed: int = 0
     # Kinds of position that share no features, because the same observations mean different things in them.
     gates: tuple[Conjunction, ...] = ((),)
@@ -53,7 +54,7 @@ def train_crf(
     def refitted(initial: Parameters, iterations: int) -> Parameters:
         variances = np.full(len(chosen) + LABEL_COUNT, float(settings.variance))
         if base:
-            variances[: len(base.features)] = variances[-LABEL_COUNT:] = _BASE_VARIANCE
+            variances[: len(base.features)] = variances[-LABEL_COUNT:] = settings.base_variance
         return refit(examples, initial, centre, variances, iterations)
 
     fitted = refitted(centre, _ROUND_ITERATIONS)

@@ -76,24 +76,29 @@ def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] =
     return Ingested(records, np.concatenate([values for _, values in parts]))
 
 
-def answer_values(answer: str | None) -> Array | None:
-    """An answer in the form of `Store.values`, or None if it is not a JSON list of {column: value}."""
+class Answer(NamedTuple):
+    row_count: int = -1  # -1 if the answer is unknown
+    cells: Array = np.empty(0, np.uint64)  # in the form of `Store.values`
+
+
+def read_answer(answer: str | None) -> Answer:
+    """Anything but a JSON list of {column: value} is unknown."""
     try:
         rows = answer and msgspec.json.decode(answer)
     except (msgspec.DecodeError, RecursionError):
-        return None
+        return Answer()
     if not isinstance(rows, list):
-        return None
+        return Answer()
     cells: dict[tuple[str, str], None] = {}
     for row in rows:
         if not isinstance(row, dict):
-            return None
+            return Answer()
         cells.update(((name, str(value)), None) for name, value in row.items() if value is not None)
         if len(cells) >= r.MAX_ANSWER_VALUES:
             break
     names = np.array([hash_name(name.lower()) for name, _ in cells], np.uint64)
     hashes = hash_values(pack([value for _, value in cells]))
-    return np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES])
+    return Answer(len(rows), np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES]))
 
 
 def use_value_hashes(literals: Array, hashes: Any) -> None:
@@ -114,9 +119,9 @@ def _ingest_block(table: pl.DataFrame, records: Array) -> tuple[Array, Array]:
     for row, name in enumerate(NAMES):
         if name in table.columns:
             names[row] = hash_names(from_series(table[name]))
-    answers = [answer_values(rows) for rows in table.get_column("rows", default=[])]
-    sizes = np.array([-1 if answer is None else len(answer) for answer in answers] or np.full(len(table), -1))
-    cells = np.concatenate([np.empty(0, np.uint64), *(answer for answer in answers if answer is not None)])
+    answers = [read_answer(rows) for rows in table.get_column("rows", default=[])]
+    sizes = np.array([(count, len(cells)) for count, cells in answers] or np.tile((-1, 0), (len(table), 1)))
+    cells = np.concatenate([Answer().cells, *(answer.cells for answer in answers)])
     values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
     used = fill_records(scanned, names, _numbers(table), sizes, cells, records, values)
     return scanned.keys, values[:used]
@@ -146,7 +151,10 @@ def _levels(column: pl.Series) -> Array:
 def fill_records(
     scanned: Scan, names: Array, numbers: Array, sizes: Array, cells: Array, records: Array, values: Array
 ) -> int:
-    """`names` and `numbers` have the rows NAMES and NUMBERS. Return how many values were written."""
+    """`names` and `numbers` have the rows NAMES and NUMBERS; `sizes` has each answer's rows and cells.
+
+    Return how many values were written.
+    """
     used = cell = 0
     for index in range(len(records)):
         query = records[index]
@@ -155,14 +163,15 @@ def fill_records(
         query["connection"], query["trace"] = mix(mix(user, source), session), trace & _TRACE_BITS
         time, duration, row_count, failed = numbers[:, index]
         query["start"], query["end"] = time, time + max(duration, 0) * (time != r.NO_TIME)
-        query["row_count"], query["failed"] = min(row_count, 2**31 - 1), r.NO + failed
-        query["values"], query["answer_size"] = used, sizes[index]
+        rows_given, cell_count = sizes[index]
+        query["row_count"], query["failed"] = min(max(row_count, rows_given), 2**31 - 1), r.NO + failed
+        query["values"], query["answer_size"] = used, cell_count if rows_given >= 0 else -1
         used = _copy_literals(
             scanned.literals[scanned.offsets[index] : scanned.offsets[index + 1]], query, values, used
         )
         for entry in range(SPELLING_SIZE):
             query["spelling"][entry] = scanned.spellings[index, entry]
-        for _ in range(sizes[index]):
+        for _ in range(cell_count):
             values[used] = cells[cell]
             used, cell = used + 1, cell + 1
     return used

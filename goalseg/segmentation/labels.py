@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Label(StrEnum):
+    """A query's role in its goal. It compares equal to its name as text."""
+
     INITIAL = "Initial"
     SUBGOAL = "Subgoal"
     UNION = "Union"

@@ -19,14 +19,13 @@ from goalseg.features.observations import MAX_LEVELS
 from goalseg.logs.binding import bind_hashes
 from goalseg.logs.comments import TRACEPARENT
 from goalseg.logs.json_records import encode
-from goalseg.segmentation.ingest import Ingested, ShapeBook, answer_values, fill_records, use_value_hashes
+from goalseg.segmentation.ingest import Ingested, ShapeBook, fill_records, read_answer, use_value_hashes
 from goalseg.sql import dialects
 from goalseg.sql.scanner import hash_names, scan
 from goalseg.sql.texts import pack
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TRACE = re.compile(TRACEPARENT)
-_NO_CELLS = np.empty(0, np.uint64)
 Name = str | int | None
 
 
@@ -80,10 +79,10 @@ class Intake:
         )
         lane = "\x1f".join(str(query.get(name, "")) for name in self._by)
         hashes = _hashed(*names, lane)
-        answer = answer_values(_json(arrival.rows))
-        size, cells = (-1, _NO_CELLS) if answer is None else (len(answer), answer)
+        row_count, cells = read_answer(_json(arrival.rows))
+        sizes = np.array([(row_count, len(cells))])
         records, values = np.zeros(1, r.QUERY), np.empty(r.MAX_VALUES + len(cells), np.uint64)
-        used = fill_records(scanned, hashes[:-1], _numbers(arrival), np.array([size]), cells, records, values)
+        used = fill_records(scanned, hashes[:-1], _numbers(arrival), sizes, cells, records, values)
         records[0]["shape"] = book.numbers[key]
         for index, name in enumerate(self._custom_columns):
             records["custom"][0, index] = _level(query.get(name), name)

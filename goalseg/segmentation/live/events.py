@@ -8,6 +8,8 @@ from goalseg.segmentation.labels import LABELS, Label
 
 
 class Event(msgspec.Struct, frozen=True, tag_field="event", gc=False):
+    """What all events have."""
+
     sequence: int  # the event's number, from 0
     index: int  # the query's number in order of arrival, from 0
     label: Label
