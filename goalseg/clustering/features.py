@@ -23,8 +23,7 @@ _MINOR_OPERATIONS = frozenset(("order", "limit"))
 _WORD = re.compile(r"[^\W\d]\w*(?![\w.(])")
 _CLAUSES = {"select": "output", "from": TABLE, "join": TABLE, "where": "filter", "on": None, "group": "group"}
 _KEYWORDS = frozenset(
-    "all and as asc between by desc distinct except exists having in inner is left like limit natural not null or order "
-    "outer right top union using with".split()
+    ["all", "and", "as", "asc", "between", "by", "desc", "distinct", "except", "exists", "having", "in", "inner", "is", "left", "like", "limit", "natural", "not", "null", "or", "order", "outer", "right", "top", "union", "using", "with"]
 )
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from goalseg.clustering.space import number_distinct
 from goalseg.compiled import Array
 from goalseg.logs import query_texts
-from goalseg.segmentation.labels import LABELS, Label
+from goalseg.segmentation.labels import RECURSION
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.outline import Outline, outlines
 from goalseg.sql.shape import STAR, Column, Kind, Shape
@@ -72,12 +72,13 @@ class Members:
     ids: Array
     rows: Array
     owners: Array
+    are_goals: bool
 
     @classmethod
     def of(cls, queries: Queries, *, goals: bool) -> "Members":
         rows = np.arange(len(queries.table))
         ids, owners = np.unique(queries.segmented.goals, return_inverse=True) if goals else (rows, rows)
-        return cls(queries, ids, rows, owners)
+        return cls(queries, ids, rows, owners, goals)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -89,7 +90,9 @@ class Members:
     def keep(self, kept: Array) -> "Members":
         """The chosen members, with only their queries that do work."""
         own = kept[self.owners] & self.queries.works[self.rows]
-        return Members(self.queries, self.ids[kept], self.rows[own], (kept.cumsum() - 1)[self.owners[own]])
+        return Members(
+            self.queries, self.ids[kept], self.rows[own], (kept.cumsum() - 1)[self.owners[own]], self.are_goals
+        )
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame({"item": self.owners, "row": self.rows, "shape": self.queries.shape_numbers[self.rows]})
@@ -112,7 +115,7 @@ class Members:
         Those values are a join done in the client. They tell how far a loop ran, not what the task was after.
         """
         schema = {"shape": pl.Int64, "key": pl.String, "table": pl.String, "name": pl.String, "is_key": pl.Boolean}
-        if len(self.rows) == len(self):
+        if not self.are_goals:
             return pl.DataFrame(schema={"row": pl.Int64, "table": pl.String, "name": pl.String})
         lanes, catalog = self.queries.segmented.lanes, self.queries.catalog
         bound, given = [], []
@@ -122,8 +125,7 @@ class Members:
             given += [(number, catalog.attribute(*name)) for name in self._projected(shape) - equal]
         frame = self.frame().with_columns(
             position=lanes.in_table_order(np.arange(len(lanes.order)))[self.rows],
-            loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows]
-            == LABELS.index(Label.RECURSION),
+            loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows] == RECURSION,
         )
         binding = pl.DataFrame(bound, schema, orient="row")
         giving = pl.DataFrame(given, {"shape": pl.Int64, "key": pl.String}, orient="row")

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, Record, blocks, in_threads, inlined, kernel
 from goalseg.clustering.space import CLOSENESS, COSINE, OVERLAP, Space, as_records, similarity
+from goalseg.compiled import Array, Record, blocks, in_threads, inlined, kernel
 
 TOLERANCE = 1e-7  # a distance that equals the radius is within it, however it was rounded
 # The `next_` fields are the item's extent on another of its attributes, which rules most candidates out unseen.

@@ -1,0 +1,235 @@
+"""Access areas: for each attribute that a query filters on, the values that it asks for (Section 5).
+
+A goal's area is, attribute by attribute, the union of its queries' areas, less the values that earlier answers fed.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+from math import inf
+from operator import itemgetter
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+from goalseg.clustering import intervals
+from goalseg.clustering.axes import NOMINAL, place
+from goalseg.clustering.features import tables_of
+from goalseg.clustering.members import Members, Queries
+from goalseg.clustering.space import Space, build_space
+from goalseg.clustering.statistics import ColumnStatistics, Statistics, measure_database, read_statistics
+from goalseg.segmentation.options import File
+from goalseg.sql.outline import RANGES, Comparison, Junction, Predicate, comparisons_in
+from goalseg.sql.shape import Column
+from goalseg.sql.values import literals_of
+
+EMPTY = -1e200  # conditions that contradict each other ask for this point, which is near no other
+Attribute = tuple[str, str]  # table, column
+_PIECES = {"query": pl.UInt32, "attribute": pl.Int32, "low": pl.Float64, "high": pl.Float64}
+_LEAVES = {
+    "shape": pl.Int64,
+    "attribute": pl.Int32,
+    "slot": pl.Int32,
+    "operator": pl.String,
+    "negative": pl.Boolean,
+    "is_box": pl.Boolean,
+}
+
+
+@dataclass
+class Areas:
+    size: int
+    pieces: pl.DataFrame  # `item` (a member), `attribute`, `low`, `high`, `share`
+    tables: pl.DataFrame  # `item`, `key`, `weight` (the table's size)
+    attributes: list[Attribute]
+    axes: pl.DataFrame  # by attribute: `scale`, `least`, `most`
+    notes: list[str]
+
+    def space(self, formula: int) -> Space:
+        ordinal = (self.axes["scale"] != NOMINAL).to_numpy(writable=True)
+        return build_space(formula, self.size, self.tables, self.pieces, ordinal)
+
+
+def access_areas(members: Members, database: File | None, statistics_file: File | None) -> Areas:
+    queries = members.queries
+    rows, distinct = members.distinct_queries()
+    shapes = queries.shape_numbers[rows]
+    filters = _Filters(queries, np.unique(shapes).tolist())
+    names = {number: tables_of(queries.shapes[number], queries.outlines[number]) for number in filters.by_shape}
+    tables = sorted({name for own in names.values() for name in own})
+    statistics = measure_database(database, tables, filters.attributes) if database else {}
+    statistics |= read_statistics(statistics_file) if statistics_file else {}
+
+    leaves = pl.DataFrame({"shape": shapes}).with_row_index("query").join(filters.leaves, on="shape")
+    literals = literals_of(queries.texts.gather(rows), queries.table["dialect"].gather(rows))
+    text = pl.col("text")
+    values = leaves.join(literals, on=["query", "slot"], how="left").with_columns(
+        text=pl.when(pl.col("slot") < 0)
+        .then(pl.lit("true"))
+        .when("negative")
+        .then(("-" + text).str.strip_prefix("--"))
+        .otherwise(text)
+    )
+    del leaves, literals
+    values, axes = place(values, filters.ranged, [_column(statistics, *name) for name in filters.attributes])
+    asked = pl.concat([_boxes(values.filter("is_box")), _evaluated(values.filter(~pl.col("is_box")), filters, axes)])
+    del values
+
+    uses = members.frame().with_columns(query=pl.Series(distinct, dtype=pl.UInt32))
+    pieces = _without_fed(uses.select("item", "row", "query").join(asked, on="query"), members, filters.attributes)
+    pieces, axes = _within_domains(pieces, axes)
+    if members.are_goals:
+        pieces = merged(pieces)
+    sizes = _table_sizes(names, tables, statistics)
+    used_tables = uses.select("item", "shape").join(sizes, on="shape").drop("shape").unique()
+    notes = _notes(members, len(members) - pieces["item"].n_unique())
+    return Areas(len(members), _with_shares(pieces, axes), used_tables, filters.attributes, axes, notes)
+
+
+class _Filters:
+    """Each shape's predicate, taken apart by attribute."""
+
+    def __init__(self, queries: Queries, shapes: list[int]) -> None:
+        self.by_shape: dict[int, dict[int, Predicate]] = {}
+        numbers: dict[Attribute, int] = {}
+        leaves = []
+        for shape in shapes:
+            predicate = queries.outlines[shape].predicate
+            uses = defaultdict(list)
+            for column in dict.fromkeys(comparison.column for comparison in comparisons_in(predicate)):
+                attribute = numbers.setdefault(queries.locate(column, queries.shapes[shape]), len(numbers))
+                uses[attribute] += _about(column, predicate)
+            # Each use of a table looks at rows of its own.
+            self.by_shape[shape] = {
+                attribute: parts[0] if len(parts) == 1 else Junction(False, tuple(parts))
+                for attribute, parts in uses.items()
+            }
+            for attribute, own in self.by_shape[shape].items():
+                is_box = _is_box(own)
+                leaves += [(shape, attribute, c.slot, c.operator, c.negative, is_box) for c in comparisons_in(own)]
+        self.attributes = list(numbers)
+        frame = pl.DataFrame(leaves, _LEAVES, orient="row")
+        ranged = set(frame.filter(pl.col("operator").is_in(RANGES))["attribute"])
+        self.ranged = [attribute in ranged for attribute in numbers.values()]
+        self.leaves = frame.with_columns(is_lower=pl.col("operator").str.starts_with(">")).drop("operator")
+
+
+def _about(column: Column, predicate: Predicate) -> list[Predicate]:
+    """The part of a predicate that concerns one column, if any."""
+    if isinstance(predicate, Comparison):
+        return [predicate] if predicate.column == column else []
+    parts = [kept for part in predicate.parts for kept in _about(column, part)]
+    return [Junction(predicate.requires_all, tuple(parts))] if len(parts) > 1 else parts
+
+
+def _is_box(predicate: Predicate) -> bool:
+    if isinstance(predicate, Comparison):
+        return predicate.operator in RANGES
+    return predicate.requires_all and all(map(_is_box, predicate.parts))
+
+
+def _boxes(values: pl.DataFrame) -> pl.DataFrame:
+    """Plain conjunctions of ranges fill large logs, and need no walk over a tree."""
+    at, is_lower = pl.col("at"), pl.col("is_lower")
+    bounds = values.select("query", "attribute", low=pl.when(is_lower).then(at), high=pl.when(~is_lower).then(at))
+    boxes = bounds.group_by("query", "attribute").agg(pl.col("low").max(), pl.col("high").min())
+    boxes = boxes.with_columns(pl.col("low").fill_null(-inf), pl.col("high").fill_null(inf))
+    is_empty = pl.col("low") > pl.col("high")
+    return boxes.with_columns(pl.when(is_empty).then(EMPTY).otherwise(end).alias(end) for end in ("low", "high"))
+
+
+def _evaluated(values: pl.DataFrame, filters: _Filters, axes: pl.DataFrame) -> pl.DataFrame:
+    widths = (axes["scale"] == NOMINAL).cast(pl.Int8).to_list()
+    in_order = values.sort("query", "attribute").select("query", "attribute", "shape", "slot", "at")
+    pieces = []
+    for (query, attribute, shape), own in groupby(in_order.iter_rows(), itemgetter(0, 1, 2)):
+        by_slot = defaultdict(list)
+        for *_, slot, at in own:
+            if at is not None:
+                by_slot[slot].append(at)
+        found = intervals.allowed(filters.by_shape[shape][attribute], by_slot, widths[attribute])
+        pieces += [(query, attribute, *interval) for interval in found or [(EMPTY, EMPTY)]]
+    return pl.DataFrame(pieces, _PIECES, orient="row")
+
+
+def _without_fed(pieces: pl.DataFrame, members: Members, attributes: list[Attribute]) -> pl.DataFrame:
+    numbered = pl.DataFrame(attributes, {"table": pl.String, "name": pl.String}, orient="row")
+    fed = members.fed.join(
+        numbered.with_columns(attribute=pl.int_range(pl.len(), dtype=pl.Int32)), on=["table", "name"]
+    )
+    return pieces.join(fed, on=["row", "attribute"], how="anti").drop("row", "query")
+
+
+def _within_domains(pieces: pl.DataFrame, axes: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Close the open ends at the domain's. A piece beyond the domain keeps its own bounds: people do ask there."""
+    low, high, margin = pl.col("low"), pl.col("high"), pl.col("margin")
+    open_ends = pieces.group_by("attribute").agg(below=(low == -inf).any(), above=(high == inf).any())
+    axes = axes.join(open_ends, on="attribute", how="left", maintain_order="left").select(
+        "scale",
+        least=pl.col("least") - margin * pl.col("below").fill_null(False),
+        most=pl.col("most") + margin * pl.col("above").fill_null(False),
+    )
+    least, most, scale = (pl.lit(axes[name].gather(pieces["attribute"])) for name in ("least", "most", "scale"))
+    closed = pieces.with_columns(
+        low=pl.when((high >= least) & (low <= most))
+        .then(low.clip(least, most))
+        .when(low == -inf)
+        .then(high)
+        .otherwise(low),
+        high=pl.when((high >= least) & (low <= most))
+        .then(high.clip(least, most))
+        .when(high == inf)
+        .then(low)
+        .otherwise(high),
+    )
+    # What `<>` leaves before the first code or after the last is no value.
+    is_sliver = (scale == NOMINAL) & (low == high) & (low != EMPTY)
+    closed = closed.with_columns(pl.when(is_sliver).then(EMPTY).otherwise(end).alias(end) for end in ("low", "high"))
+    return closed, axes
+
+
+def merged(pieces: pl.DataFrame) -> pl.DataFrame:
+    """The union of each item's pieces, attribute by attribute."""
+    reached = pl.col("high").cum_max().shift().over("item", "attribute")
+    runs = (
+        pieces.unique()
+        .sort("item", "attribute", "low")
+        .with_columns(run=(pl.col("low") > reached).fill_null(True).cum_sum())
+    )
+    return runs.group_by("run").agg(pl.col("item", "attribute", "low").min(), pl.col("high").max()).drop("run")
+
+
+def _with_shares(pieces: pl.DataFrame, axes: pl.DataFrame) -> pl.DataFrame:
+    """Add each attribute's overlap with its whole domain, as Eq. 14 needs it. An empty piece stays only if alone."""
+    own = "item", "attribute"
+    if (pieces["low"] == EMPTY).any():
+        pieces = pieces.filter(pl.col("low").max().over(own).eq(EMPTY) | (pl.col("low") != EMPTY)).unique()
+    least, most = (pl.lit(axes[name].gather(pieces["attribute"])) for name in ("least", "most"))
+    inside = (pl.min_horizontal("high", most) - pl.max_horizontal("low", least)).clip(0)
+    pieces = pieces.with_columns(share=(inside / (most - least)).fill_nan(0.0))
+    return pieces.with_columns(pl.col("share").sum().over(own).round(14).clip(0, 1))
+
+
+def _table_sizes(names: dict[int, list[str]], tables: list[str], statistics: Statistics) -> pl.DataFrame:
+    """`shape`, `key`, `weight`. A table of unknown size gets the median of the known ones."""
+    known = {name: max(of.rows, 1) for name, of in statistics.items() if of.rows is not None}
+    usual = median(known.values()) if known else 1
+    keys = {name: key for key, name in enumerate(tables)}
+    sizes = [(shape, keys[name], float(known.get(name.lower(), usual))) for shape, own in names.items() for name in own]
+    return pl.DataFrame(sizes, {"shape": pl.Int64, "key": pl.Int64, "weight": pl.Float64}, orient="row")
+
+
+def _column(statistics: Statistics, table: str, name: str) -> ColumnStatistics:
+    columns = statistics[table.lower()].columns if table.lower() in statistics else {}
+    return columns.get(name.lower(), ColumnStatistics())
+
+
+def _notes(members: Members, unfiltered: int) -> list[str]:
+    queries = members.queries
+    opaque = np.array([outline.has_opaque_filter for outline in queries.outlines])[queries.shape_numbers]
+    counts = {
+        "With no usable filter, and so compared by tables alone": unfiltered,
+        "With a condition that areas leave aside, such as arithmetic": np.count_nonzero(members.count(opaque)),
+    }
+    return [f"{what}: {count:,}." for what, count in counts.items() if count]

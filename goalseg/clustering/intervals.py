@@ -1,0 +1,49 @@
+"""The values of one attribute that a predicate allows: Definitions 19 and 22. All intervals are closed."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from math import inf
+
+from goalseg.sql.outline import Comparison, Predicate
+
+Intervals = list[tuple[float, float]]  # disjoint, in order
+EVERYTHING: Intervals = [(-inf, inf)]
+
+
+def allowed(predicate: Predicate, values: Mapping[int, list[float]], value_width: int) -> Intervals:
+    """`values` go by slot. `value_width` is 1 for a nominal attribute, whose values are codes, and else 0."""
+    if not isinstance(predicate, Comparison):
+        parts = [allowed(part, values, value_width) for part in predicate.parts]
+        if not predicate.requires_all:
+            return union(interval for part in parts for interval in part)
+        # Nominal values that only touch have nothing in common.
+        return [(low, high) for low, high in reduce(intersection, parts) if high - low >= value_width]
+    given = values.get(predicate.slot)
+    if not given:  # a placeholder could be anything
+        return EVERYTHING
+    if predicate.operator in ("<", "<="):
+        return [(-inf, given[0])]
+    if predicate.operator in (">", ">="):
+        return [(given[0], inf)]
+    listed = union((value, value + value_width) for value in given)
+    return listed if predicate.operator == "=" else complement(listed)
+
+
+def union(intervals: Iterable[tuple[float, float]]) -> Intervals:
+    merged: Intervals = []
+    for low, high in sorted(intervals):
+        if merged and low <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(high, merged[-1][1])
+        else:
+            merged.append((low, high))
+    return merged
+
+
+def intersection(left: Intervals, right: Intervals) -> Intervals:
+    common = ((max(low, start), min(high, stop)) for low, high in left for start, stop in right)
+    return [(low, high) for low, high in common if low <= high]
+
+
+def complement(intervals: Intervals) -> Intervals:
+    edges = [-inf, *(edge for interval in intervals for edge in interval), inf]
+    return union(zip(edges[::2], edges[1::2], strict=True))

@@ -1,0 +1,152 @@
+"""What there is to say of each cluster."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from math import prod
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.clustering.areas import EMPTY, Areas, merged
+from goalseg.clustering.axes import DATE, NOMINAL, NUMBER
+from goalseg.clustering.measures import Represented
+from goalseg.clustering.members import Members
+from goalseg.clustering.space import distance_matrix
+from goalseg.compiled import Array
+
+_CANDIDATES = 200  # for a cluster's typical member
+_EPOCH = datetime(1970, 1, 1)
+_DAYS = -719_162, 2_932_896  # those that a datetime can hold
+
+
+@dataclass(frozen=True)
+class Extent:
+    """One side of a cluster's bounding box. `low` and `high` come from literals in the log, or from the domain."""
+
+    table: str
+    column: str
+    scale: str  # number, date, rank (ordered text) or nominal
+    low: float | datetime | None  # None unless the scale is number or date
+    high: float | datetime | None
+    values: int | None  # how many nominal values
+    share: float  # of the attribute's domain
+    variants: int  # how many different intervals the members asked for; with 1, the bounds are one query's literals
+
+
+@dataclass(frozen=True)
+class ClusterSummary:
+    cluster: int
+    name: str
+    size: int  # goals or queries
+    queries: int
+    users: tuple[str, ...]  # the most active first
+    total_ms: float | None  # None where the log has no durations
+    typical: int  # a goal's id or a query's index
+    typical_queries: tuple[int, ...]  # its queries' indexes, without transaction control
+    area: tuple[Extent, ...]  # on the attributes that at least half of the members filter on
+    coverage: float | None  # Eq. 20; None without an area
+
+
+def typical_members(represented: Represented, labels: Array) -> Array:
+    """Each cluster's medoid, among a sample of it where it is large."""
+    order = np.argsort(labels, kind="stable")
+    starts = np.searchsorted(labels[order], np.arange(labels.max(initial=-1) + 2))
+    typical = np.empty(len(starts) - 1, np.int64)
+    for cluster in range(len(typical)):
+        own = order[starts[cluster] : starts[cluster + 1]]
+        own = own[:: -(-len(own) // _CANDIDATES)]
+        items, firsts, weights = np.unique(represented.items[own], return_index=True, return_counts=True)
+        typical[cluster] = own[firsts[(distance_matrix(represented.space.take(items)) @ weights).argmin()]]
+    return typical
+
+
+def summarise(members: Members, areas: Areas, labels: Array, typical: Array, names: list[str]) -> list[ClusterSummary]:
+    sizes = np.bincount(labels[labels >= 0])
+    extents = _extents(areas, labels, sizes)
+    examples = members.frame().filter(np.isin(members.owners, typical)).group_by("item").agg("row")
+    rows_of = dict(examples.iter_rows())
+    return [
+        ClusterSummary(
+            cluster,
+            names[cluster],
+            int(sizes[cluster]),
+            queries,
+            tuple(users),
+            total_ms,
+            int(members.ids[typical[cluster]]),
+            tuple(rows_of[typical[cluster]]),
+            tuple(extents[cluster]),
+            prod(extent.share for extent in extents[cluster]) if extents[cluster] else None,  # Eq. 20
+        )
+        for cluster, queries, total_ms, users in _totals(members, labels).iter_rows()
+    ]
+
+
+def summary_table(summaries: list[ClusterSummary]) -> pl.DataFrame:
+    """One row a cluster. Bounds are text, since they may be numbers or dates."""
+    extent = dict.fromkeys(("table", "column", "scale", "low", "high"), pl.String)
+    schema = {
+        "cluster": pl.Int64,
+        "name": pl.String,
+        "size": pl.Int64,
+        "queries": pl.Int64,
+        "users": pl.List(pl.String),
+        "total_ms": pl.Float64,
+        "typical": pl.Int64,
+        "typical_queries": pl.List(pl.Int64),
+        "area": pl.List(pl.Struct({**extent, "values": pl.Int64, "share": pl.Float64, "variants": pl.Int64})),
+        "coverage": pl.Float64,
+    }
+    return pl.DataFrame(msgspec.json.decode(msgspec.json.encode(summaries)), pl.Schema(schema), strict=False)
+
+
+def _totals(members: Members, labels: Array) -> pl.DataFrame:
+    """A goal's totals take in its transaction control too, since a COMMIT can be most of its time."""
+    table = members.queries.table
+    by_id = np.full(len(table), -1)
+    by_id[members.ids] = labels
+    columns = {"user": pl.String, "duration_ms": pl.Float64}
+    rows = pl.DataFrame({"cluster": by_id[members.queries.segmented.goals] if members.are_goals else by_id})
+    rows = rows.with_columns(
+        table[name] if name in table else pl.lit(None, kind).alias(name) for name, kind in columns.items()
+    )
+    by_user = rows.filter(pl.col("cluster") >= 0).group_by("cluster", "user")
+    counted = by_user.agg(queries=pl.len(), timed=pl.col("duration_ms").count(), total=pl.col("duration_ms").sum())
+    in_order = counted.sort("cluster", "queries", "user", descending=[False, True, False])
+    return in_order.group_by("cluster", maintain_order=True).agg(
+        pl.col("queries").sum(),
+        pl.when(pl.col("timed").sum() > 0).then(pl.col("total").sum()).alias("total_ms"),
+        pl.col("user").drop_nulls(),
+    )
+
+
+def _extents(areas: Areas, labels: Array, sizes: Array) -> dict[int, list[Extent]]:
+    own = "cluster", "attribute"
+    low, high = pl.col("low"), pl.col("high")
+    pieces = areas.pieces.with_columns(cluster=labels[areas.pieces["item"].to_numpy()])
+    pieces = pieces.filter((pl.col("cluster") >= 0) & (low != EMPTY))
+    asked = pieces.group_by(*own, "item").agg(low.min(), high.max()).group_by(own)
+    boxes = asked.agg(low.min(), high.max(), members=pl.len(), variants=pl.struct("low", "high").n_unique())
+    boxes = boxes.filter(2 * boxes["members"].to_numpy() >= sizes[boxes["cluster"].to_numpy()])
+    nominal = pieces.filter(areas.axes["scale"].gather(pieces["attribute"]) == NOMINAL)
+    counts = merged(nominal.select("attribute", "low", "high", item="cluster")).group_by(
+        cluster="item", attribute="attribute"
+    )
+    boxes = boxes.join(counts.agg(values=(high - low).sum().cast(pl.Int64)), on=own, how="left")
+    axes = areas.axes.rows()
+    extents = defaultdict(list)
+    for cluster, attribute, start, stop, _, variants, values in boxes.sort(own).iter_rows():
+        scale, least, most = axes[attribute]
+        width = values or max(min(stop, most) - max(start, least), 0)
+        bounds = _bound(start, scale), _bound(stop, scale)
+        share = width / (most - least) if most > least else 1.0
+        extents[cluster].append(Extent(*areas.attributes[attribute], scale, *bounds, values, share, variants))
+    return extents
+
+
+def _bound(position: float, scale: str) -> float | datetime | None:
+    if scale == DATE:
+        return _EPOCH + timedelta(seconds=round(min(max(position, _DAYS[0]), _DAYS[1]) * 86_400))
+    return position if scale == NUMBER else None

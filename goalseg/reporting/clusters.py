@@ -1,0 +1,85 @@
+"""The summary that `goalseg cluster` prints."""
+
+from datetime import datetime, time
+
+from rich.console import Console
+from rich.text import Text
+
+from goalseg.clustering.pipeline import Clustering
+from goalseg.clustering.scores import SAMPLE_SIZE
+from goalseg.clustering.summaries import ClusterSummary, Extent
+from goalseg.reporting.terminal import brief_sql, console, count, duration, plain
+
+_CLUSTERS_SHOWN = 15
+_QUERIES_SHOWN = 3
+_USERS_SHOWN = 3
+
+
+def print_clusters(clustering: Clustering) -> None:
+    out, settings = console(), clustering.settings
+    noun = "goal" if settings.of == "goals" else "query"
+    summaries = clustering.summaries()
+    for summary in summaries[:_CLUSTERS_SHOWN]:
+        _print_cluster(summary, clustering, noun, out)
+    clustered, compared = sum(summary.size for summary in summaries), len(clustering.members)
+    out.print(f"{count(len(summaries), 'cluster')} with {clustered:,} of {count(compared, noun)}.", style="bold")
+    least = settings.least_size(compared)
+    how = f"k {settings.k}" if settings.k else f"eps {settings.radius:g}, min-size {least}"
+    out.print(f"Compared by {settings.similarity}; {settings.algorithm} with {how}.")
+    if validity := clustering.validity():
+        sampled = f", on a sample of {SAMPLE_SIZE:,}" if validity.sampled else ""
+        out.print(
+            f"Silhouette {validity.silhouette:.3f} (1 is best), BetaCV {validity.beta_cv:.3f} (0 is best){sampled}."
+        )
+    if compared and not summaries:
+        other = ", or --of queries" if settings.of == "goals" else ""
+        out.print(f"No {least} {settings.of} are that much alike. Try a larger --eps{other}.")
+    if len(summaries) > _CLUSTERS_SHOWN:
+        out.print(f"The largest {_CLUSTERS_SHOWN} are shown. For all of them, add --clusters FILE or -o FILE.")
+
+
+def _print_cluster(summary: ClusterSummary, clustering: Clustering, noun: str, out: Console) -> None:
+    def line(*parts: str | Text | tuple[str, str]) -> None:
+        out.print(Text.assemble(*parts), no_wrap=True, overflow="ellipsis")
+
+    facts = [count(summary.size, noun)]
+    if noun == "goal":
+        facts.append(count(summary.queries, "query"))
+    if summary.total_ms is not None:
+        facts.append(duration(summary.total_ms))
+    if summary.users:
+        facts.append(
+            ", ".join(summary.users) if len(summary.users) <= _USERS_SHOWN else count(len(summary.users), "user")
+        )
+    line((f"Cluster {summary.cluster}  ", "bold"), plain(summary.name, "bold"))
+    line("  ", plain(" · ".join(facts), "dim"))
+    if summary.coverage is not None:
+        line(
+            (f"  area, {100 * summary.coverage:.3g}% of the space: ", "dim"),
+            plain("; ".join(map(_extent, summary.area))),
+        )
+    queries = clustering.members.queries
+    by_shape = {queries.shape_numbers[row]: row for row in reversed(summary.typical_queries)}
+    shown = sorted(by_shape.values())[:_QUERIES_SHOWN]
+    label = f"  typical, {noun} {summary.typical}: "
+    for number, row in enumerate(shown):
+        line((" " * len(label) if number else label, "dim"), brief_sql(queries.table["sql"][row] or ""))
+    if more := len(summary.typical_queries) - len(shown):
+        line((f"{'':{len(label)}}… and {count(more, 'more query')}", "dim"))
+    out.print()
+
+
+def _extent(extent: Extent) -> str:
+    name = f"{extent.table}.{extent.column}".lstrip(".")
+    if extent.values is not None:
+        return f"{name} ({count(extent.values, 'value')})"
+    if extent.low is None or extent.high is None:
+        return f"{name} (a range of text)"
+    low, high = _bound(extent.low), _bound(extent.high)
+    return f"{name} = {low}" if low == high else f"{name} {low} to {high}"
+
+
+def _bound(value: float | datetime) -> str:
+    if isinstance(value, datetime):
+        return str(value.date() if value.time() == time() else value)
+    return f"{value:.0f}" if abs(value) >= 1e6 else f"{value:.6g}"
