@@ -21,7 +21,8 @@ def cluster(
         str,
         Option(
             metavar="MEASURE",
-            help="features or jaccard: what is asked. witness: the rows returned. overlap or closeness: the values asked for.",
+            help="features or jaccard: what is asked. witness: the rows returned. "
+            "overlap or closeness: the values asked for.",
         ),
     ] = "features",
     algorithm: Annotated[str, Option(metavar="dbscan|kmedoids|complete", help="How to cluster.")] = "dbscan",

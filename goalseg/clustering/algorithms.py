@@ -84,7 +84,7 @@ def _check_memory(method: str, size: int, bytes_a_pair: int) -> None:
     if needed > room:
         fitting = int((room / bytes_a_pair) ** 0.5)
         raise InputError(
-            f"{method} compares all pairs of {size:,} distinct items, which needs {needed / 2**30:,.1f} GB and there is "
+            f"{method} over all pairs of {size:,} distinct items needs {needed / 2**30:,.1f} GB and there is "
             f"room for {room / 2**30:,.1f}; use --sample {min(fitting, 10_000)} or --algorithm dbscan"
         )
 

@@ -9,7 +9,7 @@ import polars as pl
 from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import COSINE, JACCARD, Space, build_space, number_distinct
 from goalseg.compiled import Array
-from goalseg.sql.outline import Outline
+from goalseg.sql.outline import Outline, comparisons_in
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 
 Feature = tuple[str, str]  # its family and its name
@@ -18,12 +18,14 @@ Extractor = Callable[[Queries, Shape, Outline], Iterator[Feature]]
 TABLE = "table"
 # What a family weighs in all, however many features it has: forty selected columns do not drown one filter. The weights
 # are fixed, since weighing by rarity would erase just what the members of a large cluster have in common.
-FAMILY_WEIGHTS = {TABLE: 1.0, "output": 1.0, "filter": 1.0, "operation": 1.0, "group": 0.5, "write": 1.5}
+FAMILY_WEIGHTS = {TABLE: 1.0, "output": 1.0, "filter": 1.0, "operation": 1.0, "group": 0.75, "write": 1.5}
 _MINOR_OPERATIONS = frozenset(("order", "limit"))
-_WORD = re.compile(r"[^\W\d]\w*(?![\w.(])")
-_CLAUSES = {"select": "output", "from": TABLE, "join": TABLE, "where": "filter", "on": None, "group": "group"}
-_KEYWORDS = frozenset(
-    ["all", "and", "as", "asc", "between", "by", "desc", "distinct", "except", "exists", "having", "in", "inner", "is", "left", "like", "limit", "natural", "not", "null", "or", "order", "outer", "right", "top", "union", "using", "with"]
+_WORD = re.compile(r"(not (?:in|exists)|[^\W\d]\w*)(?![\w.])(\()?")
+_CLAUSES = {"select": "output", "from": None, "join": None, "where": "filter", "on": None, "group": "group"}
+_OPERATIONS = {"except": "absence", "not in": "absence", "not exists": "absence", "left": "outer join"}
+_KEYWORD = re.compile(
+    "all|and|as|asc|between|by|desc|distinct|exists|having|in|inner|is|like|limit|natural|not|null|or|order|outer|top|"
+    "union|using|with"
 )
 
 
@@ -96,10 +98,11 @@ def _normalised_features(queries: Queries, shape: Shape, outline: Outline) -> It
             yield from (("output", name) for name in queries.catalog.columns(output.columns[0].table))
         else:
             yield "output", output.columns[0].name
+    yield from (("filter", comparison.column.name) for comparison in comparisons_in(outline.predicate))
     for column, operator, slot, _ in shape.constraints:
         if operator == "set":
             yield "output", column.name
-        elif column.table or slot >= 0:
+        elif outline.has_opaque_filter and slot >= 0:
             yield "filter", column.name
     yield from (("operation", operation) for operation in outline.operations - _MINOR_OPERATIONS)
     yield from (("group", operation) for operation in outline.operations & _MINOR_OPERATIONS)
@@ -109,8 +112,12 @@ def _normalised_features(queries: Queries, shape: Shape, outline: Outline) -> It
 def _features_by_words(shape: Shape) -> Iterator[Feature]:
     """For a text that does not parse: each name counts towards the clause that it stands in."""
     family: str | None = "output"
-    for word in _WORD.findall(shape.text):
+    for word, is_called in _WORD.findall(shape.text):
         if word in _CLAUSES:
             family = _CLAUSES[word]
-        elif family and family != TABLE and word not in _KEYWORDS:
+        elif word in _OPERATIONS:
+            yield "operation", _OPERATIONS[word]
+        elif family and not _KEYWORD.fullmatch(word):
             yield family, word
+            if is_called:
+                yield "operation", word

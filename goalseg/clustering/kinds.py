@@ -12,7 +12,6 @@ import numpy as np
 
 from goalseg.clustering.measures import represent
 from goalseg.clustering.members import Members, Queries
-from goalseg.clustering.names import name_of
 from goalseg.clustering.neighbours import close_pairs
 from goalseg.clustering.space import Space
 from goalseg.compiled import Array
@@ -54,5 +53,4 @@ def kinds_of_goal(
     of_goal = np.full(len(goals), -1)
     of_goal[working] = found.items
     _, examples, weights = np.unique(found.items, return_index=True, return_counts=True)
-    names = [name_of(shapes) for shapes in members.shapes_of(examples)]
-    return Kinds(goals.ids, of_goal, weights, names, found.space, found.notes)
+    return Kinds(goals.ids, of_goal, weights, members.names(examples), found.space, found.notes)

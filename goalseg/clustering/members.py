@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from goalseg.clustering.names import name_of
 from goalseg.clustering.space import number_distinct
 from goalseg.compiled import Array
 from goalseg.logs import query_texts
@@ -15,6 +16,7 @@ from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.outline import Outline, outlines
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 
+_ROUTINE_SHARE, _ROUTINE_TASKS = 0.2, 5
 IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
 
 
@@ -97,11 +99,23 @@ class Members:
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame({"item": self.owners, "row": self.rows, "shape": self.queries.shape_numbers[self.rows]})
 
-    def shapes_of(self, chosen: Array) -> list[list[Shape]]:
-        """The distinct shapes of each chosen member, in the order of their first use."""
-        own = self.frame().filter(np.isin(self.owners, chosen)).group_by("item")
-        numbers = dict(own.agg(pl.col("shape").unique(maintain_order=True)).iter_rows())
-        return [[self.queries.shapes[number] for number in numbers[member]] for member in chosen]
+    def telling_rows(self, chosen: Array) -> list[list[int]]:
+        """For each chosen member, the first query of each shape, without the routine ones unless it has no other.
+
+        A routine shape, such as a web application's look-up of the session, is part of many different tasks.
+        """
+        firsts = self.frame().group_by("item", "shape").agg(pl.col("row").min())
+        tasks = firsts.with_columns(task=pl.col("shape").hash().sum().over("item"))
+        many = max(_ROUTINE_SHARE * tasks["task"].n_unique(), _ROUTINE_TASKS)
+        routine = tasks.with_columns(routine=pl.col("task").n_unique().over("shape") >= many)
+        own = routine.filter(np.isin(routine["item"].to_numpy(), chosen))
+        telling = own.filter(~pl.col("routine") | pl.col("routine").all().over("item"))
+        rows = dict(telling.group_by("item").agg(pl.col("row").sort()).iter_rows())
+        return [rows[member] for member in chosen]
+
+    def names(self, chosen: Array) -> list[str]:
+        shapes, numbers = self.queries.shapes, self.queries.shape_numbers
+        return [name_of([shapes[number] for number in numbers[rows]]) for rows in self.telling_rows(chosen)]
 
     def distinct_queries(self) -> tuple[Array, Array]:
         """One row of the log for each distinct query, and which of those each of `rows` is."""

@@ -13,7 +13,6 @@ from goalseg.clustering.areas import access_areas
 from goalseg.clustering.cleaning import flood_queries, robot_queries
 from goalseg.clustering.measures import Represented, represent
 from goalseg.clustering.members import Members, Queries
-from goalseg.clustering.names import name_of
 from goalseg.clustering.settings import Settings
 from goalseg.clustering.summaries import ClusterSummary, summarise, typical_members
 from goalseg.compiled import Array
@@ -87,7 +86,7 @@ class Clustering:
 
     @cached_property
     def names(self) -> list[str]:
-        return [name_of(shapes) for shapes in self.members.shapes_of(self.typical)]
+        return self.members.names(self.typical)
 
     def frame(self) -> pl.DataFrame:
         labels = np.full(len(self.everyone), NOISE)

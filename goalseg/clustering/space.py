@@ -16,8 +16,8 @@ PIECE = np.dtype([("attribute", "i8"), ("low", "f8"), ("high", "f8"), ("share", 
 class Space(NamedTuple):
     """Item i has `tokens[token_starts[i]:token_starts[i + 1]]`, sorted by key, and likewise `pieces`.
 
-    Tokens are features, witnesses, or for access areas the tables with their sizes. Pieces are the disjoint intervals of
-    an access area, sorted by attribute and then by position. A nominal value is an interval of width 1.
+    Tokens are features, witnesses, or for access areas the tables with their sizes. Pieces are the disjoint intervals
+    of an access area, sorted by attribute and then by position. A nominal value is an interval of width 1.
     """
 
     formula: int

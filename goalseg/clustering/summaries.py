@@ -44,7 +44,7 @@ class ClusterSummary:
     users: tuple[str, ...]  # the most active first
     total_ms: float | None  # None where the log has no durations
     typical: int  # a goal's id or a query's index
-    typical_queries: tuple[int, ...]  # its queries' indexes, without transaction control
+    typical_queries: tuple[int, ...]  # the indexes of those of its queries that tell most, one a shape
     area: tuple[Extent, ...]  # on the attributes that at least half of the members filter on
     coverage: float | None  # Eq. 20; None without an area
 
@@ -65,8 +65,7 @@ def typical_members(represented: Represented, labels: Array) -> Array:
 def summarise(members: Members, areas: Areas, labels: Array, typical: Array, names: list[str]) -> list[ClusterSummary]:
     sizes = np.bincount(labels[labels >= 0])
     extents = _extents(areas, labels, sizes)
-    examples = members.frame().filter(np.isin(members.owners, typical)).group_by("item").agg("row")
-    rows_of = dict(examples.iter_rows())
+    examples = members.telling_rows(typical)
     return [
         ClusterSummary(
             cluster,
@@ -76,7 +75,7 @@ def summarise(members: Members, areas: Areas, labels: Array, typical: Array, nam
             tuple(users),
             total_ms,
             int(members.ids[typical[cluster]]),
-            tuple(rows_of[typical[cluster]]),
+            tuple(examples[cluster]),
             tuple(extents[cluster]),
             prod(extent.share for extent in extents[cluster]) if extents[cluster] else None,  # Eq. 20
         )

@@ -59,13 +59,12 @@ def _print_cluster(summary: ClusterSummary, clustering: Clustering, noun: str, o
             plain("; ".join(map(_extent, summary.area))),
         )
     queries = clustering.members.queries
-    by_shape = {queries.shape_numbers[row]: row for row in reversed(summary.typical_queries)}
-    shown = sorted(by_shape.values())[:_QUERIES_SHOWN]
+    shown = summary.typical_queries[:_QUERIES_SHOWN]
     label = f"  typical, {noun} {summary.typical}: "
     for number, row in enumerate(shown):
         line((" " * len(label) if number else label, "dim"), brief_sql(queries.table["sql"][row] or ""))
     if more := len(summary.typical_queries) - len(shown):
-        line((f"{'':{len(label)}}… and {count(more, 'more query')}", "dim"))
+        line((f"{'':{len(label)}}… and {count(more, 'more shape')}", "dim"))
     out.print()
 
 

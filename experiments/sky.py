@@ -1,0 +1,108 @@
+"""Hot spots in a SkyServer-like log: recovery at full size, exactness against scikit-learn, and sampling."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from experiments.timing import cost_of
+from generators.skyserver import FLOOD, NOISE, ROBOT, generate_sky_log
+from goalseg.clustering.algorithms import dbscan
+from goalseg.clustering.measures import RADII, represent
+from goalseg.clustering.members import Members, Queries
+from goalseg.clustering.pipeline import find_clusters
+from goalseg.clustering.scores import agreement
+from goalseg.clustering.settings import Settings
+from goalseg.clustering.space import distance_matrix
+from goalseg.segmentation.pipeline import run
+
+_TOP = 10
+_RECOVERED = 0.9  # the Jaccard coefficient of a hot spot's queries and a cluster's
+
+
+def recovery(size: int) -> pl.DataFrame:
+    """The whole command, from a Parquet file to another."""
+    log = generate_sky_log(size)
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "sky.parquet"), Path(folder, "clusters.parquet")
+        command = sys.executable, "-m", "goalseg", "cluster", source, "--of", "queries", "--similarity", "overlap"
+        for part in (log[:1000], log):  # the first run compiles
+            part.write_parquet(source)
+            cost = cost_of(*command, "-o", output)
+        found = pl.read_parquet(output).with_columns(log["spot"])
+    spot, cluster = pl.col("spot"), pl.col("cluster")
+    sizes = found.with_columns(spot_size=pl.len().over("spot"), cluster_size=pl.len().over("cluster"))
+    matches = sizes.filter((spot >= 0) & (cluster >= 0)).group_by("spot", "cluster")
+    jaccard = pl.len() / (pl.col("spot_size").first() + pl.col("cluster_size").first() - pl.len())
+    truth = np.where(log["spot"] < 0, -1 - np.arange(size), log["spot"])
+    return found.select(
+        queries=pl.len(),
+        seconds=cost.seconds,
+        megabytes=cost.megabytes,
+        hot_spots=spot.max() + 1,
+        recovered=(matches.agg(jaccard=jaccard)["jaccard"] >= _RECOVERED).sum(),
+        clusters=cluster.max() + 1,
+        pair_jaccard=agreement(truth, found["cluster"].to_numpy()).pair_jaccard,
+        noise_in_clusters=(cluster >= 0).filter(spot == NOISE).mean(),
+        robots_found=pl.col("left_out").eq_missing("robot").filter(spot == ROBOT).mean(),
+        flood_found=pl.col("left_out").eq_missing("flood").filter(spot == FLOOD).mean(),
+        wrongly_left_out=pl.col("left_out").filter(spot >= NOISE).count(),
+    )
+
+
+def exactness(size: int, part: int = 20_000) -> pl.DataFrame:
+    """Both sides start from the same access areas, and the full matrix comes from the same compiled measure."""
+    from sklearn.cluster import DBSCAN
+
+    members = Members.of(Queries(run(generate_sky_log(size)[:part], {})), goals=False)
+    found = represent(members, "overlap", None, None)
+    space, weights, radius = found.space, np.bincount(found.items), RADII["overlap"]
+    least = Settings().least_size(len(members))
+    few = space.take(np.arange(10))
+    dbscan(few, weights[:10], radius, least), distance_matrix(few)  # loads the kernels
+    moments = [(time.perf_counter(), time.process_time())]
+    labels, is_core = dbscan(space, weights, radius, least)
+    moments.append((time.perf_counter(), time.process_time()))
+    rival = DBSCAN(eps=radius, min_samples=least, metric="precomputed").fit(distance_matrix(space.take(found.items)))
+    moments.append((time.perf_counter(), time.process_time()))
+    (ours, our_cpu), (theirs, their_cpu) = np.diff(moments, axis=0)
+    row = {
+        "queries": len(members),
+        "clusters": labels.max() + 1,
+        "same_cores": np.array_equal(np.flatnonzero(is_core[found.items]), rival.core_sample_indices_),
+        "same_labels": np.array_equal(labels[found.items], rival.labels_),
+        "seconds": ours,
+        "full_matrix_seconds": theirs,
+        "times_as_fast": theirs / ours,
+        "by_cpu_time": their_cpu / our_cpu,
+    }
+    return pl.DataFrame([row])
+
+
+def sampling(size: int, similarities: list[str]) -> pl.DataFrame:
+    """Section 6.6.3: where the ten largest clusters of the whole log are found in a tenth of it."""
+    segmented, rows = run(generate_sky_log(size), {}), []
+    for similarity in similarities:
+        whole, tenth = (
+            find_clusters(segmented, Settings(of="queries", similarity=similarity, sample=share))
+            for share in (None, 0.1)
+        )
+        of_whole = whole.frame()["cluster"].to_numpy()[tenth.members.ids]
+        ranks = range(min(_TOP, whole.labels.max() + 1))
+        matches = [np.bincount(tenth.labels[of_whole == rank] + 1).argmax() - 1 for rank in ranks]
+        coverages = [[summary.coverage or np.nan for summary in found.summaries()] for found in (whole, tenth)]
+        kept = [(rank, match) for rank, match in enumerate(matches) if match >= 0]
+        rows.append(
+            {
+                "similarity": similarity,
+                "clusters": len(coverages[0]),
+                "in_sample": len(coverages[1]),
+                "top_still_top": len({match for _, match in kept if match < _TOP}),
+                "largest_rank_change": max(abs(rank - match) for rank, match in kept),
+                "median_area_kept": np.median([coverages[1][match] / coverages[0][rank] for rank, match in kept]),
+            }
+        )
+    return pl.DataFrame(rows)
