@@ -27,7 +27,10 @@ def dbscan(space: Space, weights: Array, radius: float, min_size: int) -> tuple[
 
 
 def k_medoids(space: Space, weights: Array, count: int) -> Array:
-    """PAM: choose medoids greedily, then swap while the weighted sum of distances falls."""
+    """PAM: choose medoids greedily, then swap while the weighted sum of distances falls.
+
+    An item that has nothing in common with any medoid is noise: any cluster for it would be chosen by lot.
+    """
     _check_memory("k-medoids", space.size, bytes_a_pair=4)
     distances, weights = distance_matrix(space), weights.astype(np.float32)
     medoids: list[int] = []
@@ -39,8 +42,7 @@ def k_medoids(space: Space, weights: Array, count: int) -> Array:
         nearest = np.minimum(nearest, distances[medoids[-1]])
     while _swap_medoids(distances, weights.astype(np.float64), medoids):
         pass
-    labels: Array = distances[medoids].argmin(axis=0)
-    return labels
+    return np.where(distances[medoids].min(axis=0) < 1, distances[medoids].argmin(axis=0), NOISE)
 
 
 def complete_link(space: Space, radius: float, count: int | None) -> Array:

@@ -100,16 +100,17 @@ class Members:
         return pl.DataFrame({"item": self.owners, "row": self.rows, "shape": self.queries.shape_numbers[self.rows]})
 
     def telling_rows(self, chosen: Array) -> list[list[int]]:
-        """For each chosen member, the first query of each shape, without the routine ones unless it has no other.
+        """For each chosen member, the first query of each shape, without the routine ones.
 
         A routine shape, such as a web application's look-up of the session, is part of many different tasks.
+        A member that has no other keeps those that are part of the fewest.
         """
         firsts = self.frame().group_by("item", "shape").agg(pl.col("row").min())
         tasks = firsts.with_columns(task=pl.col("shape").hash().sum().over("item"))
         many = max(_ROUTINE_SHARE * tasks["task"].n_unique(), _ROUTINE_TASKS)
-        routine = tasks.with_columns(routine=pl.col("task").n_unique().over("shape") >= many)
-        own = routine.filter(np.isin(routine["item"].to_numpy(), chosen))
-        telling = own.filter(~pl.col("routine") | pl.col("routine").all().over("item"))
+        own = tasks.with_columns(spread=pl.col("task").n_unique().over("shape"))
+        own, spread = own.filter(np.isin(own["item"].to_numpy(), chosen)), pl.col("spread")
+        telling = own.filter((spread < many) | (spread == spread.min().over("item")))
         rows = dict(telling.group_by("item").agg(pl.col("row").sort()).iter_rows())
         return [rows[member] for member in chosen]
 

@@ -58,5 +58,5 @@ class Settings:
         return RADII[self.similarity] if self.eps is None else self.eps
 
     def least_size(self, members: int) -> int:
-        """By default 0.05% of the members (Section 6.6.1), from 2 to 100. With `k`, nothing is noise."""
+        """By default 0.05% of the members (Section 6.6.1), from 2 to 100. With `k`, no cluster is too small."""
         return self.min_size or (1 if self.k else min(max(members // 2000, 2), 100))
