@@ -14,15 +14,17 @@ from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
 
 _RECENT = 7  # pauses whose median the relative timeout is measured against
 _SECOND = 1_000_000
-_NEED_ROWS = relations.RECURSIVE | relations.FED
+_NEED_ROWS = relations.RECURSIVE | relations.FED | relations.ANSWERS_MEET
 _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
 
 
 @inlined
 def set_idle(lane: Array, position: int) -> None:
-    query = lane[position]
-    timed = position > 0 and query["start"] != r.NO_TIME and lane[position - 1]["start"] != r.NO_TIME
-    query["idle"] = max(query["start"] - lane[position - 1]["end"], 0) / 1000 if timed else np.nan
+    before, query = lane[position - 1], lane[position]
+    timed = position > 0 and query["start"] != r.NO_TIME and before["start"] != r.NO_TIME
+    # Between a server that stamps whole seconds and one that does not, a second of any pause may be rounding.
+    rounding = _SECOND * (before["source"] != query["source"] and _on_the_second(before) != _on_the_second(query))
+    query["idle"] = max(query["start"] - before["end"] - rounding, 0) / 1000 if timed else np.nan
 
 
 @kernel
@@ -49,14 +51,18 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         _observe_links_back(lane, position, store, seen)
         for index in range(r.HABIT_OBSERVATIONS):
             seen[o.HABITS + index] = query["habits"][index]
-    seen[o.SETTING] = _setting(query, seen)
+    seen[o.SETTING] = _setting(lane, position, seen)
 
 
 @inlined
-def _setting(query: Record, seen: Array) -> int:
+def _setting(lane: Array, position: int, seen: Array) -> int:
     if seen[o.ROUTINE] > 3:
         return 3 + bool(seen[o.WHOLE_SECONDS] == NO)
-    return 1 + bool(query["start"] != r.NO_TIME)
+    federation = 0  # moves to another source, less moves to another table of the same source
+    for earlier in range(max(position - r.REACH + 1, 1), position + 1):
+        found = lane[np.uint64(earlier)]["links"][0]
+        federation += (0 if found & relations.SAME_TABLE else -1) if found & relations.SAME_SOURCE else 1
+    return 5 if federation > 1 else 1 + bool(lane[position]["start"] != r.NO_TIME)
 
 
 @inlined
@@ -145,6 +151,7 @@ def observe_future(lane: Array, position: int, store: Store, seen: Array) -> Non
         for length in range(after + 1, o.SPANS[-1] + 1):
             spans = _widen(spans, length, links[np.uint64(length - 1)])
     _write_scopes(seen, o.LINKS + 2, spans, _unknown(lane[position - 1], store))
+    _observe_keystone(lane, position, seen)
     for work in range(position, min(position + CONTROL_RUN + 1, len(lane))):
         if is_work(lane[work], store):
             for row in range(o.WORK_HABITS, o.WORK_HABITS + o.PER_PAIR):
@@ -155,6 +162,20 @@ def observe_future(lane: Array, position: int, store: Store, seen: Array) -> Non
         if other != position and not lane[other]["idle"] <= longest:
             longest = lane[other]["idle"]
     seen[o.NEARBY_PAUSE] = level(o.NEARBY_PAUSE, (lane[position]["idle"] + TICK) / (longest + TICK))
+
+
+@inlined
+def _observe_keystone(lane: Array, position: int, seen: Array) -> None:
+    """Look for a later query that relates both to this one and to one before it."""
+    to_previous = to_near = 0
+    for after in range(1, min(len(lane) - position, r.REACH_AHEAD + 1)):
+        links = lane[np.uint64(position + after)]["links"][np.uint64(after - 1) :]
+        to_previous |= links[0] & links[1]
+        to_near |= links[0] & (links[1] | links[2] | links[3] | links[4])
+    seen[o.KEYSTONE] = NO + (to_near & relations.JOINABLE != 0) + (to_previous & relations.JOINABLE != 0)
+    if lane[position]["answer_size"] >= 0:
+        met = relations.ANSWERS_MEET
+        seen[o.ANSWER_KEYSTONE] = NO + (to_near & met != 0) + (to_previous & met != 0)
 
 
 @kernel
