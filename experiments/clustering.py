@@ -26,7 +26,8 @@ _DRAWS = 20
 
 def main(
     parts: Annotated[
-        list[str] | None, Argument(help="Of bombay, subsets, students, goals, sky, exact and sampling.  [default: all]")
+        list[str] | None,
+        Argument(help="Of bombay, subsets, students, goals, applications, sky, exact and sampling.  [default: all]"),
     ] = None,
     size: Annotated[int, Option(min=20_000, help="Queries in the SkyServer-like log.")] = 1_370_000,
     json: JsonFile = None,
@@ -37,6 +38,7 @@ def main(
         "subsets": (f"Subsets, k-medoids with the default measure: {_DRAWS} draws each", subsets),
         "students": ("Students' tasks, k-medoids (Table 4)", students),
         "goals": ("Generated goals, 12 targets a log (Table 4): means over 3 databases and 3 seeds", goals),
+        "applications": ("Recorded applications, DBSCAN: pair Jaccard against the kinds of request", applications),
         "sky": ("Hot spots, overlap DBSCAN", lambda: sky.recovery(size)),
         "exact": ("Against scikit-learn's DBSCAN on the full matrix", lambda: sky.exactness(size)),
         "sampling": ("The ten largest clusters in a 10% sample", lambda: sky.sampling(size, ["overlap", "closeness"])),
@@ -102,6 +104,18 @@ def goals() -> pl.DataFrame:
     return grouped.agg(pl.all().mean(), pl.col("pair Jaccard").min().alias("worst log, k-medoids"))
 
 
+def applications() -> pl.DataFrame:
+    rows = []
+    for log in workloads.applications():
+        segmented = run(log.table, {})
+        row: Row = {"application": log.name, "kinds": log.table["kind"].n_unique()}
+        for eps in (RADII["features"], 0.05):
+            found = find_clusters(segmented, Settings(eps=eps))
+            row |= {f"clusters, eps {eps}": len(found.names), f"eps {eps}": found.agreement("kind").pair_jaccard}
+        rows.append(row)
+    return pl.DataFrame(rows)
+
+
 def _bombay() -> pl.DataFrame:
     return pl.read_ndjson(shared_file("clusters", "bombay.jsonl")).with_columns(dialect=pl.lit("postgres"))
 
@@ -121,6 +135,7 @@ def _scored(segmented: Segmented, of: str, similarity: str, database: Path | Non
         "similarity": similarity,
         "pair Jaccard": agreement.pair_jaccard,
         "adjusted Rand": agreement.adjusted_rand,
+        "noise": np.mean(found.labels < 0),
         "BetaCV": ours.beta_cv if ours else np.nan,
         "silhouette": ours.silhouette if ours else np.nan,
         "true BetaCV": true.beta_cv if true else np.nan,

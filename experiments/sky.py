@@ -1,5 +1,6 @@
 """Hot spots in a SkyServer-like log: recovery at full size, exactness against scikit-learn, and sampling."""
 
+import os
 import sys
 import tempfile
 import time
@@ -31,7 +32,9 @@ def recovery(size: int) -> pl.DataFrame:
         command = sys.executable, "-m", "goalseg", "cluster", source, "--of", "queries", "--similarity", "overlap"
         for part in (log[:1000], log):  # the first run compiles
             part.write_parquet(source)
+            before = os.times()
             cost = cost_of(*command, "-o", output)
+            after = os.times()
         found = pl.read_parquet(output).with_columns(log["spot"])
     spot, cluster = pl.col("spot"), pl.col("cluster")
     sizes = found.with_columns(spot_size=pl.len().over("spot"), cluster_size=pl.len().over("cluster"))
@@ -41,6 +44,7 @@ def recovery(size: int) -> pl.DataFrame:
     return found.select(
         queries=pl.len(),
         seconds=cost.seconds,
+        cpu_seconds=after.children_user + after.children_system - before.children_user - before.children_system,
         megabytes=cost.megabytes,
         hot_spots=spot.max() + 1,
         recovered=(matches.agg(jaccard=jaccard)["jaccard"] >= _RECOVERED).sum(),
@@ -63,21 +67,19 @@ def exactness(size: int, part: int = 20_000) -> pl.DataFrame:
     least = Settings().least_size(len(members))
     few = space.take(np.arange(10))
     dbscan(few, weights[:10], radius, least), distance_matrix(few)  # loads the kernels
-    moments = [(time.perf_counter(), time.process_time())]
+    started = time.process_time()
     labels, is_core = dbscan(space, weights, radius, least)
-    moments.append((time.perf_counter(), time.process_time()))
+    between = time.process_time()
     rival = DBSCAN(eps=radius, min_samples=least, metric="precomputed").fit(distance_matrix(space.take(found.items)))
-    moments.append((time.perf_counter(), time.process_time()))
-    (ours, our_cpu), (theirs, their_cpu) = np.diff(moments, axis=0)
+    ours, theirs = between - started, time.process_time() - between
     row = {
         "queries": len(members),
         "clusters": labels.max() + 1,
         "same_cores": np.array_equal(np.flatnonzero(is_core[found.items]), rival.core_sample_indices_),
         "same_labels": np.array_equal(labels[found.items], rival.labels_),
-        "seconds": ours,
-        "full_matrix_seconds": theirs,
+        "cpu_seconds": ours,
+        "full_matrix_cpu_seconds": theirs,
         "times_as_fast": theirs / ours,
-        "by_cpu_time": their_cpu / our_cpu,
     }
     return pl.DataFrame([row])
 

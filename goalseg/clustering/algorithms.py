@@ -18,11 +18,14 @@ def dbscan(space: Space, weights: Array, radius: float, min_size: int) -> tuple[
     """Labels and core flags, just as scikit-learn gives them. No list of neighbours is kept, so memory is linear."""
     index, weights = build_index(space, radius), weights.astype(np.float64)
     labels, is_core = np.full(space.size, NOISE, np.int32), np.zeros(space.size, bool)
-    spans = blocks(space.size, max(space.size // 16, 50_000))
+    # In the order of the index, one search finds the last one's entries still in the cache.
+    order = index.probes[index.probe_starts[:-1]].argsort()
+    parts = [order[start:stop] for start, stop in blocks(space.size, max(space.size // 16, 50_000))]
     in_threads(
-        lambda span: _find_cores(space, index, labels, weights, min_size, room_for(space), is_core, *span), spans
+        lambda items: _find_cores(space, index, labels, weights, min_size, room_for(space, index), is_core, items),
+        parts,
     )
-    _expand(space, index, labels, weights, room_for(space), is_core, np.empty(space.size, np.int64))
+    _expand(space, index, labels, weights, room_for(space, index), is_core, np.empty(space.size, np.int64))
     return labels, is_core
 
 
@@ -106,10 +109,9 @@ def _find_cores(
     min_size: int,
     found: Found,
     is_core: Array,
-    start: int,
-    stop: int,
+    items: Array,
 ) -> None:
-    for item in range(start, stop):
+    for item in items:
         lacking = min_size - weights[item]
         if lacking > 0:
             for at in range(search(space, index, item, labels, weights, lacking, found)):

@@ -30,7 +30,6 @@ _NEXT_BY_CLOSENESS = 2  # a bit of `by_closeness`; 1 is for the entry's own key
 class Index(NamedTuple):
     threshold: float  # the least similarity of neighbours
     entries: Array  # _ENTRY, shelf by shelf
-    items: Array  # of the entries, apart so that they can be skimmed
     shelves: Array
     shelf_starts: Array  # by key
     probes: Array  # positions of the entries that each item searches from
@@ -43,10 +42,14 @@ class Found(NamedTuple):
     items: Array
     similarities: Array
     compared_with: Array  # by item: the last item whose search met it
+    skips: Array  # by entry: how many, from this one on, are known to have a cluster
 
 
-def room_for(space: Space) -> Found:
-    return Found(np.empty(space.size, np.int64), np.empty(space.size), np.full(space.size, -1, np.int32))
+def room_for(space: Space, index: Index) -> Found:
+    size = space.size
+    return Found(
+        np.empty(size, np.int64), np.empty(size), np.full(size, -1, np.int32), np.zeros(len(index.entries), np.int32)
+    )
 
 
 def build_index(space: Space, radius: float) -> Index:
@@ -70,7 +73,6 @@ def build_index(space: Space, radius: float) -> Index:
     return Index(
         threshold,
         as_records(frame, _ENTRY),
-        frame["item"].to_numpy().astype(np.int32),
         as_records(shelves, _SHELF),
         np.searchsorted(keys, np.arange(keys.max(initial=0) + 2)),
         probes["at"].to_numpy().astype(np.int64),
@@ -83,7 +85,7 @@ def close_pairs(space: Space, radius: float) -> tuple[Array, Array, Array]:
     index, everyone, weights = build_index(space, radius), np.full(space.size, -1, np.int32), np.zeros(space.size)
 
     def pairs_from(span: tuple[int, int]) -> tuple[Array, ...]:
-        found, parts = room_for(space), []
+        found, parts = room_for(space, index), []
         for item in range(*span):
             count = search(space, index, item, everyone, weights, np.inf, found)
             parts.append((np.full(count, item), found.items[:count].copy(), found.similarities[:count].copy()))
@@ -152,12 +154,11 @@ def _owners(starts: Array) -> Array:
 def search(space: Space, index: Index, item: int, labels: Array, weights: Array, enough: float, found: Found) -> int:
     """Find an item's other neighbours among those with a negative label, and return their number.
 
-    It stops once they weigh `enough`. One `found` serves each item once.
+    It stops once they weigh `enough`. One `found` serves each item once, and no label may turn negative meanwhile.
     """
     count, weight, threshold = 0, 0.0, index.threshold
-    reach = max(0.5 / threshold - 1, 0.0) * (
-        1 + TOLERANCE
-    )  # the widest gap that Eq. 6 allows, as a share of the widths
+    # The widest gap that Eq. 6 allows, as a share of the widths.
+    reach = max(0.5 / threshold - 1, 0.0) * (1 + TOLERANCE)
     found.compared_with[item] = item
     for probe in index.probes[index.probe_starts[item] : index.probe_starts[item + 1]]:
         own = index.entries[probe]
@@ -168,11 +169,20 @@ def search(space: Space, index: Index, item: int, labels: Array, weights: Array,
                 shelf["most"] < threshold * own["width"] or own["width"] < threshold * shelf["least"]
             ):
                 continue
-            gap = reach * (own["width"] + shelf["most"]) if by_closeness else 0.0
-            start = _first_from(index.entries, shelf, own["low"] - gap - shelf["extent"] * (1 + TOLERANCE), False)
-            for at in range(start, _first_from(index.entries, shelf, own["high"] + gap, True)):
-                other = index.items[at]
-                if labels[other] >= 0 or _apart_on_next(own, index.entries[at], reach):
+            # Overlap asks for a negative gap: a least common width.
+            gap = reach * (own["width"] + shelf["most"]) if by_closeness else -threshold * own["width"]
+            at = _first_from(index.entries, shelf, own["low"] - (gap + shelf["extent"] * (1 + TOLERANCE)), False)
+            stop = _first_from(index.entries, shelf, own["high"] + gap, True)
+            while at < stop:
+                if found.skips[at]:
+                    at = _skip(found.skips, at, stop)
+                    continue
+                entry, at = index.entries[at], at + 1
+                if _apart_on_next(own, entry, reach):
+                    continue
+                other = entry["item"]
+                if labels[other] >= 0:
+                    found.skips[at - 1] = 1
                     continue
                 if found.compared_with[other] == item:
                     continue
@@ -184,6 +194,19 @@ def search(space: Space, index: Index, item: int, labels: Array, weights: Array,
                     if weight >= enough:
                         return count
     return count
+
+
+@inlined
+def _skip(skips: Array, start: int, stop: int) -> int:
+    """Pass the entries that have a cluster, and leave a short cut: else a dense cluster takes quadratic time."""
+    end = start
+    while end < stop and skips[end]:
+        end += skips[end]
+    while start < end:
+        step = skips[start]
+        skips[start] = end - start
+        start += step
+    return end
 
 
 @inlined
