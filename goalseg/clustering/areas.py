@@ -43,7 +43,8 @@ class Areas:
     pieces: pl.DataFrame  # `item` (a member), `attribute`, `low`, `high`, `share`
     tables: pl.DataFrame  # `item`, `key`, `weight` (the table's size)
     attributes: list[Attribute]
-    axes: pl.DataFrame  # by attribute: `scale`, `least`, `most`
+    # By attribute: `scale`, `least`, `most`. A domain that `is_guessed` may reach past `least_known` and `most_known`.
+    axes: pl.DataFrame
     notes: list[str]
 
     def space(self, formula: int) -> Space:
@@ -169,6 +170,9 @@ def _within_domains(pieces: pl.DataFrame, axes: pl.DataFrame) -> tuple[pl.DataFr
         "scale",
         least=pl.col("least") - margin * pl.col("below").fill_null(False),
         most=pl.col("most") + margin * pl.col("above").fill_null(False),
+        least_known="least",
+        most_known="most",
+        is_guessed=margin > 0,
     )
     least, most, scale = (pl.lit(axes[name].gather(pieces["attribute"])) for name in ("least", "most", "scale"))
     closed = pieces.with_columns(

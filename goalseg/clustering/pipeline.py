@@ -145,7 +145,7 @@ def _left_out(everyone: Members, settings: Settings) -> pl.Series:
         remaining = np.flatnonzero(reasons.is_null().to_numpy())
         size = settings.sample * len(remaining) if settings.sample < 1 else min(settings.sample, len(remaining))
         reasons.scatter(
-            np.sort(np.random.default_rng(settings.seed).permutation(remaining)[round(size) :]), "unsampled"
+            np.sort(np.random.default_rng(settings.seed).permutation(remaining)[max(round(size), 1) :]), "unsampled"
         )
     return reasons
 

@@ -28,7 +28,7 @@ class Extent:
     table: str
     column: str
     scale: str  # number, date, rank (ordered text) or nominal
-    low: float | datetime | None  # None unless the scale is number or date
+    low: float | datetime | None  # None unless the scale is number or date, and for an open end of an unknown domain
     high: float | datetime | None
     values: int | None  # how many nominal values
     share: float  # of the attribute's domain
@@ -137,9 +137,12 @@ def _extents(areas: Areas, labels: Array, sizes: Array) -> dict[int, list[Extent
     axes = areas.axes.rows()
     extents = defaultdict(list)
     for cluster, attribute, start, stop, _, variants, values in boxes.sort(own).iter_rows():
-        scale, least, most = axes[attribute]
+        scale, least, most, least_known, most_known, is_guessed = axes[attribute]
         width = values or max(min(stop, most) - max(start, least), 0)
-        bounds = _bound(start, scale), _bound(stop, scale)
+        bounds = (
+            None if is_guessed and start < least_known else _bound(start, scale),
+            None if is_guessed and stop > most_known else _bound(stop, scale),
+        )
         share = width / (most - least) if most > least else 1.0
         extents[cluster].append(Extent(*areas.attributes[attribute], scale, *bounds, values, share, variants))
     return extents

@@ -54,8 +54,9 @@ def _print_cluster(summary: ClusterSummary, clustering: Clustering, noun: str, o
     line((f"Cluster {summary.cluster}  ", "bold"), plain(summary.name, "bold"))
     line("  ", plain(" · ".join(facts), "dim"))
     if summary.coverage is not None:
+        whole = "the data" if clustering.settings.database or clustering.settings.statistics else "the values logged"
         line(
-            (f"  area, {100 * summary.coverage:.3g}% of the space: ", "dim"),
+            (f"  area, {100 * summary.coverage:.3g}% of {whole}: ", "dim"),
             plain("; ".join(map(_extent, summary.area))),
         )
     queries = clustering.members.queries
@@ -72,8 +73,10 @@ def _extent(extent: Extent) -> str:
     name = f"{extent.table}.{extent.column}".lstrip(".")
     if extent.values is not None:
         return f"{name} ({count(extent.values, 'value')})"
-    if extent.low is None or extent.high is None:
-        return f"{name} (a range of text)"
+    if extent.low is None:
+        return f"{name} (a range)" if extent.high is None else f"{name} up to {_bound(extent.high)}"
+    if extent.high is None:
+        return f"{name} from {_bound(extent.low)}"
     low, high = _bound(extent.low), _bound(extent.high)
     return f"{name} = {low}" if low == high else f"{name} {low} to {high}"
 
