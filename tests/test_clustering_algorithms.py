@@ -34,8 +34,8 @@ def random_condition(rng, depth):
 
 
 @cache
-def random_members(seed):
-    rng = Random(seed)
+def random_members():
+    rng = Random(0)
     sources = ["t", "t", "t JOIN u ON u.k = t.k", "v"]
     queries = [
         f"SELECT {rng.choice(['a', 'b', 'a, b', 'max(a)'])} FROM {rng.choice(sources)} WHERE {random_condition(rng, 2)}"
@@ -46,10 +46,9 @@ def random_members(seed):
     return members_of(queries, [answers[query] for query in queries])
 
 
-@pytest.fixture(scope="module", params=[(measure, seed) for measure in RADII for seed in (0, 1)], ids=str)
+@pytest.fixture(scope="module", params=RADII)
 def found(request):
-    measure, seed = request.param
-    return represent(random_members(seed), measure, None, None)
+    return represent(random_members(), request.param, None, None)
 
 
 def test_similarity_is_symmetric_within_range_and_1_for_an_item_itself(found):

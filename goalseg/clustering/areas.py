@@ -97,7 +97,7 @@ class _Filters:
         leaves = []
         for shape in shapes:
             predicate = queries.outlines[shape].predicate
-            uses = defaultdict(list)
+            uses: dict[int, list[Predicate]] = defaultdict(list)
             for column in dict.fromkeys(comparison.column for comparison in comparisons_in(predicate)):
                 attribute = numbers.setdefault(queries.locate(column, queries.shapes[shape]), len(numbers))
                 uses[attribute] += _about(column, predicate)

@@ -60,7 +60,7 @@ def collapse(space: Space) -> tuple[Space, Array]:
     """The distinct items in the order of their first appearance, and each item's number among them."""
     hashes = np.zeros(space.size, np.uint64)
     for starts, records in ((space.token_starts, space.tokens), (space.piece_starts, space.pieces)):
-        columns = pl.DataFrame({name: records[name].copy() for name in records.dtype.names})
+        columns = pl.DataFrame({name: records[name].copy() for name in records.dtype.names or ()})
         sums = np.concatenate([np.zeros(1, np.uint64), columns.hash_rows().to_numpy().cumsum()])
         hashes += np.diff(sums[starts])
     firsts, numbers = number_distinct(hashes)

@@ -86,7 +86,7 @@ def summarise(members: Members, areas: Areas, labels: Array, typical: Array, nam
 def summary_table(summaries: list[ClusterSummary]) -> pl.DataFrame:
     """One row a cluster. Bounds are text, since they may be numbers or dates."""
     extent = dict.fromkeys(("table", "column", "scale", "low", "high"), pl.String)
-    schema = {
+    schema: dict[str, pl.DataType | type[pl.DataType]] = {
         "cluster": pl.Int64,
         "name": pl.String,
         "size": pl.Int64,
@@ -144,7 +144,8 @@ def _extents(areas: Areas, labels: Array, sizes: Array) -> dict[int, list[Extent
             None if is_guessed and stop > most_known else _bound(stop, scale),
         )
         share = width / (most - least) if most > least else 1.0
-        extents[cluster].append(Extent(*areas.attributes[attribute], scale, *bounds, values, share, variants))
+        table, column = areas.attributes[attribute]
+        extents[cluster].append(Extent(table, column, scale, *bounds, values, share, variants))
     return extents
 
 

@@ -54,7 +54,7 @@ def _print_cluster(summary: ClusterSummary, clustering: Clustering, noun: str, o
     line((f"Cluster {summary.cluster}  ", "bold"), plain(summary.name, "bold"))
     line("  ", plain(" · ".join(facts), "dim"))
     if summary.coverage is not None:
-        whole = "the data" if clustering.settings.database or clustering.settings.statistics else "the values logged"
+        whole = "the domain" if clustering.settings.database or clustering.settings.statistics else "a guessed domain"
         line(
             (f"  area, {100 * summary.coverage:.3g}% of {whole}: ", "dim"),
             plain("; ".join(map(_extent, summary.area))),
