@@ -22,8 +22,8 @@ QUERIES = [
     *(
         (
             "citations",
-            f"SELECT paper_id, cited_id FROM citations WHERE paper_id = {n}",
-            [{"paper_id": n, "cited_id": n + 1}],
+            f"SELECT paper_id, cited_id FROM citations WHERE cited_id = {n}",
+            [{"paper_id": n + 1, "cited_id": n}],
         )
         for n in (9000, 9001, 9002)  # a walk along citations, from a paper that the user knows
     ),

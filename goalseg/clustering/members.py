@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from goalseg.clustering.names import name_of
 from goalseg.clustering.space import number_distinct
 from goalseg.compiled import Array
 from goalseg.logs import query_texts
-from goalseg.segmentation.labels import LABELS, Label
+from goalseg.segmentation.labels import RECURSION
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.outline import Outline, outlines
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 
+_ROUTINE_SHARE, _ROUTINE_TASKS = 0.2, 5
 IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
 
 
@@ -72,12 +74,13 @@ class Members:
     ids: Array
     rows: Array
     owners: Array
+    are_goals: bool
 
     @classmethod
     def of(cls, queries: Queries, *, goals: bool) -> "Members":
         rows = np.arange(len(queries.table))
         ids, owners = np.unique(queries.segmented.goals, return_inverse=True) if goals else (rows, rows)
-        return cls(queries, ids, rows, owners)
+        return cls(queries, ids, rows, owners, goals)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -89,16 +92,31 @@ class Members:
     def keep(self, kept: Array) -> "Members":
         """The chosen members, with only their queries that do work."""
         own = kept[self.owners] & self.queries.works[self.rows]
-        return Members(self.queries, self.ids[kept], self.rows[own], (kept.cumsum() - 1)[self.owners[own]])
+        return Members(
+            self.queries, self.ids[kept], self.rows[own], (kept.cumsum() - 1)[self.owners[own]], self.are_goals
+        )
 
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame({"item": self.owners, "row": self.rows, "shape": self.queries.shape_numbers[self.rows]})
 
-    def shapes_of(self, chosen: Array) -> list[list[Shape]]:
-        """The distinct shapes of each chosen member, in the order of their first use."""
-        own = self.frame().filter(np.isin(self.owners, chosen)).group_by("item")
-        numbers = dict(own.agg(pl.col("shape").unique(maintain_order=True)).iter_rows())
-        return [[self.queries.shapes[number] for number in numbers[member]] for member in chosen]
+    def telling_rows(self, chosen: Array) -> list[list[int]]:
+        """For each chosen member, the first query of each shape, without the routine ones.
+
+        A routine shape, such as a web application's look-up of the session, is part of many different tasks.
+        A member that has no other keeps those that are part of the fewest.
+        """
+        firsts = self.frame().group_by("item", "shape").agg(pl.col("row").min())
+        tasks = firsts.with_columns(task=pl.col("shape").hash().sum().over("item"))
+        many = max(_ROUTINE_SHARE * tasks["task"].n_unique(), _ROUTINE_TASKS)
+        own = tasks.with_columns(spread=pl.col("task").n_unique().over("shape"))
+        own, spread = own.filter(np.isin(own["item"].to_numpy(), chosen)), pl.col("spread")
+        telling = own.filter((spread < many) | (spread == spread.min().over("item")))
+        rows = dict(telling.group_by("item").agg(pl.col("row").sort()).iter_rows())
+        return [rows[member] for member in chosen]
+
+    def names(self, chosen: Array) -> list[str]:
+        shapes, numbers = self.queries.shapes, self.queries.shape_numbers
+        return [name_of([shapes[number] for number in numbers[rows]]) for rows in self.telling_rows(chosen)]
 
     def distinct_queries(self) -> tuple[Array, Array]:
         """One row of the log for each distinct query, and which of those each of `rows` is."""
@@ -112,7 +130,7 @@ class Members:
         Those values are a join done in the client. They tell how far a loop ran, not what the task was after.
         """
         schema = {"shape": pl.Int64, "key": pl.String, "table": pl.String, "name": pl.String, "is_key": pl.Boolean}
-        if len(self.rows) == len(self):
+        if not self.are_goals:
             return pl.DataFrame(schema={"row": pl.Int64, "table": pl.String, "name": pl.String})
         lanes, catalog = self.queries.segmented.lanes, self.queries.catalog
         bound, given = [], []
@@ -122,8 +140,7 @@ class Members:
             given += [(number, catalog.attribute(*name)) for name in self._projected(shape) - equal]
         frame = self.frame().with_columns(
             position=lanes.in_table_order(np.arange(len(lanes.order)))[self.rows],
-            loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows]
-            == LABELS.index(Label.RECURSION),
+            loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows] == RECURSION,
         )
         binding = pl.DataFrame(bound, schema, orient="row")
         giving = pl.DataFrame(given, {"shape": pl.Int64, "key": pl.String}, orient="row")

@@ -156,7 +156,7 @@ class _FilterReader(Resolver):
             node = node.this
         negated ^= bool(node.args.get("negate"))
         if isinstance(node, exp.And | exp.Or):
-            parts = [self._predicate(part, negated, scope) for part in node.flatten()]  # type: ignore[no-untyped-call]
+            parts = [self._predicate(part, negated, scope) for part in node.flatten()]
             return _junction(isinstance(node, exp.And) != negated, parts)
         if isinstance(node, exp.Column) or (isinstance(node, exp.Is) and isinstance(node.expression, exp.Null)):
             tested, suffix = (node, " is true") if isinstance(node, exp.Column) else (node.this, " is null")
