@@ -49,10 +49,11 @@ def main(
     quick: Annotated[bool, Option("--quick", help="Only ours and the simple rules, on 5 folds.")] = False,
     json_file: output.JsonFile = None,
     docs: Annotated[bool, Option("--docs", help="Redraw docs/paper.md and its plot from the full run.")] = False,
+    folds: Annotated[int, Option(min=2, max=LOGS, help="For ours and the rules, outside `clear` pauses.")] = LOGS,
     seed: Annotated[int, Option(help="Of the generated goals.")] = 0,
 ) -> None:
     """Each fold's result is kept under build/, so a stopped run resumes."""
-    jobs = [(run, fold) for run in _runs(quick=quick and not docs) for fold in range(run.folds)]
+    jobs = [(run, fold) for run in _runs(folds, quick=quick and not docs) for fold in range(run.folds)]
     progress = track(jobs, "folds", console=Console(stderr=True))
     results = _summarised(pl.DataFrame([row for run, fold in progress for row in _kept_fold(run, fold, seed)]))
     main_rows = results.filter(pl.col("condition") == AS_GENERATED)
@@ -67,9 +68,10 @@ def main(
         redraw(main_rows, results.filter(pl.col("condition") != AS_GENERATED))
 
 
-def _runs(*, quick: bool) -> Iterator[Run]:
+def _runs(folds: int, *, quick: bool) -> Iterator[Run]:
     for pauses, database in product(REGIMES, DATABASES):
-        yield from (Run(database, pauses, method, FEW_FOLDS if quick else LOGS) for method in ("goalseg", *_RULES))
+        own_folds = FEW_FOLDS if quick else LOGS if pauses == "clear" else folds
+        yield from (Run(database, pauses, method, own_folds) for method in ("goalseg", *_RULES))
         if not quick:
             variant = {"clear": "goalseg, two pauses", "overlapping": "goalseg, pair labels"}.get(pauses)
             yield from [Run(database, pauses, variant, FEW_FOLDS)] if variant else ()

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import goalseg
-from experiments.paper.example import QUERIES, evolution
+from experiments.paper.example import evolution
 from experiments.workloads import as_table
 from generators import generate
 from generators.applications import application_log
@@ -53,11 +53,8 @@ def agreement(first, second):
 
 
 def test_the_papers_example():
-    steps = evolution()
-    assert len(steps) == len(QUERIES) == 10
-    assert steps[5].count("I") == 3
-    assert steps[6] == "ISUUUSS"
-    assert (steps[7][7], steps[8][7:], steps[9]) == ("S", "RR", "ISUUUSSRRR")
+    table_2 = "I IS ISI ISIU ISIUU ISIUUI ISUUUSS ISUUUSSS ISUUUSSRR ISUUUSSRRR"
+    assert " ".join(evolution()) == table_2
 
 
 @pytest.mark.parametrize("kind", ["applications", "generated"])
