@@ -1,0 +1,126 @@
+"""What a goal wasted, and what only looks like waste."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from goalseg.planning.blocks import Block, Link, Role, digests, spell
+from goalseg.planning.grouping import grouped, is_windows, retried
+from goalseg.planning.kinds import FindingKind
+from goalseg.planning.queries import Query
+
+_HABIT = 3  # fewer pieces, windows or polls than this are no pattern
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A finding, as it holds for every goal of a signature."""
+
+    kind: FindingKind
+    queries: Sequence[Query]
+    spared: Sequence[Query] = ()  # the round trips that mending it would save
+    block: Block | None = None  # the one whose rewrite mends it
+    link: Link | None = None
+    key: str | None = None
+    seen: bool = False
+
+    def evidence(self) -> dict[str, object]:
+        child, parent = self.queries[-1], self.link.parent if self.link else None
+        parent_table = parent.table if parent else None
+        # Not the source, whose name changes from one test run to the next, nor any count or value.
+        identity = "\n".join((self.kind, parent_table or "", child.shape.text))
+        sources = {query.source for query in self.queries} | ({parent.first.source} if parent else set())
+        return {
+            "kind": str(self.kind),
+            "fingerprint": hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16],
+            "parent": parent_table,
+            "child": next(iter(child.shape.written or child.shape.tables), None),
+            "key": self.link.key if self.link else self.key,
+            "evidence": "rows" if self.seen else "inferred",
+            "nested": parent is not None and parent.role is Role.LOOP,
+            "across_sources": len(sources) > 1,
+            "round_trips_saved": len(self.spared),
+        }
+
+
+def find_patterns(queries: list[Query], blocks: list[Block], joins: Sequence[Link], *, polled: bool) -> list[Pattern]:
+    """`polled` says that the goal is one of several in a row that ask exactly the same."""
+    patterns = [*_retries(queries), *_client_side_joins(blocks, joins)]
+    pauses = list(accumulate(query.paused for query in queries))
+    changes = list(accumulate(query.writes for query in queries))
+    for block in blocks:
+        if block.reads:
+            patterns += _of_block(block)
+            patterns += _asked_again(block, pauses, changes) if block.role is not Role.LOOP else ()
+    reads = [query for query in queries if query.statement]
+    if polled and reads and not patterns and not changes[-1]:
+        patterns.append(Pattern(FindingKind.POLLING, reads))
+    return sorted(patterns, key=lambda pattern: pattern.queries[0].place)
+
+
+def _of_block(block: Block) -> Iterator[Pattern]:
+    queries, feed = block.queries, next(iter(block.feeds), None)
+    columns = (block.statement.conditions[number].column for number in block.varying or ())
+    key = ", ".join(dict.fromkeys(f"{column.table}.{column.name}" for column in columns if column)) or None
+    if block.role is Role.LOOP and feed:
+        if _in_batches(block):
+            yield Pattern(FindingKind.PAGING, queries, link=feed, seen=feed.seen)
+        else:
+            yield Pattern(FindingKind.N_PLUS_ONE, queries, queries[1:], block, feed, seen=feed.seen)
+    elif block.walk:
+        key = f"{spell(block.walk.found)} = {key}"
+        yield Pattern(FindingKind.TRAVERSAL, queries, queries[1:], block, key=key, seen=block.walk.seen)
+    elif block.role is Role.PAGES:
+        yield Pattern(FindingKind.PAGING, queries, key=key)
+    elif block.role is Role.UNION:
+        pieces, seen = block.distinct, block.rows is not None
+        if len({query.source for query in pieces}) > 1 and len({query.shape.text for query in pieces}) == 1:
+            yield Pattern(FindingKind.FAN_OUT, queries, block=block, seen=seen)
+        elif is_windows(block):
+            yield from [Pattern(FindingKind.SWEEP, queries, block=block, key=key, seen=seen)][: len(pieces) >= _HABIT]
+        elif _in_batches(block):
+            yield Pattern(FindingKind.PAGING, queries, key=key)
+        elif len(pieces) >= _HABIT:
+            yield Pattern(FindingKind.SCATTERED_UNION, queries, pieces[1:], block, key=key, seen=seen)
+
+
+def _in_batches(block: Block) -> bool:
+    """Whether most of its queries take a list of keys: an eager load for each page or chunk."""
+    batches = sum(any(len(digests(query, number)) > 1 for number in block.varying or ()) for query in block.distinct)
+    return block.keyed and 2 * batches >= len(block.distinct)
+
+
+def _client_side_joins(blocks: list[Block], joins: Sequence[Link]) -> Iterator[Pattern]:
+    """A batch for the parent's keys, or parts fetched on their own. One look-up for one row is not counted."""
+    batches = [block.feeds[0] for block in blocks if block.role is Role.SINGLE and block.feeds]
+    for link in [*batches, *(link for link in joins if not link.conditions)]:
+        partial = bool(link.conditions) and link.seen and not link.complete
+        if not link.parent.one_row and not link.child.one_row and not partial:
+            queries = [*link.parent.queries, *link.child.queries]
+            yield Pattern(FindingKind.CLIENT_SIDE_JOIN, queries, link.child.queries[:1], link=link, seen=link.seen)
+
+
+def _retries(queries: list[Query]) -> Iterator[Pattern]:
+    for attempts in grouped(retried(queries), lambda attempt: attempt[-1].shape.text):
+        failure = attempts[-1][-1]
+        later = [query for query in queries[failure.place + 1 :] if query.shape is failure.shape]
+        again = next((query for query in later if query.request == failure.request), later[0])
+        yield Pattern(FindingKind.RETRY, [*dict.fromkeys(query for attempt in attempts for query in attempt), again])
+
+
+def _asked_again(block: Block, pauses: list[int], changes: list[int]) -> Iterator[Pattern]:
+    """The same question after a wait is a poll, and after a write a fair one. Otherwise it is a repeat."""
+    asked = (query for query in block.queries if not query.opaque)
+    for same in grouped(asked, lambda query: query.request):
+        waits = sum(pauses[after.place] > pauses[before.place] for before, after in pairwise(same))
+        if waits >= _HABIT - 1 and 2 * waits >= len(same):
+            yield Pattern(FindingKind.POLLING, same)
+        elif needless := [
+            after
+            for before, after in pairwise(same)
+            if changes[after.place] == changes[before.place]
+            and after.rows == before.rows
+            and (pauses[after.place] == pauses[before.place] or after.rows is not None)
+        ]:
+            yield Pattern(FindingKind.REPEAT, same, needless, seen=same[0].rows is not None)

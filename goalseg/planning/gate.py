@@ -1,0 +1,87 @@
+"""The CI gate: which findings fail a run."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from goalseg.errors import InputError
+from goalseg.files import replacing
+from goalseg.planning.kinds import FAULTS, FindingKind
+from goalseg.segmentation.options import names_in
+
+
+class _Known(msgspec.Struct):
+    fingerprint: str
+
+
+class _Record(msgspec.Struct):
+    findings: list[_Known]
+
+
+def kinds_named(names: str | Iterable[str]) -> set[str]:
+    """`any` stands for every fault."""
+    kinds: set[str] = set()
+    for name in names_in(names):
+        if name != "any" and name not in list(FindingKind):
+            raise InputError(f"unknown kind of finding {name!r}; use any, or one of {', '.join(FindingKind)}")
+        kinds.update(map(str, FAULTS) if name == "any" else [name])
+    return kinds
+
+
+def read_baseline(path: str | Path) -> set[str]:
+    """The fingerprints in a file that `write_baseline` or `goalseg goals -o` wrote."""
+    try:
+        data = Path(path).read_bytes()
+        if data.startswith(b"PAR1"):
+            records = msgspec.convert(pl.read_parquet(data, columns=["findings"]).to_dicts(), list[_Record])
+        elif data.lstrip().startswith(b"["):
+            records = msgspec.json.decode(data, type=list[_Record])
+        else:
+            records = msgspec.json.Decoder(_Record).decode_lines(data)
+    except OSError as error:
+        raise InputError(f"cannot read the baseline: {error.strerror}", path) from error
+    except (msgspec.DecodeError, UnicodeDecodeError, pl.exceptions.PolarsError):
+        problem = "not a baseline: write one with --write-baseline, or with -o as JSON or Parquet"
+        raise InputError(problem, path) from None
+    return {finding.fingerprint for record in records for finding in record.findings}
+
+
+def write_baseline(goals: pl.DataFrame, path: str | Path) -> None:
+    """Sorted, and free of values, so that it can be committed."""
+    known = _findings(goals).select("kind", "parent", "child", "fingerprint").unique().sort(pl.all())
+    with replacing(path) as draft:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode({"findings": known.to_dicts()})) + b"\n")
+
+
+def new_findings(
+    goals: pl.DataFrame, kinds: str | Iterable[str] = "any", baseline: str | Path | None = None
+) -> pl.DataFrame:
+    """The findings of these kinds, among what `goalseg.goals` returned, that the baseline does not have."""
+    known = read_baseline(baseline) if baseline else set()
+    return _findings(goals).filter(pl.col("kind").is_in(kinds_named(kinds)), ~pl.col("fingerprint").is_in(known))
+
+
+def recurring(findings: pl.DataFrame) -> pl.DataFrame:
+    """One row a fingerprint: faults first, then by total time. `goal` and `sql` are of its costliest occurrence."""
+    figures = ("round_trips_saved", "duration_ms", "time_saved_ms")
+    return (
+        findings.sort("duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
+        .group_by("fingerprint", maintain_order=True)
+        .agg(
+            pl.exclude("queries", *figures).first(),
+            *(pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()).alias(name) for name in figures),
+            goals=pl.col("goal").n_unique(),
+        )
+        .sort("fault", "duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
+    )
+
+
+def _findings(goals: pl.DataFrame) -> pl.DataFrame:
+    return (
+        goals.select("goal", "findings")
+        .filter(pl.col("findings").list.len() > 0)
+        .explode("findings")
+        .unnest("findings")
+    )

@@ -1,0 +1,190 @@
+"""From a goal's queries to its blocks. Roles rest on SQL, values, rows and pauses; the CRF's labels play no part."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import pairwise
+from typing import TypeVar
+
+from goalseg.planning.blocks import Block, Role, identities
+from goalseg.planning.links import Linker
+from goalseg.planning.queries import Query
+from goalseg.planning.statements import Operator, Statement
+from goalseg.sql.shape import Kind
+
+Item = TypeVar("Item")
+_REFINED_WITHIN = 10  # blocks
+
+
+def blocks_of(queries: list[Query], linker: Linker) -> list[Block]:
+    """In the order of their first queries."""
+    attempts = retried(queries)
+    replaced = {query for attempt in attempts for query in attempt} | {query for query in queries if query.failed}
+    blocks = [Block(Role.REPLACED, run) for run in grouped((q for q in queries if q in replaced), _form)]
+    standing = [query for query in queries if query not in replaced]
+    paged = _pages([query for query in standing if query.statement])
+    taken = {query for pages in paged for query in pages}
+    blocks += [Block(Role.PAGES, pages) for pages in paged]
+    blocks += [Block(_role(run[0]), run) for run in grouped((q for q in standing if q not in taken), _form)]
+    linked: list[Block] = []
+    for block in _in_order(blocks):
+        linked += _with_role(block, linked, linker) if block.role is Role.SINGLE else [block]
+        _pool_last(linked)
+    linked = _in_order(linked)
+    _mark_refined(linked, queries)
+    return linked
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def retried(queries: list[Query]) -> list[list[Query]]:
+    """For each failure that was tried again: what its transaction had done and did again, and then the failure."""
+    last_request = {query.request: query.place for query in queries}
+    last_form = {_form(query): query.place for query in queries}
+    attempts, start = [], None
+    for query in queries:
+        if query.shape.leaves_open is not None:
+            start = query.place if query.shape.leaves_open else None
+        # A write is often tried again with fresh values; a read with other values is another turn of a loop.
+        again = last_form[_form(query)] if query.writes else last_request[query.request]
+        if query.failed and again > query.place:
+            undone = queries[query.place if start is None else start : query.place]
+            attempts.append([*(done for done in undone if last_request[done.request] > query.place), query])
+    return attempts
+
+
+def is_windows(block: Block) -> bool:
+    """Whether its queries differ only in ranges that have both ends."""
+    conditions = [block.statement.conditions[number] for number in block.varying or ()]
+    ends = grouped((c.column for c in conditions for _ in c.literals), lambda column: column)
+    return bool(ends) and all(c.operator is Operator.RANGE for c in conditions) and all(len(e) > 1 for e in ends)
+
+
+def _form(query: Query) -> tuple[str, str]:
+    return query.source, query.shape.text
+
+
+def _in_order(blocks: list[Block]) -> list[Block]:
+    return sorted(blocks, key=lambda block: block.first.place)
+
+
+def _role(query: Query) -> Role:
+    if query.writes:
+        return Role.WRITE
+    if query.statement:
+        return Role.SINGLE
+    return Role.UNREADABLE if query.shape.kind == Kind.READ else Role.ASIDE
+
+
+def _filters(query: Query, *, ranges: bool) -> set[object]:
+    conditions = (query.statement or Statement()).conditions
+    return {
+        (condition.operator, condition.column and condition.column[:2], identities(query, number))
+        for number, condition in enumerate(conditions)
+        if ranges or condition.operator is not Operator.RANGE
+    }
+
+
+def _pages(reads: list[Query]) -> list[list[Query]]:
+    """Limited queries that differ in their offset, or in where they start. A first page often has neither."""
+
+    def listing(query: Query) -> Hashable:
+        return query.source, query.shape.tables, query.shape.outputs, frozenset(_filters(query, ranges=False))
+
+    def start(query: Query) -> Hashable:
+        offset = query.statement.offset if query.statement else None
+        return offset is not None and query.values[offset], frozenset(_filters(query, ranges=True))
+
+    def continues(query: Query) -> bool:
+        statement = query.statement or Statement()
+        return statement.offset is not None or statement.seeks
+
+    listings = grouped((query for query in reads if query.shape.limited), listing)
+    return [pages for pages in listings if len(set(map(start, pages))) > 1 and continues(pages[-1])]
+
+
+def _with_role(block: Block, earlier: list[Block], linker: Linker) -> list[Block]:
+    block.feeds = linker.feeds(block, earlier)
+    if len(block.distinct) == 1:
+        return [block]
+    walk = linker.walk(block)
+    feed = block.feeds[0] if block.feeds else None
+    if walk and (feed is None or feed.guessed or (walk.seen and not feed.complete)):
+        block.role, block.walk = Role.TRAVERSAL, walk
+        block.feeds = linker.seeds(block, earlier)
+    elif feed:
+        block.role = Role.LOOP
+    elif block.keyed or is_windows(block) or _are_pieces(block.distinct):
+        block.role = Role.UNION
+    else:
+        return [Block(Role.SINGLE, same) for same in grouped(block.queries, lambda query: query.request)]
+    return [block]
+
+
+def _are_pieces(queries: list[Query]) -> bool:
+    """Whether answers of the same columns are pooled: they share no row or, lacking rows, nobody stopped to look."""
+    if len({query.source for query in queries}) == len(queries):
+        return True
+    if any(_narrows(*pair) for pair in pairwise(queries)):
+        return False
+    if any(query.rows is None for query in queries):
+        return not any(query.paused for query in queries[1:])
+    answers = [{tuple(row.values()) for row in query.rows or ()} for query in queries]
+    has_rows = all(query.statement and query.statement.plain for query in queries)
+    return has_rows or sum(map(len, answers)) == len(set().union(*answers))
+
+
+def _narrows(first: Query, second: Query) -> bool:
+    """Whether one filter is the other with more to it, or the answers say that one holds the other."""
+    if first.source != second.source:
+        return False
+    filters = _filters(first, ranges=True), _filters(second, ranges=True)
+    if filters[0] <= filters[1] or filters[1] <= filters[0]:
+        return True
+    answers = [{tuple(row.values()) for row in query.rows or ()} for query in (first, second)]
+    alike = {entry[:2] for entry in filters[0]} == {entry[:2] for entry in filters[1]}  # type: ignore[index]
+    return bool(answers[0] & answers[1]) and (alike or answers[0] <= answers[1] or answers[1] <= answers[0])
+
+
+def _pool_last(blocks: list[Block]) -> None:
+    """Make one union of the last block and the read before it, if they are pieces of one answer."""
+    last = blocks[-1]
+    before = next((block for block in reversed(blocks[:-1]) if block.reads), None)
+    if before is None or any(block.role not in (Role.SINGLE, Role.UNION) or block.feeds for block in (before, last)):
+        return
+    one, other = before.first, last.first
+    same_names = [output.name for output in one.shape.outputs] == [output.name for output in other.shape.outputs]
+    same_tables = one.shape.tables == other.shape.tables and one.shape.outputs == other.shape.outputs
+    named = not last.statement.star and len(one.shape.outputs) > 1
+    if not (same_tables or (same_names and named and one.source != other.source)):
+        return
+    if _are_pieces([*before.distinct, *last.distinct]):
+        queries = sorted([*before.queries, *blocks.pop().queries], key=lambda query: query.place)
+        blocks[blocks.index(before)] = Block(Role.UNION, queries)
+
+
+def _mark_refined(blocks: list[Block], queries: list[Query]) -> None:
+    """A query is replaced when, after a pause, a later one asks of its tables again without using its answer."""
+    used = {link.parent for block in blocks for link in block.feeds if link.parent.table != block.table}
+    reads = [block for block in blocks if block.reads]
+    for number, block in enumerate(reads):
+        if block.role is not Role.SINGLE or block in used:
+            continue
+        for later in reads[number + 1 : number + 1 + _REFINED_WITHIN]:
+            waited = any(query.paused for query in queries[block.first.place + 1 : later.first.place + 1])
+            if waited and _refines(later.first, block.first):
+                block.role = Role.REPLACED
+                break
+    for block in reads:
+        block.feeds = [link for link in block.feeds if link.parent.reads and block.reads]
+
+
+def _refines(later: Query, earlier: Query) -> bool:
+    if later.source != earlier.source or not set(earlier.shape.tables) <= set(later.shape.tables):
+        return False
+    alike = later.shape.outputs == earlier.shape.outputs and later.shape.tables == earlier.shape.tables
+    return not alike or later.shape is earlier.shape or _narrows(earlier, later)

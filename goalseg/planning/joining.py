@@ -1,0 +1,124 @@
+"""Choosing the joins that make one answer of a goal's blocks. Where two choices would differ, there is none."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import combinations
+
+from goalseg.planning.blocks import Block, Link, Role
+from goalseg.planning.links import Linker
+
+MOST_BLOCKS = 12
+_MOST_TREES = 400
+_MOST_ROWS = 200_000
+
+Tree = tuple[Link, ...]
+
+
+class NoQuery(Exception):
+    """No faithful query exists. The message says why, and holds nothing from the log."""
+
+
+def choose_joins(blocks: list[Block], linker: Linker) -> Tree:
+    """Links that span the blocks, in an order in which each adds one block to those before it."""
+    if len(blocks) > MOST_BLOCKS:
+        raise NoQuery(f"it reads more than {MOST_BLOCKS} separate answers")
+    for block in blocks:
+        if block.feeds and block.feeds[0].guessed:
+            raise NoQuery("the key that its loop follows is not known")
+        if block.role is Role.LOOP and block.feeds and block.feeds[0].seen and not block.feeds[0].complete:
+            raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")
+    for hidden in (False, True):
+        links = [link for pair in combinations(blocks, 2) for link in linker.joins(*pair, hidden=hidden)]
+        trees = [tuple(_from_root(tree, blocks[0])) for tree in _spanning_trees(blocks, links)]
+        if trees:
+            return _agreed(trees, blocks)
+    raise NoQuery("no key joins its answers")
+
+
+def _agreed(trees: list[Tree], blocks: list[Block]) -> Tree:
+    if len(trees) == 1 and all(link.conditions for link in trees[0]):
+        return trees[0]
+    outcomes: dict[Hashable, Tree] = {}
+    for tree in trees:
+        if any(block.rows is None for block in blocks):
+            outcomes.setdefault(_equalities(tree), tree)
+        elif rows := _joined_rows(tree, blocks):
+            outcomes.setdefault(rows, tree)
+    if not outcomes:
+        raise NoQuery("its answers have no row in common")
+    if len(outcomes) > 1:
+        raise NoQuery("its answers can be joined in several ways that give different rows")
+    return next(iter(outcomes.values()))
+
+
+def _spanning_trees(blocks: list[Block], links: list[Link]) -> list[Tree]:
+    """One tree for each set of equalities. A block that was fed hangs from what fed it."""
+    trees: list[Tree] = [()]
+    fed = [block for block in blocks if block.feeds]
+    for block in fed:
+        trees = _different((*tree, link) for tree in trees for link in block.feeds)
+    for _ in range(len(blocks) - 1 - len(fed)):
+        trees = _different(
+            (*tree, link)
+            for tree in trees
+            for inside in [{blocks[0], *(end for step in _from_root(tree, blocks[0]) for end in _ends(step))}]
+            for link in links
+            if (link.parent in inside) != (link.child in inside)
+        )
+    return trees
+
+
+def _different(trees: Iterable[Tree]) -> list[Tree]:
+    kept: dict[Hashable, Tree] = {}
+    for tree in trees:
+        kept.setdefault(_equalities(tree), tree)
+        if len(kept) > _MOST_TREES:
+            raise NoQuery("its answers can be joined in too many ways")
+    return list(kept.values())
+
+
+def _ends(link: Link) -> tuple[Block, Block]:
+    return link.parent, link.child
+
+
+def _equalities(tree: Tree) -> Hashable:
+    classes: dict[Hashable, frozenset[Hashable]] = {}
+    for link in tree:
+        for near, far in zip(link.near, link.far, strict=True):
+            ends = (link.parent, near.name), (link.child, "" if is_seed(link) else far.name)
+            merged: frozenset[Hashable] = frozenset(ends).union(*(classes.get(end, ()) for end in ends))
+            classes.update(dict.fromkeys(merged, merged))
+    return frozenset(classes.values())
+
+
+def is_seed(link: Link) -> bool:
+    """Whether the parent gave a traversal its start, and so goes with every row that it reached."""
+    return link.child.role is Role.TRAVERSAL and bool(link.conditions)
+
+
+def _from_root(tree: Tree, root: Block) -> Iterator[Link]:
+    inside = {root}
+    while step := next((link for link in tree if (link.parent in inside) != (link.child in inside)), None):
+        inside.update(_ends(step))
+        yield step
+
+
+def _joined_rows(tree: Tree, blocks: list[Block]) -> frozenset[tuple[int, ...]]:
+    """Join the logged answers. A row of the result is the numbers of the rows that it is made of."""
+    places = {blocks[0]: 0}
+    rows: list[tuple[int, ...]] = [(number,) for number in range(len(blocks[0].rows or ()))]
+    for link in tree:
+        sides = [
+            (block, () if is_seed(link) else key) for block, key in zip(_ends(link), (link.near, link.far), strict=True)
+        ]
+        (old, old_key), (new, new_key) = sides if link.parent in places else reversed(sides)
+        partners = defaultdict(list)
+        for number, row in enumerate(new.rows or ()):
+            if None not in (values := tuple(row.get(known.name) for known in new_key)):
+                partners[values].append(number)
+        matches = [partners.get(tuple(row.get(known.name) for known in old_key), []) for row in old.rows or ()]
+        if sum(len(matches[row[places[old]]]) for row in rows) > _MOST_ROWS:
+            raise NoQuery("the join of its answers is too large to check")
+        rows = [(*row, number) for row in rows for number in matches[row[places[old]]]]
+        places[new] = len(places)
+    return frozenset(tuple(row[places[block]] for block in blocks) for row in rows)

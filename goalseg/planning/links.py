@@ -1,0 +1,185 @@
+"""How blocks hang together: values that flow from an answer into later bindings, and keys that two answers share."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
+from goalseg.planning.statements import Field
+from goalseg.sql import naming
+from goalseg.sql.catalog import Catalog
+from goalseg.sql.shape import Column
+
+_PARENTS_TRIED = 40
+_MOST_PAIRINGS = 16
+_TO_OWN_TABLE = frozenset(map(naming.stem, ("parent", "manager", "previous", "prev", "next", "reply_to")))
+
+Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
+
+
+class Linker:
+    def __init__(self, catalog: Catalog, tables: set[str]) -> None:
+        self._catalog = catalog
+        self._keys = {catalog.attribute(table, name) for table in tables for key in catalog.keys(table) for name in key}
+
+    def feeds(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
+        """The answers that `child` may have taken its bound values from, likeliest first."""
+        if not child.bindings or not (child.keyed or len(child.distinct) == 1):
+            return []
+        parents = [block for block in reversed(earlier) if block.reads][:_PARENTS_TRIED]
+        for propose in (self._by_key, self._by_attribute, self._by_value):
+            checked = (_checked(link) for parent in parents for link in propose(parent, child))
+            if links := [link for link in checked if link]:
+                best = max(map(_strength, links))
+                return [link for link in links if _strength(link) == best]
+        return list(islice((link for parent in parents for link in self._by_guess(parent, child)), 1))
+
+    def walk(self, block: Block) -> Walk | None:
+        """How each of a block's queries but the first follows from an earlier one's answer, if it does."""
+        if not block.keyed or not block.varying or len(block.varying) > 1:
+            return None
+        (condition,) = block.varying
+        bound = block.bindings[condition]
+        others = [known for known in block.outputs if known.column and known.column != bound]
+        related = [known for known in others if known.column and self._leads_back(known.column, bound)]
+        if block.rows is None:
+            # Where each step finds one row, the walk is a chain, and so its depth is known.
+            depth, chain = len(block.distinct) - 1, block.statement.one_row
+            return Walk(condition, related[0], depth, regular=chain, seen=False) if related else None
+        candidates = related or (others if len(block.distinct) > 2 else [])
+        return next(filter(None, (_walked(block, condition, found) for found in candidates)), None)
+
+    def seeds(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
+        """The answers that a traversal may have started from."""
+        start = Block(Role.SINGLE, [child.first])
+        links = [
+            link for link in self.feeds(start, earlier) if child.walk and link.conditions == (child.walk.condition,)
+        ]
+        return [link._replace(child=child) for link in links if link.complete or not link.seen]
+
+    def joins(self, first: Block, second: Block, *, hidden: bool) -> list[Link]:
+        """Ways to join two answers on a key of one of them (the paper's Eq. 3)."""
+        sides = [block.fields if hidden else block.outputs for block in (first, second)]
+        links = []
+        for near, far in self._pairings(*sides):
+            link = Link(first, near, second, far)
+            if first.first.source == second.first.source and _columns(near) == _columns(far):
+                continue  # two looks at one table
+            if first.rows is not None and second.rows is not None:
+                if first.answered(near) & second.answered(far):
+                    links.append(link._replace(seen=True))
+            elif _bound_values(first, near) == _bound_values(second, far):
+                links.append(link)
+        return links
+
+    def _attribute(self, column: Column | None) -> str | None:
+        return self._catalog.attribute(*column[:2]) if column else None
+
+    def _leads_back(self, found: Column, bound: Column) -> bool:
+        if found.table != bound.table:
+            return False
+        entities = {naming.entity_of(found.name), naming.entity_of(bound.name)}
+        return self._attribute(found) == self._attribute(bound) or ("" in entities and bool(entities & _TO_OWN_TABLE))
+
+    def _pairings(self, left: list[Field], right: list[Field]) -> list[Pairing]:
+        """Fields of one side that make a key of their table, with fields of the same attributes on the other."""
+        backward = [(near, far) for far, near in self._keys_among(right, left)]
+        unique = {frozenset(zip(*pair, strict=True)): pair for pair in [*self._keys_among(left, right), *backward]}
+        return list(unique.values())
+
+    def _keys_among(self, own: list[Field], others: list[Field]) -> Iterator[Pairing]:
+        by_column = {known.column: known for known in own if known.column}
+        for table, use in dict.fromkeys((column.table, column.use) for column in by_column):
+            for key in self._catalog.keys(table):
+                columns = [Column(table, name, use) for name in key]
+                if columns and all(column in by_column for column in columns):
+                    near = tuple(by_column[column] for column in columns)
+                    yield from ((near, far) for far in self._alike(near, others))
+
+    def _alike(self, fields: Sequence[Field], others: list[Field]) -> Iterator[tuple[Field, ...]]:
+        wanted = [self._attribute(known.column) for known in fields]
+        choices = [[other for other in others if self._attribute(other.column) == attribute] for attribute in wanted]
+        return (choice for choice in islice(product(*choices), _MOST_PAIRINGS) if len(set(choice)) == len(choice))
+
+    def _by_key(self, parent: Block, child: Block) -> Iterator[Link]:
+        conditions = {child.field_of(number): number for number in child.bindings}
+        for near, far in self._pairings(parent.outputs, list(conditions)):
+            numbers = tuple(conditions[known] for known in far)
+            if set(child.varying or ()) <= set(numbers):
+                yield Link(parent, near, child, far, numbers)
+
+    def _by_attribute(self, parent: Block, child: Block) -> Iterator[Link]:
+        keys = [(number,) for number, column in child.bindings.items() if self._catalog.identifies(*column[:2])]
+        for numbers in [child.varying] if child.varying else keys:
+            far = tuple(map(child.field_of, numbers))
+            yield from (Link(parent, near, child, far, numbers) for near in self._alike(far, parent.outputs))
+
+    def _by_value(self, parent: Block, child: Block) -> Iterator[Link]:
+        """Names say nothing, but several values agree."""
+        lists = [(number,) for number in child.bindings if len(child.bound([number])) > 1]
+        for numbers in () if parent.rows is None else [child.varying] if child.varying else lists:
+            choices = [[out for out in parent.outputs if child.bound([n]) <= parent.answered([out])] for n in numbers]
+            for near in islice(product(*choices), _MOST_PAIRINGS):
+                if child.bound(numbers) == parent.answered(near):
+                    yield Link(parent, near, child, tuple(map(child.field_of, numbers)), numbers)
+
+    def _by_guess(self, parent: Block, child: Block) -> Iterator[Link]:
+        """A loop over a table's own key, after rows with a reference such as `owner_id` that names no table."""
+        if parent.rows is not None or parent.one_row or not child.varying or not child.statement.one_row:
+            return
+        far = tuple(map(child.field_of, child.varying))
+        for known in parent.outputs if len(far) == 1 else ():
+            if known.column and naming.entity_of(known.column.name) and self._attribute(known.column) not in self._keys:
+                yield Link(parent, (known,), child, far, child.varying, guessed=True)
+
+
+def _checked(link: Link) -> Link | None:
+    """The link with its evidence, or None if the log speaks against it."""
+    parent, child = link.parent, link.child
+    bound = child.bound(link.conditions)
+    if parent.rows is not None and not child.first.opaque:
+        answered = parent.answered(link.near)
+        return link._replace(seen=True, complete=bound == answered) if bound <= answered else None
+    listed = any(child.statement.conditions[number].listed for number in link.conditions)
+    if len(child.distinct) > 1:
+        counts = [query.row_count for query in parent.distinct]
+        rows = None if None in counts else sum(filter(None, counts))
+        if parent.one_row or (rows is not None and rows < len(child.distinct)):
+            return None
+        return link._replace(complete=not listed and rows == len(child.distinct))
+    asked = _bound_values(parent, link.near)
+    if asked is not None and asked != _bound_values(child, link.far):
+        return None
+    return link if listed or parent.one_row else None
+
+
+def _strength(link: Link) -> tuple[bool, bool, bool]:
+    """A sibling in a loop returns the value that it was given, but is not where that came from."""
+    echoes = link.parent.role is Role.LOOP and any(link.near == feed.far for feed in link.parent.feeds)
+    return link.complete, link.seen, link.seen or not echoes
+
+
+def _columns(fields: Sequence[Field]) -> list[object]:
+    return [known.column and known.column[:2] for known in fields]
+
+
+def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]] | None:
+    """What a block's queries set these fields to; None if they leave them all open."""
+    numbers = [number for known in fields for number, column in block.bindings.items() if column == known.column]
+    if not numbers:
+        return None
+    return {values for query in block.distinct for values in product(*(identities(query, n) for n in numbers))}
+
+
+def _walked(block: Block, condition: int, found: Field) -> Walk | None:
+    successors: dict[int, set[int]] = {}
+    known: set[int] = set()
+    for query in block.distinct:
+        nodes = digests(query, condition)
+        if len(nodes) > 1 or (successors and nodes[0] not in known):
+            return None
+        successors[nodes[0]] = {value for row in query.rows or () if (value := row.get(found.name)) is not None}
+        known |= successors[nodes[0]]
+    reached, depth = {next(iter(successors))}, 0
+    while reached < successors.keys():
+        reached, depth = reached.union(*(successors[node] for node in reached)), depth + 1
+    return Walk(condition, found, None if known <= successors.keys() else depth, reached == successors.keys(), True)

@@ -1,0 +1,188 @@
+"""One goal's queries as Python objects. Only the first goal of each signature, and goals asked for, are loaded."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+
+from goalseg.compiled import Array
+from goalseg.features.records import YES
+from goalseg.logs import query_texts
+from goalseg.planning.statements import Operator, Statement, marker, read_statement
+from goalseg.segmentation.pipeline import Segmented
+from goalseg.sql import dialects
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, hash_values, scan
+from goalseg.sql.shape import Kind, Shape
+from goalseg.sql.texts import pack
+
+PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
+
+Row = dict[str, int | None]  # hashes of the values, by lower-case name
+
+
+class Literal(NamedTuple):
+    text: str
+    kind: int  # the scanner's
+    identity: str  # equal for equal values
+    digest: int  # equal to the hash of that value in an answer
+
+
+@dataclass(eq=False, slots=True)
+class Query:
+    place: int  # in its goal
+    shape: Shape
+    source: str
+    dialect: str
+    pieces: list[str]  # the text around the literals
+    literals: list[Literal]
+    first_literal: int  # how many literals the goal's earlier queries have
+    failed: bool
+    paused: bool
+    row_count: int | None
+    statement: Statement | None = None
+    rows: list[Row] | None = None  # only if they are the whole answer
+    columns: list[str] = field(default_factory=list)  # as the answer spells them
+    opaque: bool = False  # the log lacks some of its bound values
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return tuple(literal.identity for literal in self.literals)
+
+    @property
+    def request(self) -> tuple[object, ...]:
+        """Equal for two queries that ask the same of the same source."""
+        return self.source, self.shape.text, self.values
+
+    @property
+    def writes(self) -> bool:
+        return self.shape.kind in (Kind.INSERT, Kind.CHANGE, Kind.DEFINE, Kind.OTHER) or bool(self.shape.written)
+
+    def spelled(self, literals: Iterable[str]) -> str:
+        return "".join(piece + literal for piece, literal in zip(self.pieces, [*literals, ""], strict=True))
+
+    def literal_texts(self, *, marked: bool) -> list[str]:
+        """Placeholders are named by their number in the goal, since `$1` means something else in each query."""
+
+        def spell(number: int, literal: Literal) -> str:
+            if literal.kind == PLACEHOLDER:
+                return f" :p{number + 1} "
+            return _marked(number, literal) if marked else literal.text
+
+        return [spell(*entry) for entry in enumerate(self.literals, self.first_literal)]
+
+
+class QueryLoader:
+    """Reads each shape's statement once."""
+
+    def __init__(self, segmented: Segmented) -> None:
+        self._lanes = segmented.lanes
+        table = segmented.log.table
+        wanted = ("dialect", "source", "rows", "value_hashes")
+        self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table))
+        self._statements: dict[tuple[object, ...], Statement | None] = {}
+
+    def load(self, start: int, stop: int) -> list[Query]:
+        """The queries at these positions of the lanes."""
+        given = self.table[self._lanes.order[start:stop]].to_dicts()
+        texts = pack([entry["sql"] or "" for entry in given])
+        scanned = scan(texts, np.array([dialects.style(entry["dialect"]) for entry in given]))
+        data, found = texts.data.tobytes(), scanned.literals.tolist()
+        bounds, firsts = texts.offsets.tolist(), scanned.offsets.tolist()
+        records = self._lanes.queries[start:stop][["shape", "idle", "row_count"]].tolist()
+        failures = failed(self._lanes.queries[start:stop]).tolist()
+        queries = []
+        for place, (entry, (shape, idle, row_count)) in enumerate(zip(given, records, strict=True)):
+            own = found[firsts[place] : firsts[place + 1]]
+            cuts = [bounds[place], *(cut for literal in own for cut in literal[1:3]), bounds[place + 1]]
+            parts = [data[left:right].decode(errors="replace") for left, right in pairwise(cuts)]
+            query = Query(
+                place,
+                self._lanes.book.shapes[shape],
+                entry.get("source") or "",
+                entry["dialect"],
+                parts[::2],
+                [Literal(text, at[4], text, at[0]) for text, at in zip(parts[1::2], own, strict=True)],
+                firsts[place],
+                failed=failures[place],
+                paused=place > 0 and idle >= PAUSE_MS,
+                row_count=row_count if row_count >= 0 else None,
+            )
+            query.statement = self._statement(query, shape, tuple(literal[3] for literal in own))
+            _identify_values(query, _decoded(entry.get("value_hashes")), self)
+            _read_answer(query, _decoded(entry.get("rows")))
+            queries.append(query)
+        return queries
+
+    def identifies(self, table: str, name: str) -> bool:
+        return self._lanes.catalog.identifies(table, name)
+
+    def _statement(self, query: Query, shape: int, slots: tuple[int, ...]) -> Statement | None:
+        if query.shape.kind != Kind.READ or not query.shape.parsed or not query.shape.tables:
+            return None
+        key = shape, slots, tuple(literal.kind == CONSTANT for literal in query.literals)
+        if key not in self._statements:
+            marked = query.spelled(_marked(*entry) for entry in enumerate(query.literals))
+            self._statements[key] = read_statement(marked, slots, query.shape, query.dialect, self._lanes.catalog)
+        return self._statements[key]
+
+
+def failed(records: Array) -> Array:
+    failures: Array = records["failed"] == YES
+    return failures
+
+
+def without_literals(sql: str, dialect: str) -> str:
+    """Put `?` for each number and string."""
+    texts = pack([sql])
+    data = bytearray(texts.data.tobytes())
+    for _, start, stop, _, kind in reversed(scan(texts, np.array([dialects.style(dialect)])).literals.tolist()):
+        if kind not in (CONSTANT, PLACEHOLDER):
+            data[start:stop] = b"?"
+    return data.decode(errors="replace")
+
+
+def _marked(number: int, literal: Literal) -> str:
+    return literal.text if literal.kind == CONSTANT else marker(number, quoted=literal.kind == STRING)
+
+
+def _decoded(cell: Any) -> Any:
+    try:
+        return msgspec.json.decode(cell) if isinstance(cell, str) else cell
+    except msgspec.DecodeError:
+        return None
+
+
+def digests_of(values: Sequence[object]) -> list[int]:
+    spelled = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+    digests: list[int] = hash_values(pack(spelled)).tolist()
+    return digests
+
+
+def _identify_values(query: Query, hashes: Any, loader: QueryLoader) -> None:
+    if isinstance(hashes, list) and len(hashes) == len(query.literals):
+        recorded = zip(query.literals, hashes, digests_of(hashes), strict=True)
+        query.literals = [literal._replace(identity=str(name), digest=digest) for literal, name, digest in recorded]
+        return
+    query.opaque = any(literal.kind == PLACEHOLDER for literal in query.literals)
+    # Of the values that the log lacks, keys are taken to change from query to query, and the rest to stay.
+    for condition in query.statement.conditions if query.opaque and query.statement else ():
+        if condition.operator is Operator.EQUAL and condition.column and loader.identifies(*condition.column[:2]):
+            for number in condition.literals:
+                if query.literals[number].kind == PLACEHOLDER:
+                    query.literals[number] = query.literals[number]._replace(identity=f"?{query.place}.{number}")
+
+
+def _read_answer(query: Query, rows: Any) -> None:
+    if query.opaque or not isinstance(rows, list) or not all(isinstance(row, Mapping) for row in rows):
+        return
+    names = [output.name.lower() for output in query.shape.outputs]
+    if (query.row_count or 0) > len(rows) or len(set(names)) < len(names):
+        return
+    digests = iter(digests_of([value for row in rows for value in row.values() if value is not None]))
+    query.rows = [{name.lower(): None if v is None else next(digests) for name, v in row.items()} for row in rows]
+    query.columns = list(rows[0]) if rows else []
+    query.row_count = len(rows)

@@ -1,0 +1,301 @@
+"""Consolidated SQL, as sqlglot trees: one query for a block, and one for the blocks of a goal."""
+
+import re
+from collections.abc import Sequence
+from functools import reduce
+
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, SqlglotError
+from sqlglot.tokens import Tokenizer
+
+from goalseg.planning.blocks import Block, Link, Role, Walk, identities
+from goalseg.planning.joining import NoQuery, Tree, is_seed
+from goalseg.planning.queries import Query
+from goalseg.planning.statements import WRAPPERS, Field, Operator, conjuncts, parse_query, sides, unused
+from goalseg.sql.dialects import dialect_named
+
+MOST_PIECES = 100  # of a UNION ALL
+_HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
+_KEYWORDS = {*Tokenizer.KEYWORDS, "USER", "ORDER", "GROUP", "DEFAULT", "CHECK", "PRIMARY", "TO"}
+_SIMPLE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
+
+
+class Rewriter:
+    """Writes one query. With `marked`, it has markers for its literals, and so serves every goal of a signature."""
+
+    def __init__(self, blocks: Sequence[Block], dialect: str, *, marked: bool) -> None:
+        self._dialect, self._marked = dialect_named(dialect), marked
+        self._qualify = len({query.source for block in blocks for query in block.queries}) > 1
+        self._taken = {table for block in blocks for query in block.distinct for table in query.shape.tables}
+        self._ctes: list[exp.CTE] = []
+        self._recursive = False
+        self._names: dict[Block, str] = {}
+        self._identifiers: dict[tuple[Block, str], exp.Identifier] = {}
+
+    def block_sql(self, block: Block) -> str:
+        """What a block's queries returned. The key of a loop is added, to tell its turns apart."""
+        keys = [block.field_of(number) for number in block.varying or ()] if block.role is Role.LOOP else []
+        return self._text(self._block(block, [key for key in keys if block.poolable]))
+
+    def goal_sql(self, blocks: Sequence[Block], tree: Tree) -> str:
+        if not tree:
+            return self._text(self._block(blocks[0], []))
+        for block in blocks:
+            self._define(block, tree)
+        prefixes: set[str] = set()
+        outputs = []
+        for block in blocks:
+            prefixes.add(prefix := unused(block.table, prefixes))
+            outputs += self._outputs(block, prefix)
+        select = exp.Select(expressions=outputs).from_(_table(self._names[blocks[0]]), copy=False)
+        inside = {blocks[0]}
+        for link in tree:
+            inside.add(new := link.child if link.parent in inside else link.parent)
+            select.append("joins", exp.Join(this=_table(self._names[new]), on=self._on(link)))
+        return self._text(select)
+
+    def _text(self, tree: exp.Query) -> str:
+        if self._ctes:
+            tree.set("with_", exp.With(expressions=self._ctes, recursive=self._recursive))
+        try:
+            return self._dialect.generate(tree, copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
+        except (SqlglotError, RecursionError):
+            raise NoQuery("the dialect cannot express it") from None
+
+    def _tree(self, query: Query) -> exp.Query:
+        tree = parse_query(query.spelled(query.literal_texts(marked=self._marked)), query.dialect)
+        if tree is None:
+            raise NoQuery("a query does not parse")
+        if self._qualify and query.source:
+            ctes = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+            for table in tree.find_all(exp.Table):
+                is_cte = not table.db and table.name.lower() in ctes
+                if (
+                    isinstance(table.this, exp.Identifier)
+                    and not is_cte
+                    and query.source not in (table.db, table.catalog)
+                ):
+                    table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
+        return tree
+
+    def _select(self, query: Query) -> exp.Select:
+        tree = self._tree(query)
+        if not isinstance(tree, exp.Select):
+            raise NoQuery("a set operation cannot be taken apart")
+        return tree
+
+    def _add_cte(self, stem: str, body: exp.Query, columns: Sequence[str] = ()) -> None:
+        alias = exp.TableAlias(this=_identifier(stem), columns=[_identifier(name) for name in columns])
+        self._ctes.append(exp.CTE(this=body, alias=alias))
+
+    def _fresh(self, stem: str) -> str:
+        self._taken.add(name := unused(stem, self._taken))
+        return name
+
+    def _define(self, block: Block, tree: Tree) -> None:
+        """Add a block's answer as a CTE, with the hidden fields that its joins need."""
+        if not block.statement.nameable:
+            raise NoQuery("the columns of an answer cannot be told apart")
+        feed = next((link for link in tree if link.child is block and link.conditions and not is_seed(link)), None)
+        keys = [known for link in tree if link.parent is block for known in link.near]
+        keys += [known for link in tree if link.child is block and not is_seed(link) for known in link.far]
+        if feed and block.role is Role.LOOP and not block.poolable:
+            body: exp.Query = self._lateral(block, feed, keys)
+        else:
+            body = self._block(block, keys, feed, named=True)
+        self._names[block] = self._fresh(f"{block.table}_rows")
+        self._add_cte(self._names[block], body)
+
+    def _block(self, block: Block, keys: list[Field], feed: Link | None = None, *, named: bool = False) -> exp.Query:
+        several = len(block.distinct) > 1
+        if len(block.queries) > 1 and any(query.opaque for query in block.queries):
+            raise NoQuery("the log lacks the values that were bound")
+        if (several or named) and block.statement.locks:
+            raise NoQuery("it locks rows")
+        conditions = [block.statement.conditions[number] for number in block.varying or ()]
+        listable = block.keyed and block.poolable and all(c.operator is Operator.EQUAL for c in conditions)
+        if several and not listable:
+            return self._pieces(block, keys, named=named)
+        if not several and not named:
+            return self._tree(block.first)
+        select = self._select(block.first)
+        self._expose(select, block, keys, named=named)
+        if not block.poolable:
+            return select
+        if block.walk and block.walk.regular and len(identities(block.first, block.walk.condition)) == 1:
+            _replace_conditions(select, [block.walk.condition], self._reached(block, block.walk))
+        elif feed and feed.complete:
+            _replace_conditions(select, feed.conditions, None)
+        elif several:
+            _replace_conditions(select, block.varying or (), self._any_of(block, block.varying or ()))
+        select.set("limit", None)
+        if named:
+            select.set("order", None)
+        return select
+
+    def _expose(self, select: exp.Select, block: Block, keys: list[Field], *, named: bool) -> None:
+        """Give each column of the answer a name of its own, and add the hidden fields among `keys`."""
+        hidden = [known for known in dict.fromkeys(keys) if known.hidden is not None]
+        if hidden and not block.statement.plain:
+            raise NoQuery("a summary does not return the key that it would be joined on")
+        if named and not block.statement.star:
+            for known, node in zip(block.outputs, list(select.expressions), strict=True):
+                spelled = node.args.get("alias") or (node.this if isinstance(node, exp.Column) else None)
+                if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != known.name:
+                    spelled = _identifier(known.name)
+                    node.replace(exp.Alias(this=node.unalias().copy(), alias=spelled))
+                self._identifiers.setdefault((block, known.name), spelled)
+        for known in hidden:
+            column = sides(conjuncts(select)[known.hidden or 0])[0]
+            if (
+                block.statement.star
+                and block.first.shape.outputs[0].columns[0].table == block.bindings[known.hidden or 0].table
+            ):
+                self._identifiers[block, known.name] = column.this
+            else:
+                select.append("expressions", exp.Alias(this=column.copy(), alias=_identifier(known.name)))
+
+    def _pieces(self, block: Block, keys: list[Field], *, named: bool) -> exp.Query:
+        if len(block.distinct) > MOST_PIECES:
+            raise NoQuery(f"it would take a UNION ALL of more than {MOST_PIECES} queries")
+        pieces: list[exp.Query] = []
+        for query in block.distinct:
+            piece = self._select(query) if named else self._tree(query)
+            if named and isinstance(piece, exp.Select):
+                self._expose(piece, block, keys, named=True)
+            if not isinstance(piece, exp.Select) or any(map(piece.args.get, ("order", "limit", "offset", "with_"))):
+                piece = exp.select(exp.Star()).from_(piece.subquery("piece", copy=False), copy=False)
+            pieces.append(piece)
+        return reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), pieces)
+
+    def _any_of(self, block: Block, numbers: Sequence[int], columns: Sequence[exp.Expr] = ()) -> exp.Expr:
+        """The condition that holds for the values of any of a block's queries, on its own columns or on `columns`."""
+        own = conjuncts(self._tree(block.first))
+        subjects = columns or [sides(own[number])[0] for number in numbers]
+        lists = [[self._values(query, number, own[number]) for number in numbers] for query in block.distinct]
+        if len(numbers) == 1:
+            members = {identity: value for (values,) in lists for identity, value in values.items()}
+            return _among(subjects[0], list(members.values()))
+        turns = ([_among(s, list(v.values())) for s, v in zip(subjects, turn, strict=True)] for turn in lists)
+        return exp.paren(exp.or_(*(exp.and_(*turn, copy=False) for turn in turns), copy=False), copy=False)
+
+    def _values(self, query: Query, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
+        """What a query binds in one condition. Only that condition is parsed, since loops are long."""
+        literals = query.statement.conditions[number].literals if query.statement else ()
+        spelled = query.literal_texts(marked=self._marked)
+        listed = parse_query(f"SELECT {', '.join(spelled[at] for at in literals)}", query.dialect)
+        if listed is None:
+            raise NoQuery("a value does not parse")
+        values = (_in_casts_of(sides(like)[1][0], value) for value in list(listed.selects))
+        return dict(zip(identities(query, number), values, strict=True))
+
+    def _reached(self, block: Block, walk: Walk) -> exp.Expr:
+        """Define the nodes that a traversal reaches, and return the condition for being one."""
+        name = self._fresh(f"{block.table}_reached")
+        anchor, step = self._select(block.first), self._select(block.first)
+        bound = sides(conjuncts(step)[walk.condition])[0].copy()
+        if block.statement.star:
+            found: exp.Expr = exp.Column(this=self._spelling(block, walk.found), table=bound.copy().args.get("table"))
+        else:
+            found = step.expressions[block.outputs.index(walk.found)].unalias().copy()
+        node, steps = (exp.column(column, _identifier(name)) for column in ("reached_node", "reached_steps"))
+        _replace_conditions(step, [walk.condition], None)
+        step.append("joins", exp.Join(this=_table(name), on=bound.eq(node)))
+        counted = walk.depth is not None
+        anchor.set("expressions", [bound.copy(), exp.Literal.number(0)][: 1 + counted])
+        step.set("expressions", [found, steps + 1][: 1 + counted])
+        if walk.depth is not None:
+            step.where(steps < walk.depth, copy=False)
+        for part in (anchor, step):
+            part.set("order", None)
+            part.set("limit", None)
+        self._recursive = True
+        self._add_cte(
+            name, exp.Union(this=anchor, expression=step, distinct=True), [node.name, steps.name][: 1 + counted]
+        )
+        return bound.isin(query=exp.select(node).from_(_table(name)))
+
+    def _lateral(self, block: Block, feed: Link, keys: list[Field]) -> exp.Select:
+        """A loop whose turns each have a limit or a summary: the child runs once for each of the parent's keys."""
+        conditions = [block.statement.conditions[number] for number in feed.conditions]
+        hidden = {known for known in keys if known.hidden is not None}
+        if (
+            type(self._dialect).__name__ not in _HAVE_LATERAL
+            or any(c.listed for c in conditions)
+            or hidden - {*feed.far}
+        ):
+            raise NoQuery("the limit or summary of each turn cannot be kept")
+        if block.statement.locks or block.first.opaque or (hidden and block.statement.star):
+            raise NoQuery("the turns of its loop cannot be merged")
+        near = [self._column(feed.parent, known) for known in feed.near]
+        names = [f"key_{number}" for number in range(1, len(near) + 1)]
+        values = exp.select(*(column.as_(name) for column, name in zip(near, names, strict=True))).distinct()
+        values = values.from_(_table(self._names[feed.parent]))
+        if not feed.complete:
+            values = values.where(self._any_of(block, feed.conditions, near))
+        turn = self._select(block.first)
+        self._expose(turn, block, [], named=True)
+        given = [exp.column(name, "turn_keys") for name in names]
+        own = conjuncts(turn)
+        equalities = [sides(own[number])[0].eq(key) for number, key in zip(feed.conditions, given, strict=True)]
+        _replace_conditions(turn, feed.conditions, exp.and_(*equalities))
+        added = [
+            key.as_(_identifier(known.name)) for key, known in zip(given, feed.far, strict=True) if known in hidden
+        ]
+        select = exp.select(exp.Column(this=exp.Star(), table=_identifier("turn")), *added)
+        select = select.from_(values.subquery("turn_keys"))
+        lateral = exp.Lateral(this=exp.Subquery(this=turn), alias=exp.TableAlias(this=_identifier("turn")))
+        select.append("joins", exp.Join(this=lateral, kind="CROSS"))
+        return select
+
+    def _spelling(self, block: Block, known: Field) -> exp.Identifier:
+        if spelled := self._identifiers.get((block, known.name)):
+            return spelled.copy()
+        answered = next((name for name in block.columns if name.lower() == known.name), None)
+        return _identifier(answered or (known.column.name if known.column and known.hidden is None else known.name))
+
+    def _column(self, block: Block, known: Field) -> exp.Column:
+        return exp.Column(this=self._spelling(block, known), table=_identifier(self._names[block]))
+
+    def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
+        if block.statement.star and not block.columns:
+            return [exp.Column(this=exp.Star(), table=_identifier(self._names[block]))]
+        return [
+            exp.Alias(this=self._column(block, known), alias=_identifier(f"{prefix}_{known.name}"))
+            for known in block.outputs
+        ]
+
+    def _on(self, link: Link) -> exp.Expr:
+        near = [self._column(link.parent, known) for known in link.near]
+        if is_seed(link):
+            return _among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
+        far = [self._column(link.child, known) for known in link.far]
+        return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
+
+
+def _identifier(name: str) -> exp.Identifier:
+    return exp.Identifier(this=name, quoted=not _SIMPLE_NAME.fullmatch(name) or name.upper() in _KEYWORDS)
+
+
+def _table(name: str) -> exp.Table:
+    return exp.Table(this=_identifier(name))
+
+
+def _among(subject: exp.Expr, values: list[exp.Expr]) -> exp.Expr:
+    if len(values) == 1:
+        return exp.EQ(this=subject.copy(), expression=values[0])
+    return exp.In(this=subject.copy(), expressions=values)
+
+
+def _in_casts_of(like: exp.Expr, value: exp.Expr) -> exp.Expr:
+    if not isinstance(like, WRAPPERS):
+        return value
+    wrapper = like.copy()
+    wrapper.set("this", _in_casts_of(like.this, value))
+    return wrapper
+
+
+def _replace_conditions(select: exp.Select, numbers: Sequence[int], new: exp.Expr | None) -> None:
+    kept = [node for number, node in enumerate(conjuncts(select)) if number not in numbers]
+    conditions = [new, *kept] if new else kept
+    select.set("where", exp.Where(this=exp.and_(*conditions, copy=False)) if conditions else None)

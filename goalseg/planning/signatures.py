@@ -1,0 +1,103 @@
+"""Telling which goals can share an outline, without looking at them one by one.
+
+A signature covers all that planning reads: shapes, sources, failures, pauses, row counts, and which literals are equal
+to which. Where answers were logged, it covers those and the literals themselves.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, in_threads
+from goalseg.logs.literals import scan_column
+from goalseg.planning.queries import PAUSE_MS, failed
+from goalseg.segmentation.batch import Lanes
+from goalseg.sql.scanner import CONSTANT
+from goalseg.sql.shape import Kind
+from goalseg.sql.texts import Texts, to_series
+
+_BLOCK = 16_384
+_POLLS = 3
+_TELLING = ("0", "1", "'0'", "'1'")  # as a LIMIT
+
+
+class Signed(NamedTuple):
+    """By goal, but for `literals`: the text of each literal of the log, goal after goal."""
+
+    signatures: Array
+    polled: Array  # it is one of several goals in a row that ask exactly the same
+    first_literals: Array
+    literals: pl.Series
+
+
+def sign(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> Signed:
+    """Goal i has the positions from `bounds[i]` to `bounds[i + 1]`."""
+    cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
+    parts = in_threads(lambda span: _sign_block(table, lanes, bounds[span[0] : span[1] + 1]), pairwise(cuts))
+    signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
+    starts = bounds[:-1]
+    waited = (lanes.queries["idle"][starts] >= PAUSE_MS) & ~np.isin(starts, lanes.starts)
+    runs = np.cumsum(~(waited & (contents == np.roll(contents, 1))))
+    polled = np.bincount(runs)[runs] >= _POLLS
+    return Signed(
+        signatures + polled.astype(np.uint64), polled, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
+    )
+
+
+def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array, Array, Array, pl.Series]:
+    """Each goal's signature, the hash of its shapes and literals, and its number of literals; then the literals."""
+    records, given = lanes.queries[bounds[0] : bounds[-1]], table[lanes.order[bounds[0] : bounds[-1]]]
+    starts, sizes = bounds[:-1] - bounds[0], np.diff(bounds)
+    places = np.arange(len(records)) - np.repeat(starts, sizes)
+    texts, scanned = scan_column(given["sql"], given["dialect"])
+    spans = np.column_stack([scanned.literals["start"], scanned.literals["stop"]]).ravel()
+    literals = to_series(Texts(texts.data, spans)).gather_every(2) if len(spans) else pl.Series(dtype=pl.String)
+    firsts, per_query = scanned.offsets[bounds - bounds[0]], np.diff(scanned.offsets)
+    counts = np.diff(firsts)
+    answers = given.select(pl.col(name) for name in ("rows", "value_hashes") if name in given.columns)
+    queries = pl.DataFrame({"place": places, "shape": records["shape"], "source": records["source"]})
+    asked = queries.hash_rows().to_numpy()
+    queries = queries.with_columns(
+        failed=failed(records),
+        paused=(records["idle"] >= PAUSE_MS) & (places > 0),
+        row_count=records["row_count"],
+        literals=per_query,
+    )
+    values = pl.DataFrame(
+        {
+            "goal": np.repeat(np.arange(len(sizes)), counts),
+            "number": np.arange(len(literals)) - np.repeat(firsts[:-1], counts),
+            "value": literals.hash(),
+            "slot": scanned.literals["slot"],
+            "kind": scanned.literals["kind"],
+            "telling": literals.is_in(_TELLING),
+        }
+    )
+    content = _sums(asked, bounds - bounds[0]) + _sums(values.select("number", "value").hash_rows().to_numpy(), firsts)
+    # The values of a write matter only to a retry, which a failure in the goal announces.
+    reading = lanes.store.shapes["kind"][records["shape"]] == Kind.READ
+    matters = reading | np.repeat(np.add.reduceat(failed(records), starts) > 0, sizes)
+    pattern = values.with_columns(matters=np.repeat(matters, per_query)).select(
+        "number",
+        pl.when("matters").then(pl.col("slot") * 8 + pl.col("kind")).alias("kind"),
+        pl.when("matters").then(pl.col("number").min().over("goal", "value", "matters")).alias("equal"),
+        pl.when(pl.col("matters") & (pl.col("telling") | (pl.col("kind") == CONSTANT))).then("value").alias("value"),
+    )
+    signatures = _sums(queries.hash_rows().to_numpy(), bounds - bounds[0]) + _sums(
+        pattern.hash_rows().to_numpy(), firsts
+    )
+    if answers.width:
+        answered = answers.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        hashes = answers.with_columns(place=places).hash_rows().to_numpy()
+        signatures += (content + _sums(hashes, bounds - bounds[0])) * (np.add.reduceat(answered, starts) > 0)
+    if "value_hashes" in answers.columns:
+        content += _sums(answers.select("value_hashes").hash_rows().to_numpy(), bounds - bounds[0])
+    return signatures, content, counts, literals
+
+
+def _sums(hashes: Array, bounds: Array) -> Array:
+    totals = np.concatenate([np.zeros(1, np.uint64), hashes.cumsum(dtype=np.uint64)])
+    sums: Array = np.diff(totals[bounds])
+    return sums

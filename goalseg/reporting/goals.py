@@ -1,0 +1,118 @@
+"""The summaries that `goalseg goals` prints."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from rich.console import Console
+from rich.text import Text
+from rich.tree import Tree
+
+from goalseg.planning.explaining import Explained
+from goalseg.planning.gate import recurring
+from goalseg.reporting.terminal import brief_sql, console, count, duration, plain
+
+if TYPE_CHECKING:
+    from goalseg.planning.plans import Plan, Step
+
+_FAULTS_SHOWN = 15
+_OTHERS_SHOWN = 5
+_GOALS_SHOWN = 8
+_ROLE_STYLES = {"union": "magenta", "loop": "yellow", "traversal": "yellow", "write": "red", "single": "blue"}
+
+
+def print_findings(explained: Explained) -> None:
+    """Recurring findings and goals, each by total time."""
+    out, frame = console(), explained.frame
+    ranked = recurring(explained.findings)
+    faults, others = ranked.filter("fault"), ranked.filter(~pl.col("fault"))
+    _print_ranking("Findings, by total time", faults, _FAULTS_SHOWN, out)
+    _print_ranking("Not counted as faults", others, _OTHERS_SHOWN, out)
+    commonest = (
+        frame.group_by("name", maintain_order=True)
+        .agg(pl.len(), pl.col("goal").first(), pl.col("duration_ms", "round_trips").sum())
+        .sort("duration_ms", "round_trips", descending=True, maintain_order=True)
+    )
+    out.print("Goals, by total time", style="bold")
+    for name, times, goal, milliseconds, _ in commonest.head(_GOALS_SHOWN).iter_rows():
+        cost = f"{duration(milliseconds) if milliseconds else '':>10} {times:>7,}x  "
+        _line(out, Text.assemble(cost, plain(name), (f"  goal {goal}", "dim")))
+    totals = f"{count(len(frame), 'goal')}, {frame['sql'].count():,} of them with one query that does the job"
+    out.print(f"\n{totals}; {count(len(faults), 'distinct fault')}.", style="bold")
+    out.print("For a goal's plan and SQL, add --show GOAL. For all of them, add -o FILE (.jsonl, .csv or .parquet).")
+
+
+def print_plan(plan: "Plan") -> None:
+    out = console()
+    facts = [
+        plan.user,
+        count(plan.round_trips, "round trip"),
+        plan.duration_ms is not None and duration(plan.duration_ms),
+        plan.row_count is not None and count(plan.row_count, "row"),
+    ]
+    title = Text.assemble((f"Goal {plan.goal}: ", "bold"), plain(plan.name, "bold"))
+    root = Tree(Text.assemble(title, "  ", plain(" · ".join(fact for fact in facts if fact), "dim")))
+    branches: dict[Step, Tree] = {}
+    for step in plan.steps:
+        parents = list(plan.graph.predecessors(step))
+        branches[step] = (branches.get(parents[0], root) if parents else root).add(_step_text(plan, step))
+    out.print(root)
+    for finding in plan.findings:
+        out.print(Text.assemble("\n", (f"{finding.kind}  ", "red" if finding.fault else "dim"), gist(asdict(finding))))
+        if finding.sql and finding.sql != plan.sql:
+            out.print(_whole(finding.sql), soft_wrap=True)
+    if plan.sql:
+        caveat = " (joins inferred: the log has no rows to confirm them)" * (plan.evidence == "inferred")
+        out.print(f"\nAs one query{caveat}:", style="bold")
+        out.print(_whole(plan.sql), soft_wrap=True)
+    else:
+        out.print(f"\nNo one query does this goal's job: {plan.reason}.")
+
+
+def gist(finding: Mapping[str, Any]) -> str:
+    """A finding's evidence in one line."""
+    tables = " → ".join(filter(None, (finding["parent"], finding["child"])))
+    notes = [note for note in ("nested", "across_sources") if finding[note]]
+    notes += ["seen in rows" if finding["evidence"] == "rows" else "inferred"] * finding["fault"]
+    key = f" on {finding['key']}" if finding["key"] else ""
+    return plain(tables + key + (f" ({', '.join(notes).replace('_', ' ')})" if notes else "")).plain
+
+
+def _print_ranking(title: str, ranked: pl.DataFrame, most: int, out: Console) -> None:
+    if ranked.is_empty():
+        return
+    out.print(title, style="bold")
+    for finding in ranked.head(most).iter_rows(named=True):
+        total = "" if finding["duration_ms"] is None else duration(finding["duration_ms"])
+        kind = (f"{finding['kind']:<17}", "red" if finding["fault"] else "")
+        out.print(Text.assemble(f"{total:>10}  ", kind, gist(finding)))
+        facts = [f"in {count(finding['goals'], 'goal')}, such as {finding['goal']}"]
+        if finding["fault"]:
+            time = f" and up to {duration(finding['time_saved_ms'])}" if finding["time_saved_ms"] else ""
+            facts.append(f"{count(finding['round_trips_saved'], 'round trip')}{time} to save")
+        _line(out, Text(" " * 29 + "; ".join(facts), "dim"))
+    if len(ranked) > most:
+        out.print(f"{'':12}… and {len(ranked) - most:,} more", style="dim")
+    out.print()
+
+
+def _step_text(plan: "Plan", step: "Step") -> Text:
+    turns = f" x{len(step.queries):,}" if len(step.queries) > 1 else ""
+    role = (f"{step.role}{turns}  ", _ROLE_STYLES.get(step.role, "dim"))
+    several = len({source for other in plan.steps for source in other.sources}) > 1
+    source = plain(" + ".join(step.sources) + ":", "dim") + " " if several else ""
+    text = Text.assemble(role, source, brief_sql(step.shape), no_wrap=True, overflow="ellipsis")
+    for _, _, edge in plan.graph.in_edges(step, data=True):
+        verb = "fed by" if edge["flow"] else "joined on"
+        text += Text("\n") + plain(f"{verb} {edge['key']} ({edge['evidence']})", "dim")
+    return text
+
+
+def _line(out: Console, text: Text) -> None:
+    out.print(text, no_wrap=True, overflow="ellipsis")
+
+
+def _whole(sql: str) -> Text:
+    """SQL to copy: uncut, with its spacing, but with no control codes."""
+    return Text("".join(letter if letter.isprintable() or letter in "\n\t" else "\ufffd" for letter in sql))
