@@ -11,17 +11,15 @@ import polars as pl
 
 import generators
 from experiments.workloads import as_table
-from goalseg.planning.explaining import goals
+from goalseg.planning.explaining import explain
 
 
 class Outcome(NamedTuple):
     verdict: str  # same, null or different
-    reason: str | None
-    sql: str | None
-    target: str
+    offered: bool  # it is null, and one of the plan's alternatives has the target's rows
 
 
-def outcomes(database: str, count: int, seed: int, *, given: bool, schema: bool = True) -> Iterator[Outcome]:
+def outcomes(database: str, count: int, seed: int, *, given: bool) -> Iterator[Outcome]:
     """One for each correctly segmented goal. With `given`, traces give the true boundaries, so that all are."""
     workload = generators.generate(database, goals=count, logs=max(count // 10, 1), seed=seed)
     table = as_table(workload.queries)
@@ -32,14 +30,15 @@ def outcomes(database: str, count: int, seed: int, *, given: bool, schema: bool 
     with TemporaryDirectory() as folder:
         ddl = Path(folder, "schema.sql")
         ddl.write_text(workload.ddl)
-        found = goals(table.drop("goal", "label"), schema=ddl if schema else None)
+        explained = explain(table.drop("goal", "label"), schema=ddl)
     connection = generators.connect(database)
     for source in table["source"].unique():
         connection.execute(f'CREATE SCHEMA "{source}"; CREATE VIEW "{source}"."{source}" AS FROM main."{source}"')
-    for indexes, sql, reason in found.select("queries", "sql", "reason").iter_rows():
+    for goal, indexes, sql in explained.frame.select("goal", "queries", "sql").iter_rows():
         if target := targets.get(tuple(indexes)):
             verdict = "null" if sql is None else "same" if _agree(connection, sql, target) else "different"
-            yield Outcome(verdict, reason, sql, target)
+            alternatives = [] if sql else explained.plan(goal).alternatives
+            yield Outcome(verdict, any(_agree(connection, other, target) for other in alternatives))
 
 
 def _agree(connection: duckdb.DuckDBPyConnection, sql: str, target: str) -> bool:

@@ -171,6 +171,7 @@ class Explained:
             for found in record["findings"]
         ]
         record |= {"sql": shown(record["sql"]), "findings": findings, "graph": graph}
+        record["alternatives"] = [shown(sql) for sql in own.alternatives(dialect)]
         return Plan(**{field.name: record[field.name] for field in fields(Plan)})
 
     def _work(self) -> tuple[list[_Worked], Array]:

@@ -17,6 +17,10 @@ Tree = tuple[Link, ...]
 class NoQuery(Exception):
     """No faithful query exists. The message says why, and holds nothing from the log."""
 
+    def __init__(self, reason: str, readings: tuple[Tree, ...] = ()) -> None:
+        super().__init__(reason)
+        self.readings = readings  # the joins that fit the log, where several do
+
 
 def choose_joins(blocks: list[Block], linker: Linker) -> Tree:
     """Links that span the blocks, in an order in which each adds one block to those before it."""
@@ -47,7 +51,7 @@ def _agreed(trees: list[Tree], blocks: list[Block]) -> Tree:
     if not outcomes:
         raise NoQuery("its answers have no row in common")
     if len(outcomes) > 1:
-        raise NoQuery("its answers can be joined in several ways that give different rows")
+        raise NoQuery("its answers can be joined in several ways that give different rows", tuple(outcomes.values()))
     return next(iter(outcomes.values()))
 
 

@@ -30,6 +30,7 @@ class Outline:
     joins: Tree
     obstacle: str | None  # to one query for the whole goal
     patterns: list[Pattern]
+    readings: tuple[Tree, ...]  # where the log leaves the joins open
 
     @property
     def reads(self) -> list[Block]:
@@ -79,6 +80,14 @@ class Outline:
         except NoQuery as error:
             return Rewrite(None, str(error))
 
+    def alternatives(self, dialect: str) -> list[str]:
+        """One query for each way to read an ambiguous goal."""
+        queries = []
+        for joins in self.readings:
+            with suppress(NoQuery):
+                queries.append(Rewriter(self.reads, dialect, marked=False).goal_sql(self.reads, joins))
+        return queries
+
     def block_sql(self, block: Block, dialect: str, *, marked: bool) -> str | None:
         if block.reads and not self._writes_during([block]):
             with suppress(NoQuery):
@@ -104,13 +113,14 @@ class Outline:
 def outline(queries: list[Query], linker: Linker, *, polled: bool) -> Outline:
     blocks = blocks_of(queries, linker)
     joins: Tree = ()
+    readings: tuple[Tree, ...] = ()
     obstacle = _obstacle(blocks)
     if obstacle is None:
         try:
             joins = choose_joins([block for block in blocks if block.reads], linker)
         except NoQuery as error:
-            obstacle = str(error)
-    return Outline(queries, blocks, joins, obstacle, find_patterns(queries, blocks, joins, polled=polled))
+            obstacle, readings = str(error), error.readings
+    return Outline(queries, blocks, joins, obstacle, find_patterns(queries, blocks, joins, polled=polled), readings)
 
 
 def _obstacle(blocks: list[Block]) -> str | None:

@@ -53,6 +53,7 @@ class Plan:
     sql: str | None
     reason: str | None  # why `sql` is None
     evidence: str | None  # for `sql`: `rows`, or `inferred` where no answer confirms a join
+    alternatives: list[str]  # where `sql` is None because several joins fit the log: the query for each
     findings: list[Finding]
     graph: "nx.DiGraph[Step]"
 

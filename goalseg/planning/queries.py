@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-
 from goalseg.compiled import Array
 from goalseg.features.records import YES
 from goalseg.logs import query_texts

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _FAULTS_SHOWN = 15
 _OTHERS_SHOWN = 5
 _GOALS_SHOWN = 8
+_READINGS_SHOWN = 4
 _ROLE_STYLES = {"union": "magenta", "loop": "yellow", "traversal": "yellow", "write": "red", "single": "blue"}
 
 
@@ -68,6 +69,9 @@ def print_plan(plan: "Plan") -> None:
         out.print(_whole(plan.sql), soft_wrap=True)
     else:
         out.print(f"\nNo one query does this goal's job: {plan.reason}.")
+        for number, sql in enumerate(plan.alternatives[:_READINGS_SHOWN], 1):
+            out.print(f"\nReading {number} of {len(plan.alternatives)}:", style="bold")
+            out.print(_whole(sql), soft_wrap=True)
 
 
 def gist(finding: Mapping[str, Any]) -> str:

@@ -1,0 +1,73 @@
+"""Running an application against a real server, and scoring the findings in that server's log."""
+
+import time
+from bisect import bisect_right
+from collections import Counter
+from importlib import import_module
+from itertools import accumulate, pairwise
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from experiments.orm_apps.tasks import Task
+from generators.recording.postgres import temporary_server
+from generators.recording.recorder import statements
+from goalseg.planning.explaining import explain
+
+APPLICATIONS = ("django", "sqlalchemy")
+
+
+class Score(NamedTuple):
+    application: str
+    tasks: int
+    loops: int
+    precision: float
+    recall: float
+    harmless_named: float  # the share of paging, polling and retry tasks that got that finding
+    harmless_faulted: int
+    errors: str
+
+
+def score(application: str, rounds: int, seed: int) -> Score:
+    """A loop is found if an N+1 finding on its table lies within its task. Any other N+1 finding is false."""
+    module, rng = import_module(f"experiments.orm_apps.with_{application}"), Random(seed)
+    names = [name for _ in range(rounds) for name in module.TASKS]
+    rng.shuffle(names)
+    with temporary_server() as server:
+        server.execute(Path(__file__).with_name("library.sql").read_text())
+        with module.connected(server) as run:
+            offsets = [server.log.stat().st_size]
+            for name in names:
+                run(module.TASKS[name], rng)
+                offsets.append(server.log.stat().st_size)
+                time.sleep(rng.lognormvariate(-2, 0.5))
+        whole = server.log.read_bytes()
+        log = server.directory / "application.log"
+        log.write_bytes(whole[offsets[0] : offsets[-1]])
+        explained = explain(log)
+    ends = list(accumulate(len(list(statements(whole[start:stop]))) for start, stop in pairwise(offsets)))
+    if ends[-1] != len(explained.segmented.goals):
+        raise RuntimeError("the tasks' statements do not add up to the log's")
+    tasks: list[Task] = [module.TASKS[name] for name in names]
+    truth = {(number, table) for number, task in enumerate(tasks) for table in task.loops}
+    found, false = set(), []
+    kinds: list[set[str]] = [set() for _ in tasks]
+    for kind, fault, child, queries in explained.findings.select("kind", "fault", "child", "queries").iter_rows():
+        first, last = bisect_right(ends, queries[0]), bisect_right(ends, queries[-1])
+        kinds[first].update([kind, "fault"] if fault else [kind])
+        if kind == "n_plus_one" and first == last and (first, child) in truth - found:
+            found.add((first, child))
+        elif kind == "n_plus_one":
+            false.append(f"false in {names[first]}")
+    harmless = [(task.harmless, own) for task, own in zip(tasks, kinds, strict=True) if task.harmless]
+    errors = Counter([*false, *(f"missed in {names[number]}" for number, _ in sorted(truth - found))])
+    return Score(
+        application,
+        len(tasks),
+        len(truth),
+        len(found) / max(len(found) + len(false), 1),
+        len(found) / len(truth),
+        sum(kind in own for kind, own in harmless) / len(harmless),
+        sum("fault" in own for _, own in harmless),
+        ", ".join(f"{count} {error}" for error, count in errors.items()),
+    )
