@@ -10,7 +10,8 @@ from typing import Annotated
 import polars as pl
 from typer import Option
 
-from experiments.consolidation import outcomes
+import generators
+from experiments.consolidation import SETTINGS, outcomes
 from experiments.large_logs import tiled_log
 from experiments.orm_apps.scoring import APPLICATIONS, score
 from experiments.output import JsonFile, save, show
@@ -49,13 +50,14 @@ def main(
 def _consolidation(goals: int, seed: int) -> pl.DataFrame:
     rows = []
     for database in ("tpch", "mondial"):
-        for given in (False, True):
-            found = list(outcomes(database, goals, seed, given=given))
+        workload = generators.generate(database, goals=goals, logs=max(goals // 10, 1), seed=seed)
+        for given, setting in SETTINGS.items():
+            found = list(outcomes(database, workload, setting))
             verdicts = Counter(outcome.verdict for outcome in found)
             rows.append(
                 {
                     "database": database,
-                    "boundaries": "given" if given else "found",
+                    "given": given,
                     "correct goals": len(found),
                     "same rows": verdicts["same"] / max(len(found), 1),
                     "null": verdicts["null"],

@@ -1,5 +1,6 @@
 """Running an application against a real server, and scoring the findings in that server's log."""
 
+import re
 import time
 from bisect import bisect_right
 from collections import Counter
@@ -11,10 +12,10 @@ from typing import NamedTuple
 
 from experiments.orm_apps.tasks import Task
 from generators.recording.postgres import temporary_server
-from generators.recording.recorder import statements
 from goalseg.planning.explaining import explain
 
 APPLICATIONS = ("django", "sqlalchemy")
+_STATEMENT = re.compile(rb" ms  (?:statement|execute \S+): | ERROR:  ")  # one that failed has no duration
 
 
 class Score(NamedTuple):
@@ -45,7 +46,7 @@ def score(application: str, rounds: int, seed: int) -> Score:
         log = server.directory / "application.log"
         log.write_bytes(whole[offsets[0] : offsets[-1]])
         explained = explain(log)
-    ends = list(accumulate(len(list(statements(whole[start:stop]))) for start, stop in pairwise(offsets)))
+    ends = list(accumulate(len(_STATEMENT.findall(whole[start:stop])) for start, stop in pairwise(offsets)))
     if ends[-1] != len(explained.segmented.goals):
         raise RuntimeError("the tasks' statements do not add up to the log's")
     tasks: list[Task] = [module.TASKS[name] for name in names]

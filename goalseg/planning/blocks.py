@@ -47,6 +47,11 @@ class Link(NamedTuple):
     guessed: bool = False  # too weak to join on
 
     @property
+    def replaces_values(self) -> bool:
+        """Whether the join alone picks what the child bound. As many turns as rows do not prove that."""
+        return self.complete and self.seen
+
+    @property
     def key(self) -> str:
         pairs = zip(self.near, self.far, strict=True)
         return " and ".join(f"{spell(near)} = {spell(far)}" for near, far in pairs)

@@ -24,19 +24,34 @@ class NoQuery(Exception):
 
 def choose_joins(blocks: list[Block], linker: Linker) -> Tree:
     """Links that span the blocks, in an order in which each adds one block to those before it."""
-    if len(blocks) > MOST_BLOCKS:
-        raise NoQuery(f"it reads more than {MOST_BLOCKS} separate answers")
-    for block in blocks:
-        if block.feeds and block.feeds[0].guessed:
-            raise NoQuery("the key that its loop follows is not known")
-        if block.role is Role.LOOP and block.feeds and block.feeds[0].seen and not block.feeds[0].complete:
-            raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")
+    _refuse_doubtful(blocks, linker)
     for hidden in (False, True):
         links = [link for pair in combinations(blocks, 2) for link in linker.joins(*pair, hidden=hidden)]
         trees = [tuple(_from_root(tree, blocks[0])) for tree in _spanning_trees(blocks, links)]
-        if trees:
-            return _agreed(trees, blocks)
+        # A guess is no reason to join, but it is a reason to doubt another join.
+        if not all(map(_guesses, trees)):
+            tree = _agreed(trees, blocks)
+            if _may_lack_columns(tree, blocks, linker):
+                raise NoQuery("without a schema, the key that joins its answers may have more columns")
+            return tree
     raise NoQuery("no key joins its answers")
+
+
+def _refuse_doubtful(blocks: list[Block], linker: Linker) -> None:
+    if len(blocks) > MOST_BLOCKS:
+        raise NoQuery(f"it reads more than {MOST_BLOCKS} separate answers")
+    for block in blocks:
+        feed = next(iter(block.feeds), None)
+        if feed and feed.guessed:
+            raise NoQuery("the key that its loop follows is not known")
+        partial_loop = block.role is Role.LOOP and feed is not None and not feed.complete
+        if partial_loop and feed and feed.seen:
+            raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")
+        if len(blocks) > 1 and block.rows is None and (block.walk or (partial_loop and linker.walk(block))):
+            raise NoQuery("it may walk a hierarchy, and only the answers would show where that joins the rest")
+    forms = {(block.first.source, block.first.shape.tables, block.first.shape.outputs) for block in blocks}
+    if len(forms) < len(blocks) and any(block.rows is None for block in blocks):
+        raise NoQuery("it reads the same columns twice, and only the answers would show if they are pooled or joined")
 
 
 def _agreed(trees: list[Tree], blocks: list[Block]) -> Tree:
@@ -53,6 +68,15 @@ def _agreed(trees: list[Tree], blocks: list[Block]) -> Tree:
     if len(outcomes) > 1:
         raise NoQuery("its answers can be joined in several ways that give different rows", tuple(outcomes.values()))
     return next(iter(outcomes.values()))
+
+
+def _may_lack_columns(tree: Tree, blocks: list[Block], linker: Linker) -> bool:
+    classes = _equalities(tree)
+    return any(
+        not any({(first, near.name), (second, far.name)} <= equal for equal in classes)
+        for first, second in combinations(blocks, 2)
+        for near, far in linker.namesakes(first, second)
+    )
 
 
 def _spanning_trees(blocks: list[Block], links: list[Link]) -> list[Tree]:
@@ -75,17 +99,23 @@ def _spanning_trees(blocks: list[Block], links: list[Link]) -> list[Tree]:
 def _different(trees: Iterable[Tree]) -> list[Tree]:
     kept: dict[Hashable, Tree] = {}
     for tree in trees:
-        kept.setdefault(_equalities(tree), tree)
+        key = _equalities(tree)
+        if key not in kept or _guesses(tree) < _guesses(kept[key]):
+            kept[key] = tree
         if len(kept) > _MOST_TREES:
             raise NoQuery("its answers can be joined in too many ways")
     return list(kept.values())
+
+
+def _guesses(tree: Tree) -> int:
+    return sum(link.guessed for link in tree)
 
 
 def _ends(link: Link) -> tuple[Block, Block]:
     return link.parent, link.child
 
 
-def _equalities(tree: Tree) -> Hashable:
+def _equalities(tree: Tree) -> frozenset[frozenset[Hashable]]:
     classes: dict[Hashable, frozenset[Hashable]] = {}
     for link in tree:
         for near, far in zip(link.near, link.far, strict=True):

@@ -67,9 +67,24 @@ class Linker:
             if first.rows is not None and second.rows is not None:
                 if first.answered(near) & second.answered(far):
                     links.append(link._replace(seen=True))
-            elif _bound_values(first, near) == _bound_values(second, far):
-                links.append(link)
+            else:
+                links.append(link._replace(guessed=_bound_values(first, near) != _bound_values(second, far)))
         return links
+
+    def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
+        """Fields of two tables without known keys that look alike, and so may be part of the key that joins them."""
+        left, right = (
+            [(known, known.column) for known in block.outputs if known.column and self._is_keyless(known.column.table)]
+            for block in (first, second)
+        )
+        return [
+            (near, far)
+            for (near, one), (far, other) in product(left, right)
+            if one.name == other.name or self._attribute(one) == self._attribute(other)
+        ]
+
+    def _is_keyless(self, table: str) -> bool:
+        return not self._catalog.keys_known(table)
 
     def _attribute(self, column: Column | None) -> str | None:
         return self._catalog.attribute(*column[:2]) if column else None

@@ -124,7 +124,7 @@ class Rewriter:
             return select
         if block.walk and block.walk.regular and len(identities(block.first, block.walk.condition)) == 1:
             _replace_conditions(select, [block.walk.condition], self._reached(block, block.walk))
-        elif feed and feed.complete:
+        elif feed and feed.replaces_values:
             _replace_conditions(select, feed.conditions, None)
         elif several:
             _replace_conditions(select, block.varying or (), self._any_of(block, block.varying or ()))
@@ -227,11 +227,13 @@ class Rewriter:
             raise NoQuery("the limit or summary of each turn cannot be kept")
         if block.statement.locks or block.first.opaque or (hidden and block.statement.star):
             raise NoQuery("the turns of its loop cannot be merged")
+        if feed.parent.first.shape.limited and not feed.parent.statement.ordered and not feed.parent.statement.one_row:
+            raise NoQuery("its loop follows a LIMIT without an order, which may pick other rows each time it is read")
         near = [self._column(feed.parent, known) for known in feed.near]
         names = [f"key_{number}" for number in range(1, len(near) + 1)]
         values = exp.select(*(column.as_(name) for column, name in zip(near, names, strict=True))).distinct()
         values = values.from_(_table(self._names[feed.parent]))
-        if not feed.complete:
+        if not feed.replaces_values:
             values = values.where(self._any_of(block, feed.conditions, near))
         turn = self._select(block.first)
         self._expose(turn, block, [], named=True)

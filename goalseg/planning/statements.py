@@ -58,6 +58,7 @@ class Statement:
     plain: bool = False  # but for a LIMIT, each row of the answer is independent of the others
     one_row: bool = False
     locks: bool = False
+    ordered: bool = False
     seeks: bool = False  # it is ordered by a column that it compares with a bound
 
     def bindings(self) -> dict[int, Column]:
@@ -133,6 +134,7 @@ def read_statement(marked: str, slots: Sequence[int], shape: Shape, dialect: str
         plain=clauses <= _PLAIN_CLAUSES and not summarises,
         one_row=(by_key and len(shape.tables) == 1) or (aggregates and "group" not in clauses),
         locks="locks" in clauses,
+        ordered="order" in clauses,
         seeks=any(c.operator is Operator.RANGE and c.column and c.column.name.lower() in order for c in conditions),
     )
 
