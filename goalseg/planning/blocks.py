@@ -49,7 +49,15 @@ class Link(NamedTuple):
     @property
     def replaces_values(self) -> bool:
         """Whether the join alone picks what the child bound. As many turns as rows do not prove that."""
-        return self.complete and self.seen
+        parent = self.parent
+        whole = parent.statement.one_row or not any(query.cut_short for query in parent.queries)
+        return self.complete and self.seen and whole
+
+    @property
+    def rereads(self) -> bool:
+        """Whether both ends are the same columns of the same table."""
+        near, far = ([known.column and known.column[:2] for known in fields] for fields in (self.near, self.far))
+        return self.parent.first.source == self.child.first.source and near == far
 
     @property
     def key(self) -> str:
@@ -122,6 +130,11 @@ class Block:
     def poolable(self) -> bool:
         """Whether one query for all its values returns what the queries for each did."""
         return self.statement.plain and (not self.first.shape.limited or self._limit_is_idle())
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether a LIMIT without an order leaves open which rows it returns."""
+        return self.first.shape.limited and not self.statement.ordered and not self.statement.one_row
 
     @cached_property
     def fields(self) -> list[Field]:

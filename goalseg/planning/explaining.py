@@ -13,6 +13,7 @@ from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs
 from goalseg.planning.kinds import FAULTS, FindingKind
 from goalseg.planning.links import Linker
+from goalseg.planning.names import name_of, routine_shapes
 from goalseg.planning.outlines import Outline, Rewrite, outline
 from goalseg.planning.queries import PAUSE_MS, QueryLoader, without_literals
 from goalseg.planning.signatures import sign
@@ -108,9 +109,10 @@ class Explained:
     def frame(self) -> pl.DataFrame:
         """One row a goal."""
         worked, firsts, everything = self._worked, self._bounds[:-1], np.arange(self._bounds[-1])
+        routine = routine_shapes(self.segmented.lanes, self._bounds)
         shared = pl.DataFrame(
             [
-                (work.outline.name, work.rewrite.reason, work.rewrite.sql and _evidence(work.outline.seen))
+                (name_of(work.outline, routine), work.rewrite.reason, work.rewrite.sql and _evidence(work.outline.seen))
                 for work in worked
             ],
             schema=dict.fromkeys(("name", "reason", "evidence"), pl.String),

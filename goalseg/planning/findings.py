@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from goalseg.planning.blocks import Block, Link, Role, digests, spell
 from goalseg.planning.grouping import grouped, is_windows, retried
 from goalseg.planning.kinds import FindingKind
-from goalseg.planning.queries import Query
+from goalseg.planning.queries import Query, Wait
 
 _HABIT = 3  # fewer pieces, windows or polls than this are no pattern
 
@@ -47,14 +47,12 @@ class Pattern:
 def find_patterns(queries: list[Query], blocks: list[Block], joins: Sequence[Link], *, polled: bool) -> list[Pattern]:
     """`polled` says that the goal is one of several in a row that ask exactly the same."""
     patterns = [*_retries(queries), *_client_side_joins(blocks, joins)]
-    pauses = list(accumulate(query.paused for query in queries))
-    changes = list(accumulate(query.writes for query in queries))
     for block in blocks:
         if block.reads:
             patterns += _of_block(block)
-            patterns += _asked_again(block, pauses, changes) if block.role is not Role.LOOP else ()
+            patterns += _asked_again(block, queries) if block.role is not Role.LOOP else ()
     reads = [query for query in queries if query.statement]
-    if polled and reads and not patterns and not changes[-1]:
+    if polled and reads and not patterns and not any(query.writes for query in queries):
         patterns.append(Pattern(FindingKind.POLLING, reads))
     return sorted(patterns, key=lambda pattern: pattern.queries[0].place)
 
@@ -92,11 +90,14 @@ def _in_batches(block: Block) -> bool:
 
 
 def _client_side_joins(blocks: list[Block], joins: Sequence[Link]) -> Iterator[Pattern]:
-    """A batch for the parent's keys, or parts fetched on their own. One look-up for one row is not counted."""
+    """A batch for the parent's keys, or parts fetched on their own.
+
+    Not counted: one look-up for one row, and fetching a table's keys before its rows, which is done to page cheaply.
+    """
     batches = [block.feeds[0] for block in blocks if block.role is Role.SINGLE and block.feeds]
     for link in [*batches, *(link for link in joins if not link.conditions)]:
         partial = bool(link.conditions) and link.seen and not link.complete
-        if not link.parent.one_row and not link.child.one_row and not partial:
+        if not link.parent.one_row and not link.child.one_row and not partial and not link.rereads:
             queries = [*link.parent.queries, *link.child.queries]
             yield Pattern(FindingKind.CLIENT_SIDE_JOIN, queries, link.child.queries[:1], link=link, seen=link.seen)
 
@@ -109,18 +110,27 @@ def _retries(queries: list[Query]) -> Iterator[Pattern]:
         yield Pattern(FindingKind.RETRY, [*dict.fromkeys(query for attempt in attempts for query in attempt), again])
 
 
-def _asked_again(block: Block, pauses: list[int], changes: list[int]) -> Iterator[Pattern]:
-    """The same question after a wait is a poll, and after a write a fair one. Otherwise it is a repeat."""
-    asked = (query for query in block.queries if not query.opaque)
+def _asked_again(block: Block, goal: list[Query]) -> Iterator[Pattern]:
+    asked = (query for query in block.queries if not query.lacks_values)
     for same in grouped(asked, lambda query: query.request):
-        waits = sum(pauses[after.place] > pauses[before.place] for before, after in pairwise(same))
+        gaps = [goal[before.place + 1 : after.place + 1] for before, after in pairwise(same)]
+        waits = sum(any(query.paused for query in gap) for gap in gaps)
         if waits >= _HABIT - 1 and 2 * waits >= len(same):
             yield Pattern(FindingKind.POLLING, same)
-        elif needless := [
-            after
-            for before, after in pairwise(same)
-            if changes[after.place] == changes[before.place]
-            and after.rows == before.rows
-            and (pauses[after.place] == pauses[before.place] or after.rows is not None)
-        ]:
+            continue
+        kinds = [_why_again(before, gap) for before, gap in zip(same, gaps, strict=False)]
+        if needless := [after for after, kind in zip(same[1:], kinds, strict=True) if kind is FindingKind.REPEAT]:
             yield Pattern(FindingKind.REPEAT, same, needless, seen=same[0].rows is not None)
+        elif FindingKind.RETRY in kinds:
+            yield Pattern(FindingKind.RETRY, same)
+
+
+def _why_again(before: Query, gap: list[Query]) -> FindingKind | None:
+    """`gap` runs up to and including the same question. None if its answer may have changed."""
+    after, wait = gap[-1], max(query.wait for query in gap)
+    if after.rows != before.rows or any(query.writes for query in gap):
+        return None
+    # Without times, only a look-up by key is sure to be a program's: people and agents ask again to see again.
+    if wait is Wait.THOUGHT or (wait is Wait.UNKNOWN and not (after.statement and after.statement.looks_up)):
+        return FindingKind.RETRY
+    return None if wait is Wait.PAUSE and after.rows is None else FindingKind.REPEAT

@@ -62,13 +62,14 @@ class Linker:
         links = []
         for near, far in self._pairings(*sides):
             link = Link(first, near, second, far)
-            if first.first.source == second.first.source and _columns(near) == _columns(far):
-                continue  # two looks at one table
+            if link.rereads:
+                continue
             if first.rows is not None and second.rows is not None:
                 if first.answered(near) & second.answered(far):
-                    links.append(link._replace(seen=True))
+                    links.append(link._replace(seen=True, guessed=first.is_sample or second.is_sample))
             else:
-                links.append(link._replace(guessed=_bound_values(first, near) != _bound_values(second, far)))
+                unlike = _bound_values(first, near) != _bound_values(second, far)
+                links.append(link._replace(guessed=unlike or not _may_be_parts(first, second)))
         return links
 
     def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
@@ -88,6 +89,9 @@ class Linker:
 
     def _attribute(self, column: Column | None) -> str | None:
         return self._catalog.attribute(*column[:2]) if column else None
+
+    def _identify(self, block: Block, conditions: Sequence[int]) -> bool:
+        return any(self._catalog.identifies(*block.bindings[number][:2]) for number in conditions)
 
     def _leads_back(self, found: Column, bound: Column) -> bool:
         if found.table != bound.table:
@@ -126,7 +130,10 @@ class Linker:
         keys = [(number,) for number, column in child.bindings.items() if self._catalog.identifies(*column[:2])]
         for numbers in [child.varying] if child.varying else keys:
             far = tuple(map(child.field_of, numbers))
-            yield from (Link(parent, near, child, far, numbers) for near in self._alike(far, parent.outputs))
+            # Any row of a table has its `status`: only asking for little else hints at a loop over its values.
+            lists_values = len(parent.outputs) <= len(numbers) + 1 and len(child.distinct) > 2
+            if parent.rows is not None or lists_values or self._identify(child, numbers):
+                yield from (Link(parent, near, child, far, numbers) for near in self._alike(far, parent.outputs))
 
     def _by_value(self, parent: Block, child: Block) -> Iterator[Link]:
         """Names say nothing, but several values agree."""
@@ -142,7 +149,7 @@ class Linker:
         if parent.rows is not None or parent.one_row or not child.varying or not child.statement.one_row:
             return
         far = tuple(map(child.field_of, child.varying))
-        for known in parent.outputs if len(far) == 1 else ():
+        for known in parent.outputs if len(far) == 1 and self._identify(child, child.varying) else ():
             if known.column and naming.entity_of(known.column.name) and self._attribute(known.column) not in self._keys:
                 yield Link(parent, (known,), child, far, child.varying, guessed=True)
 
@@ -173,8 +180,12 @@ def _strength(link: Link) -> tuple[bool, bool, bool]:
     return link.complete, link.seen, link.seen or not echoes
 
 
-def _columns(fields: Sequence[Field]) -> list[object]:
-    return [known.column and known.column[:2] for known in fields]
+def _may_be_parts(first: Block, second: Block) -> bool:
+    """Whether two answers look like parts to be joined, and not like samples, summaries or tries at one question."""
+    tables = [
+        {(block.first.source, naming.stem(name)) for name in block.first.shape.tables} for block in (first, second)
+    ]
+    return not tables[0] & tables[1] and all(block.statement.plain and not block.is_sample for block in (first, second))
 
 
 def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]] | None:

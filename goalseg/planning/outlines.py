@@ -14,9 +14,6 @@ from goalseg.planning.queries import Query
 from goalseg.planning.rewriting import Rewriter
 from goalseg.sql.shape import Kind
 
-_TABLES_NAMED = 3
-_VERBS = {"insert": "add to", "delete": "delete from", "update": "update"}
-
 
 class Rewrite(NamedTuple):
     sql: str | None
@@ -44,33 +41,8 @@ class Outline:
 
     @property
     def seen(self) -> bool:
-        """Whether no join or traversal rests on inference."""
-        return all(link.seen for link in self.joins) and all(block.walk.seen for block in self.reads if block.walk)
-
-    @property
-    def name(self) -> str:
-        """Built from tables and columns, never from values."""
-        writes = [block for block in self.blocks if block.role is Role.WRITE and block.table]
-        if writes:
-            verbs = (_VERBS.get(block.first.shape.text[:6], "change") for block in writes)
-            return _listed([f"{verb} {block.table}" for verb, block in zip(verbs, writes, strict=True)])
-        reads = self.reads or [block for block in self.blocks if block.table and block.first.shape.kind != Kind.PROBE]
-        if not reads:
-            kinds = {query.shape.kind for query in self.queries}
-            if Kind.PROBE in kinds:
-                return "a look at the schema"
-            return "statements on no table" if kinds & {Kind.READ, Kind.OTHER, Kind.DEFINE} else "connection upkeep"
-        # What an application reads first is often its session; the goal is about what the most else hangs from.
-        weights = {
-            block: sum(len(link.child.queries) for link in self.links if link.parent is block) for block in reads
-        }
-        root = reads[0] if self.obstacle is None else max(reads, key=lambda block: weights[block])
-        others = [table for block in reads for table in block.first.shape.tables if table != root.table]
-        name = f"{root.table} hierarchy" if root.walk else root.table
-        if others:
-            name += f" with their {_listed(others)}" if self.obstacle is None else f", {_listed(others)}"
-        columns = [condition.column.name for condition in root.statement.conditions if condition.column]
-        return f"{name}, by {_listed(columns)}" if columns else name
+        """Whether the answers confirm how its queries are pooled and joined."""
+        return all(link.seen for link in self.joins) and all(block.rows is not None for block in self.reads)
 
     def goal_rewrite(self, dialect: str, *, marked: bool) -> Rewrite:
         if self.obstacle:
@@ -132,10 +104,3 @@ def _obstacle(blocks: list[Block]) -> str | None:
     if any(query.failed for query in [query for query in queries if query.shape.kind == Kind.READ][-1:]):
         return "its last query failed"
     return None if any(block.reads for block in blocks) else "it reads no table"
-
-
-def _listed(words: list[str]) -> str:
-    words = list(dict.fromkeys(words))
-    if len(words) > _TABLES_NAMED:
-        words = [*words[: _TABLES_NAMED - 1], f"{len(words) - _TABLES_NAMED + 1} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

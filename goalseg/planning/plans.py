@@ -52,7 +52,7 @@ class Plan:
     row_count: int | None
     sql: str | None
     reason: str | None  # why `sql` is None
-    evidence: str | None  # for `sql`: `rows`, or `inferred` where no answer confirms a join
+    evidence: str | None  # for `sql`: `rows`, or `inferred` where no answers confirm it
     alternatives: list[str]  # where `sql` is None because several joins fit the log: the query for each
     findings: list[Finding]
     graph: "nx.DiGraph[Step]"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 
 from goalseg.compiled import Array
-from goalseg.features.records import YES
+from goalseg.features.records import NO_TIME, YES
 from goalseg.logs import query_texts
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
 from goalseg.segmentation.pipeline import Segmented
@@ -19,8 +20,19 @@ from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.texts import pack
 
 PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
+_THOUGHT_MS = 2000  # after a longer one, a person or an agent has read the answer
+_NO_VALUE = "none"
 
 Row = dict[str, int | None]  # hashes of the values, by lower-case name
+
+
+class Wait(IntEnum):
+    """The idle time before a query."""
+
+    NONE = 0
+    UNKNOWN = 1
+    PAUSE = 2
+    THOUGHT = 3
 
 
 class Literal(NamedTuple):
@@ -40,12 +52,22 @@ class Query:
     literals: list[Literal]
     first_literal: int  # how many literals the goal's earlier queries have
     failed: bool
-    paused: bool
+    wait: Wait
     row_count: int | None
     statement: Statement | None = None
-    rows: list[Row] | None = None  # only if they are the whole answer
+    rows: list[Row] | None = None  # only if the log has all that the client read
     columns: list[str] = field(default_factory=list)  # as the answer spells them
-    opaque: bool = False  # the log lacks some of its bound values
+    opaque: bool = False  # the log lacks its bound values
+    cut_short: bool = False  # the client may have stopped reading before the last row
+
+    @property
+    def paused(self) -> bool:
+        return self.wait >= Wait.PAUSE
+
+    @property
+    def lacks_values(self) -> bool:
+        """The recorder's hashes do not tell apart a bound NULL, TRUE and FALSE."""
+        return self.opaque or any(literal.identity == _NO_VALUE for literal in self.literals)
 
     @property
     def values(self) -> tuple[str, ...]:
@@ -80,7 +102,7 @@ class QueryLoader:
     def __init__(self, segmented: Segmented) -> None:
         self._lanes = segmented.lanes
         table = segmented.log.table
-        wanted = ("dialect", "source", "rows", "value_hashes")
+        wanted = ("dialect", "source", "rows", "row_count", "value_hashes")
         self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table))
         self._statements: dict[tuple[object, ...], Statement | None] = {}
 
@@ -91,10 +113,11 @@ class QueryLoader:
         scanned = scan(texts, np.array([dialects.style(entry["dialect"]) for entry in given]))
         data, found = texts.data.tobytes(), scanned.literals.tolist()
         bounds, firsts = texts.offsets.tolist(), scanned.offsets.tolist()
-        records = self._lanes.queries[start:stop][["shape", "idle", "row_count"]].tolist()
+        records = self._lanes.queries[start:stop][["shape", "row_count"]].tolist()
         failures = failed(self._lanes.queries[start:stop]).tolist()
+        waited = waits(self._lanes.queries[start:stop]).tolist()
         queries = []
-        for place, (entry, (shape, idle, row_count)) in enumerate(zip(given, records, strict=True)):
+        for place, (entry, (shape, row_count)) in enumerate(zip(given, records, strict=True)):
             own = found[firsts[place] : firsts[place + 1]]
             cuts = [bounds[place], *(cut for literal in own for cut in literal[1:3]), bounds[place + 1]]
             parts = [data[left:right].decode(errors="replace") for left, right in pairwise(cuts)]
@@ -107,8 +130,9 @@ class QueryLoader:
                 [Literal(text, at[4], text, at[0]) for text, at in zip(parts[1::2], own, strict=True)],
                 firsts[place],
                 failed=failures[place],
-                paused=place > 0 and idle >= PAUSE_MS,
+                wait=Wait(waited[place] if place else Wait.NONE),
                 row_count=row_count if row_count >= 0 else None,
+                cut_short="row_count" in entry and row_count < 0,
             )
             query.statement = self._statement(query, shape, tuple(literal[3] for literal in own))
             _identify_values(query, _decoded(entry.get("value_hashes")), self)
@@ -132,6 +156,13 @@ class QueryLoader:
 def failed(records: Array) -> Array:
     failures: Array = records["failed"] == YES
     return failures
+
+
+def waits(records: Array) -> Array:
+    """The `Wait` of each."""
+    idle = records["idle"]
+    cases = [records["start"] == NO_TIME, idle >= _THOUGHT_MS, idle >= PAUSE_MS]
+    return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 
 def without_literals(sql: str, dialect: str) -> str:
@@ -164,7 +195,10 @@ def digests_of(values: Sequence[object]) -> list[int]:
 def _identify_values(query: Query, hashes: Any, loader: QueryLoader) -> None:
     if isinstance(hashes, list) and len(hashes) == len(query.literals):
         recorded = zip(query.literals, hashes, digests_of(hashes), strict=True)
-        query.literals = [literal._replace(identity=str(name), digest=digest) for literal, name, digest in recorded]
+        query.literals = [
+            literal if literal.kind == CONSTANT else literal._replace(identity=str(name), digest=digest)
+            for literal, name, digest in recorded
+        ]
         return
     query.opaque = any(literal.kind == PLACEHOLDER for literal in query.literals)
     # Of the values that the log lacks, keys are taken to change from query to query, and the rest to stay.
@@ -183,5 +217,5 @@ def _read_answer(query: Query, rows: Any) -> None:
         return
     digests = iter(digests_of([value for row in rows for value in row.values() if value is not None]))
     query.rows = [{name.lower(): None if v is None else next(digests) for name, v in row.items()} for row in rows]
-    query.columns = list(rows[0]) if rows else []
+    query.columns = list(dict.fromkeys(name for row in rows for name in row))
     query.row_count = len(rows)

@@ -108,7 +108,7 @@ class Rewriter:
 
     def _block(self, block: Block, keys: list[Field], feed: Link | None = None, *, named: bool = False) -> exp.Query:
         several = len(block.distinct) > 1
-        if len(block.queries) > 1 and any(query.opaque for query in block.queries):
+        if len(block.queries) > 1 and any(query.lacks_values for query in block.queries):
             raise NoQuery("the log lacks the values that were bound")
         if (several or named) and block.statement.locks:
             raise NoQuery("it locks rows")
@@ -225,9 +225,9 @@ class Rewriter:
             or hidden - {*feed.far}
         ):
             raise NoQuery("the limit or summary of each turn cannot be kept")
-        if block.statement.locks or block.first.opaque or (hidden and block.statement.star):
+        if block.statement.locks or block.first.lacks_values or (hidden and block.statement.star):
             raise NoQuery("the turns of its loop cannot be merged")
-        if feed.parent.first.shape.limited and not feed.parent.statement.ordered and not feed.parent.statement.one_row:
+        if feed.parent.is_sample:
             raise NoQuery("its loop follows a LIMIT without an order, which may pick other rows each time it is read")
         near = [self._column(feed.parent, known) for known in feed.near]
         names = [f"key_{number}" for number in range(1, len(near) + 1)]
@@ -260,7 +260,8 @@ class Rewriter:
         return exp.Column(this=self._spelling(block, known), table=_identifier(self._names[block]))
 
     def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
-        if block.statement.star and not block.columns:
+        # Logged rows may leave out bulky columns, so a star is spelled out only where the schema agrees with them.
+        if block.statement.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
             return [exp.Column(this=exp.Star(), table=_identifier(self._names[block]))]
         return [
             exp.Alias(this=self._column(block, known), alias=_identifier(f"{prefix}_{known.name}"))

@@ -12,7 +12,7 @@ import polars as pl
 
 from goalseg.compiled import Array, in_threads
 from goalseg.logs.literals import scan_column
-from goalseg.planning.queries import PAUSE_MS, failed
+from goalseg.planning.queries import PAUSE_MS, failed, waits
 from goalseg.segmentation.batch import Lanes
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind
@@ -61,7 +61,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
     asked = queries.hash_rows().to_numpy()
     queries = queries.with_columns(
         failed=failed(records),
-        paused=(records["idle"] >= PAUSE_MS) & (places > 0),
+        wait=waits(records) * (places > 0),
         row_count=records["row_count"],
         literals=per_query,
     )

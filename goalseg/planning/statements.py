@@ -57,6 +57,7 @@ class Statement:
     nameable: bool = False  # each column of the answer can be referred to from outside
     plain: bool = False  # but for a LIMIT, each row of the answer is independent of the others
     one_row: bool = False
+    looks_up: bool = False  # it sets a key, or a reference to one
     locks: bool = False
     ordered: bool = False
     seeks: bool = False  # it is ordered by a column that it compares with a bound
@@ -133,6 +134,9 @@ def read_statement(marked: str, slots: Sequence[int], shape: Shape, dialect: str
         nameable=len(shape.outputs) == len(tree.expressions) and (not stars or (listed == {True} and stars == 1)),
         plain=clauses <= _PLAIN_CLAUSES and not summarises,
         one_row=(by_key and len(shape.tables) == 1) or (aggregates and "group" not in clauses),
+        looks_up=any(
+            c.column and c.operator is Operator.EQUAL and catalog.identifies(*c.column[:2]) for c in conditions
+        ),
         locks="locks" in clauses,
         ordered="order" in clauses,
         seeks=any(c.operator is Operator.RANGE and c.column and c.column.name.lower() in order for c in conditions),

@@ -64,7 +64,7 @@ def print_plan(plan: "Plan") -> None:
         if finding.sql and finding.sql != plan.sql:
             out.print(_whole(finding.sql), soft_wrap=True)
     if plan.sql:
-        caveat = " (joins inferred: the log has no rows to confirm them)" * (plan.evidence == "inferred")
+        caveat = " (inferred: the log has no rows to confirm it)" * (plan.evidence == "inferred")
         out.print(f"\nAs one query{caveat}:", style="bold")
         out.print(_whole(plan.sql), soft_wrap=True)
     else:

@@ -1,0 +1,100 @@
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate
+
+import polars as pl
+import pytest
+
+from goalseg.planning.explaining import explain
+from goalseg.planning.gate import recurring
+
+BOOKS = "SELECT id, title, author_id FROM book WHERE year = 1990"
+AUTHOR = "SELECT id, name FROM author WHERE id = {}"
+REVIEWS = "SELECT id, stars FROM review WHERE book_id = {}"
+JOB = "SELECT state FROM job WHERE id = 4"
+COUNT = "SELECT count(*) FROM book WHERE title LIKE 'A%'"
+
+
+def each(template, *values):
+    return [template.format(value) for value in values]
+
+
+def log_of(queries, wait_ms=1, trace="t", **columns):
+    """One goal, of queries that take 2 ms each."""
+    frame = pl.DataFrame({"sql": queries, "trace": trace, **columns})
+    if wait_ms is None:
+        return frame
+    steps = [timedelta(milliseconds=2 + wait_ms)] * (len(queries) - 1)
+    times = list(accumulate(steps, initial=datetime(2026, 1, 1, tzinfo=UTC)))
+    return frame.with_columns(time=pl.Series(times), duration_ms=2.0)
+
+
+CASES = {
+    "a loop": (log_of([BOOKS, *each(AUTHOR, 7, 8, 9)]), [("n_plus_one", [1, 2, 3])]),
+    "children taking turns": (
+        log_of([BOOKS, AUTHOR.format(7), REVIEWS.format(1), AUTHOR.format(8), REVIEWS.format(2)]),
+        [("n_plus_one", [1, 3]), ("n_plus_one", [2, 4])],
+    ),
+    "a batch": (log_of([BOOKS, "SELECT id FROM author WHERE id IN (7, 8)"]), [("client_side_join", [0, 1])]),
+    "keys before rows": (log_of([BOOKS, "SELECT * FROM book WHERE id IN (7, 8)"]), []),
+    "one look-up": (log_of(["SELECT author_id FROM book WHERE id = 1", AUTHOR.format(7)]), []),
+    "two counts by a flag": (
+        log_of(["SELECT id, title, sold FROM book", *each("SELECT count(*) FROM book WHERE sold = {}", 0, 1)]),
+        [],
+    ),
+    "given keys": (log_of(each(AUTHOR, 7, 8, 9)), [("scattered_union", [0, 1, 2])]),
+    "a chain": (log_of(each("SELECT parent_id FROM topic WHERE id = {}", 9, 4, 1)), [("traversal", [0, 1, 2])]),
+    "asked twice": (log_of([COUNT, COUNT]), [("repeat", [0, 1])]),
+    "a look-up twice, without times": (log_of([JOB, JOB], None), [("repeat", [0, 1])]),
+    "asked again after a write": (log_of([JOB, "UPDATE job SET state = 'x' WHERE id = 4", JOB]), []),
+    "a person asks again": (log_of([COUNT, COUNT], 9000), [("retry", [0, 1])]),
+    "an agent asks again, without times": (log_of([COUNT, COUNT], None), [("retry", [0, 1])]),
+    "after a failure": (log_of([JOB, JOB], error=["deadlock detected", None]), [("retry", [0, 1])]),
+    "polling": (log_of([JOB] * 4, 500), [("polling", [0, 1, 2, 3])]),
+    "offsets": (log_of(each("SELECT id FROM book ORDER BY id LIMIT 5 OFFSET {}", 0, 5)), [("paging", [0, 1])]),
+    "seeking": (log_of(each("SELECT id FROM book WHERE id > {} ORDER BY id LIMIT 5", 0, 7)), [("paging", [0, 1])]),
+    "windows": (
+        log_of(each("SELECT id FROM star WHERE ra BETWEEN {}", "10 AND 20", "20 AND 30", "30 AND 40")),
+        [("sweep", [0, 1, 2])],
+    ),
+    "shards": (log_of([BOOKS] * 3, source=["s1", "s2", "s3"]), [("fan_out", [0, 1, 2])]),
+}
+
+
+@pytest.mark.parametrize(("log", "expected"), CASES.values(), ids=CASES)
+def test_findings(log, expected):
+    findings = explain(log).findings
+    assert findings.select("kind", "queries").rows() == expected
+    harmless = ("paging", "polling", "retry", "sweep", "fan_out")
+    assert findings["fault"].to_list() == [kind not in harmless for kind, _ in expected]
+
+
+def test_a_nested_loop_has_its_evidence_and_savings():
+    books = each("SELECT id FROM book WHERE author_id = {}", 1, 2)
+    queries = ["SELECT id FROM author", books[0], *each(REVIEWS, 11, 12), books[1], REVIEWS.format(13)]
+    plan = explain(log_of(queries)).plan(0)
+    outer, inner = plan.findings
+    assert (outer.nested, inner.nested) == (False, True)
+    assert (inner.parent, inner.child, inner.key) == ("book", "review", "book.id = review.book_id")
+    assert (inner.evidence, inner.round_trips_saved, inner.time_saved_ms) == ("inferred", 2, 6)
+    assert [(parent.number, child.number) for parent, child in plan.graph.edges] == [(0, 1), (1, 2)]
+    assert plan.name == "author with their book and review"
+
+
+def test_a_fingerprint_outlives_values_counts_and_sources():
+    short = log_of([BOOKS, *each(AUTHOR, 7, 8)], trace="a", source="test_1")
+    long = log_of([BOOKS, *each(AUTHOR, 1, 2, 3, 4)], trace="b", source="test_2")
+    other = log_of([BOOKS, *each(REVIEWS, 1, 2, 3)], trace="c", source="test_2")
+    ranked = recurring(explain(pl.concat([other, short, long])).findings)
+    assert ranked.select("child", "goals", "duration_ms").rows() == [("author", 2, 12), ("review", 1, 6)]
+
+
+def test_a_refinement_replaces_the_attempt_before_it():
+    plan = explain(log_of([BOOKS, BOOKS + " AND title < 'M'"], 9000)).plan(0)
+    assert [step.role for step in plan.steps] == ["replaced", "single"]
+    assert plan.sql == BOOKS + " AND title < 'M'"
+
+
+def test_what_every_goal_does_first_does_not_name_it():
+    preamble = ["SELECT data FROM session WHERE token = 'x'", "UPDATE session SET seen = 1 WHERE token = 'x'"]
+    logs = [log_of([*preamble, f"SELECT a FROM page{n} WHERE b = 1"], trace=str(n)) for n in range(12)]
+    assert explain(pl.concat(logs)).frame["name"].to_list() == [f"page{n}, by b" for n in range(12)]

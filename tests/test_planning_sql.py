@@ -1,0 +1,200 @@
+"""Each case's queries and its consolidated SQL are both run in DuckDB."""
+
+import json
+from collections import Counter
+from typing import NamedTuple
+
+import duckdb
+import polars as pl
+import pytest
+
+import generators
+from experiments.consolidation import SETTINGS, outcomes
+from goalseg.planning.explaining import explain
+
+SHOP = """
+CREATE TABLE customer (id int, name text, region text);
+CREATE TABLE orders (id int, customer_id int, total int);
+CREATE TABLE item (order_id int, sku text);
+CREATE TABLE staff (id int, manager_id int, name text);
+INSERT INTO customer VALUES (1, 'Ann', 'N'), (2, 'Bo', 'N'), (3, 'O''Hara', 'N'), (4, 'Di', 'S'), (5, 'Ed', 'W');
+INSERT INTO orders VALUES (10, 1, 5), (11, 1, 9), (12, 2, 7), (13, 3, -1), (14, 4, 8), (15, 5, 2), (16, 2, 3);
+INSERT INTO item VALUES (10, 'a'), (10, 'a'), (11, 'b'), (12, 'c'), (14, 'd');
+INSERT INTO staff VALUES (21, NULL, 'A'), (22, 21, 'B'), (23, 21, 'C'), (24, 22, 'D'), (25, NULL, 'E'), (26, 25, 'F');
+CREATE SCHEMA crm; CREATE VIEW crm.customer AS FROM main.customer;
+CREATE SCHEMA sales; CREATE VIEW sales.orders AS FROM main.orders;
+"""
+NORTH = "SELECT id, name FROM customer WHERE region = 'N'"
+ORDERS = "SELECT id, total FROM orders WHERE customer_id = {}"
+JOINED = "SELECT c.id, name, o.id, total FROM customer c JOIN orders o ON c.id = customer_id WHERE region = 'N'"
+
+
+def each(template, *values):
+    return [template.format(value) for value in values]
+
+
+class Case(NamedTuple):
+    queries: list[str]
+    has: str  # part of the consolidated SQL
+    meant: str | None = None  # by default, the queries' pooled answers
+    lacks: str = "\0"
+    logged: tuple[str, ...] = ("rows", "row_count")
+
+
+CASES = {
+    "values become a list": Case(each("SELECT id FROM customer WHERE name = {}", "'Ann'", "'O''Hara'"), " IN ("),
+    "negative values": Case(each("SELECT id FROM orders WHERE total = {}", -1, 5, 7), " IN ("),
+    "pairs of values stay pairs": Case(
+        [f"SELECT id FROM orders WHERE customer_id = {c} AND total = {t}" for c, t in ((1, 5), (2, 9), (2, 3))], " OR "
+    ),
+    "ranges": Case(each("SELECT id FROM orders WHERE total BETWEEN {}", "0 AND 4", "5 AND 8"), "UNION ALL"),
+    "a limit on each piece is kept": Case(each(ORDERS + " ORDER BY total LIMIT 1", 1, 2), "UNION ALL"),
+    "a summary of each piece is kept": Case(each("SELECT sum(total) FROM orders WHERE customer_id = {}", 1, 2), "ALL"),
+    "pages": Case(each("SELECT id FROM orders ORDER BY id LIMIT 2 OFFSET {}", 0, 2, 4), "OFFSET 4"),
+    "a loop becomes a join": Case([NORTH, *each(ORDERS, 1, 2, 3)], "JOIN", JOINED, lacks=" IN ("),
+    "without rows a loop keeps its values": Case([NORTH, *each(ORDERS, 1, 2, 3)], "IN (1, 2, 3)", JOINED, logged=()),
+    "as many turns as rows prove nothing": Case(
+        [NORTH, *each(ORDERS, 1, 2, 5)], "IN (1, 2, 5)", JOINED + " AND c.id < 3", logged=("row_count",)
+    ),
+    "a loop under a limit": Case(
+        [NORTH + " LIMIT 2", *each(ORDERS, 1, 2)], "LIMIT 2", JOINED + " AND c.id < 3", lacks=" IN ("
+    ),
+    "a batch": Case([NORTH, "SELECT id, total FROM orders WHERE customer_id IN (1, 2, 3)"], "JOIN", JOINED),
+    "nested loops keep duplicates": Case(
+        [NORTH, *each(ORDERS, 1, 2, 3), *each("SELECT sku FROM item WHERE order_id = {}", 10, 11, 12, 16, 13)],
+        "JOIN item_rows",
+        f"SELECT j.*, sku FROM ({JOINED}) j(c, name, o, total) JOIN item ON order_id = o",
+    ),
+    "the best of each turn": Case(
+        [NORTH, *each(ORDERS + " ORDER BY total DESC LIMIT 1", 1, 2, 3)],
+        "LATERAL",
+        JOINED + " QUALIFY total = max(total) OVER (PARTITION BY c.id)",
+    ),
+    "a count for each turn keeps its zero": Case(
+        [ORDERS.format(2), *each("SELECT count(*) AS n FROM item WHERE order_id = {}", 12, 16)],
+        "LATERAL",
+        "VALUES (12, 7, 1), (16, 3, 0)",
+        logged=(),
+    ),
+    "parts joined in the client": Case(
+        [NORTH, "SELECT customer_id, total FROM orders WHERE total > 4"],
+        "JOIN",
+        "VALUES (1, 'Ann', 1, 5), (1, 'Ann', 1, 9), (2, 'Bo', 2, 7)",
+    ),
+    "down a hierarchy": Case(each("SELECT id, name FROM staff WHERE manager_id = {}", 21, 22, 23, 24), "RECURSIVE"),
+    "a traversal that stops early": Case(each("SELECT id, manager_id FROM staff WHERE id = {}", 24, 22), "RECURSIVE"),
+    "up a chain, without rows": Case(
+        each("SELECT id, manager_id FROM staff WHERE id = {}", 24, 22, 21), "RECURSIVE", logged=()
+    ),
+}
+
+REFUSED = {
+    "a write between": ([NORTH, "UPDATE orders SET total = total WHERE id = 10", *each(ORDERS, 1, 2, 3)], "writes"),
+    "no key": ([NORTH, "SELECT sku FROM item WHERE sku < 'c'"], "no key"),
+    "a loop that skips rows": ([NORTH, *each(ORDERS, 1, 3)], "skips"),
+    "two samples": (["SELECT id FROM customer LIMIT 3", "SELECT customer_id FROM orders LIMIT 3"], "no key"),
+    "turns of a sample read twice": ([NORTH + " LIMIT 2", *each(ORDERS + " ORDER BY id LIMIT 1", 1, 2)], "an order"),
+}
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return duckdb.connect().execute(SHOP)
+
+
+def answer_to(shop, sql):
+    rows = shop.execute(sql).fetchall()
+    return [{column[0]: value for column, value in zip(shop.description, row, strict=True)} for row in rows]
+
+
+def log_of(shop, queries, logged=("rows", "row_count")):
+    answers = [answer_to(shop, sql) for sql in queries]
+    known = {"rows": [json.dumps(rows) for rows in answers], "row_count": [len(rows) for rows in answers]}
+    return pl.DataFrame({"sql": queries, "trace": "t", "dialect": "duckdb", **{name: known[name] for name in logged}})
+
+
+def rows_of(shop, *queries):
+    return Counter(row for sql in queries for row in shop.execute(sql).fetchall())
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_one_query_returns_what_was_meant(shop, case):
+    goal = explain(log_of(shop, case.queries, case.logged)).frame.row(0, named=True)
+    assert goal["reason"] is None
+    assert case.has in goal["sql"] and case.lacks not in goal["sql"]
+    assert rows_of(shop, goal["sql"]) == rows_of(shop, *([case.meant] if case.meant else case.queries))
+    assert goal["evidence"] == ("rows" if "rows" in case.logged else "inferred")
+
+
+@pytest.mark.parametrize(("queries", "reason"), REFUSED.values(), ids=REFUSED)
+def test_no_query_is_better_than_a_wrong_one(shop, queries, reason):
+    plan = explain(log_of(shop, queries)).plan(0)
+    assert plan.sql is None and reason in plan.reason
+
+
+def test_a_block_is_rewritten_where_the_goal_is_not(shop):
+    queries = REFUSED["a write between"][0]
+    loop = explain(log_of(shop, queries)).plan(0).steps[-1]
+    assert Counter(row[:2] for row in rows_of(shop, loop.sql).elements()) == rows_of(shop, *queries[2:])
+
+
+def test_rows_that_the_client_left_unread_are_not_looped_over(shop):
+    log = log_of(shop, [NORTH + " AND id < 3", *each(ORDERS, 1, 2)])
+    log[0, "sql"], log[0, "row_count"] = NORTH, None
+    assert rows_of(shop, explain(log).frame["sql"].item()) == rows_of(shop, JOINED + " AND c.id < 3")
+
+
+def test_a_column_left_out_of_the_logged_rows_is_still_returned(shop):
+    log = log_of(shop, [NORTH, *each(ORDERS, 1, 2, 3)])
+    log[0, "sql"] = NORTH.replace("id, name", "*")
+    assert rows_of(shop, explain(log).frame["sql"].item()) == rows_of(shop, JOINED.replace("name", "name, region"))
+
+
+def test_tables_of_several_sources_are_qualified(shop):
+    log = log_of(shop, [NORTH, *each(ORDERS, 1, 2, 3)]).with_columns(source=pl.Series(["crm", *["sales"] * 3]))
+    plan = explain(log).plan(0)
+    assert "crm.customer" in plan.sql and "sales.orders" in plan.sql and plan.findings[0].across_sources
+    assert rows_of(shop, plan.sql) == rows_of(shop, JOINED)
+
+
+def test_goals_that_share_a_plan_keep_their_own_values(shop):
+    goals = [each(ORDERS, 1, 2), each(ORDERS, 3, 4), each(ORDERS, 5, 1)]
+    logs = [log_of(shop, queries, ()).with_columns(trace=pl.lit(f"t{at}")) for at, queries in enumerate(goals)]
+    for to in (None, "sqlite"):
+        found = explain(pl.concat(logs), to=to).frame["sql"]
+        assert [rows_of(shop, sql) for sql in found] == [rows_of(shop, *queries) for queries in goals]
+
+
+def test_a_dialect_without_lateral_joins_gets_no_query(shop):
+    log = log_of(shop, CASES["the best of each turn"].queries)
+    assert "cannot be kept" in explain(log, to="sqlite").frame["reason"].item()
+
+
+def test_each_reading_of_an_ambiguous_goal_is_offered(shop, tmp_path):
+    (ddl := tmp_path / "schema.sql").write_text(
+        "CREATE TABLE staff (id int PRIMARY KEY, manager_id int REFERENCES staff, name text);"
+        "CREATE TABLE desk (staff_id int PRIMARY KEY REFERENCES staff)"
+    )
+    shop.execute("CREATE TABLE desk AS SELECT unnest([21, 22]) AS staff_id")
+    queries = ["SELECT staff_id FROM desk", "SELECT id, manager_id FROM staff WHERE name < 'E'"]
+    plan = explain(log_of(shop, queries), schema=ddl).plan(0)
+    assert plan.sql is None
+    assert sorted(rows_of(shop, sql).total() for sql in plan.alternatives) == [2, 3]
+
+
+def test_literals_can_be_hidden_everywhere_in_a_plan(shop):
+    explained = explain(log_of(shop, each("SELECT id FROM customer /* Ed */ WHERE name = '{}'", "Ann", "Bo", "Ed")))
+    shown, hidden = (repr([p, p.steps]) for p in (explained.plan(0), explained.plan(0, show_literals=False)))
+    assert "Ann" in shown and "IN (?, ?, ?)" in hidden
+    assert not any(name in hidden for name in ("Ann", "Bo", "Ed"))
+
+
+@pytest.fixture(scope="module")
+def bibliography():
+    return generators.generate("bibliography", goals=25, logs=3, seed=3)
+
+
+@pytest.mark.parametrize("given", ["boundaries, schema, rows", "boundaries, schema"])
+def test_generated_goals_get_their_targets_rows_or_no_query(bibliography, given):
+    verdicts = Counter(outcome.verdict for outcome in outcomes("bibliography", bibliography, SETTINGS[given]))
+    assert verdicts["same"] and not verdicts["different"]
