@@ -1,6 +1,7 @@
 """From a table of queries to the records that kernels read."""
 
 import gc
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,13 +19,14 @@ from goalseg.features.shapes import hash_name
 from goalseg.logs import query_texts
 from goalseg.sql import dialects
 from goalseg.sql.analysis import analyse
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, Scan, hash_names, hash_values, scan
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, STRING, Scan, hash_names, hash_values, scan
 from goalseg.sql.shape import Shape
 from goalseg.sql.texts import from_series, pack
 
 _BLOCK = 16_384
 NAMES = ("user", "application", "source", "session", "trace")
 NUMBERS = ("time", "duration", "row_count", "failed")
+NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE
 _TRACE_BITS = np.uint64(2**52 - 1)  # so that a float holds it
 
 
@@ -40,7 +42,7 @@ class ShapeBook:
         by_dialect = defaultdict(list)
         for key, (_, dialect) in examples.items():
             by_dialect[dialect].append(key)
-        with _without_collection():
+        with without_collection():
             for dialect, keys in by_dialect.items():
                 self.numbers.update(zip(keys, range(len(self.shapes), len(self.shapes) + len(keys)), strict=True))
                 self.shapes += analyse([examples[key][0] for key in keys], dialect)
@@ -52,7 +54,10 @@ class Ingested(NamedTuple):
 
 
 def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
-    table = table.with_columns(sql=query_texts(table))
+    texts = query_texts(table)
+    if "value_hashes" in table.columns:
+        texts = texts.zip_with(table["value_hashes"].is_null(), table["sql"])
+    table = table.with_columns(sql=texts)
     records = np.zeros(len(table), r.QUERY)
     spans = blocks(len(table), _BLOCK)
     parts = in_threads(lambda span: _ingest_block(table[span[0] : span[1]], records[span[0] : span[1]]), spans)
@@ -71,31 +76,45 @@ def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] =
     return Ingested(records, np.concatenate([values for _, values in parts]))
 
 
-def answer_values(rows: Any) -> Array | None:
-    """An answer in the form of `Store.values`, or None if `rows` is not a list of {column: value}."""
+def answer_values(answer: str | None) -> Array | None:
+    """An answer in the form of `Store.values`, or None if it is not a JSON list of {column: value}."""
+    try:
+        rows = answer and msgspec.json.decode(answer)
+    except (msgspec.DecodeError, RecursionError):
+        return None
     if not isinstance(rows, list):
         return None
     cells: dict[tuple[str, str], None] = {}
     for row in rows:
-        if not isinstance(row, Mapping):
+        if not isinstance(row, dict):
             return None
         cells.update(((name, str(value)), None) for name, value in row.items() if value is not None)
         if len(cells) >= r.MAX_ANSWER_VALUES:
             break
-    names = np.array([hash_name(str(name).lower()) for name, _ in cells], np.uint64)
+    names = np.array([hash_name(name.lower()) for name, _ in cells], np.uint64)
     hashes = hash_values(pack([value for _, value in cells]))
     return np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES])
+
+
+def use_value_hashes(literals: Array, hashes: Any) -> None:
+    """Compare a recorded query's literals by their keyed hashes, as its answer's values are written."""
+    words = re.findall(r"\w+", hashes) if isinstance(hashes, str) else [] if hashes is None else list(map(str, hashes))
+    if len(words) == len(literals):
+        literals["value"] = hash_values(pack(words))
+        literals["kind"] = np.where([word == NO_VALUE for word in words], CONSTANT, STRING)
 
 
 def _ingest_block(table: pl.DataFrame, records: Array) -> tuple[Array, Array]:
     """Fill the records, except for their shapes' numbers. Return the shapes' keys, and the values."""
     styles = table["dialect"].replace_strict({name: dialects.style(name) for name in table["dialect"].unique()})
     scanned = scan(from_series(table["sql"]), styles.cast(pl.Int64).to_numpy(writable=True))
+    for row, hashes in enumerate(table.get_column("value_hashes", default=[])):
+        use_value_hashes(scanned.literals[scanned.offsets[row] : scanned.offsets[row + 1]], hashes)
     names = np.zeros((len(NAMES), len(table)), np.uint64)
     for row, name in enumerate(NAMES):
         if name in table.columns:
             names[row] = hash_names(from_series(table[name]))
-    answers = [answer_values(msgspec.json.decode(rows or "null")) for rows in table.get_column("rows", default=[])]
+    answers = [answer_values(rows) for rows in table.get_column("rows", default=[])]
     sizes = np.array([-1 if answer is None else len(answer) for answer in answers] or np.full(len(table), -1))
     cells = np.concatenate([np.empty(0, np.uint64), *(answer for answer in answers if answer is not None)])
     values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
@@ -163,7 +182,7 @@ def _copy_literals(literals: Array, query: Record, values: Array, used: int) -> 
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """Parsing makes so many objects that the cycle collector's full passes would double its time."""
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000, 1000, 1000)
