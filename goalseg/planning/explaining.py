@@ -19,7 +19,7 @@ from goalseg.planning.queries import PAUSE_MS, QueryLoader, without_literals
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
 from goalseg.planning.stencils import Stencil, as_lists, fill, gather_lists
-from goalseg.segmentation.ingest import _without_collection
+from goalseg.segmentation.ingest import without_collection
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.options import Options
 from goalseg.segmentation.pipeline import Segmented, run
@@ -74,7 +74,7 @@ class Explained:
         self._loader = QueryLoader(segmented)
         self._linker = Linker(lanes.catalog, {table for shape in lanes.book.shapes for table in shape.tables})
         self._signed = sign(self._loader.table, lanes, self._bounds)
-        with _without_collection():
+        with without_collection():
             self._worked, self._work_of = self._work()
 
     @cached_property

@@ -13,6 +13,7 @@ from goalseg.compiled import Array
 from goalseg.features.records import NO_TIME, YES
 from goalseg.logs import query_texts
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
+from goalseg.segmentation.ingest import NO_VALUE
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql import dialects
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, hash_values, scan
@@ -21,7 +22,6 @@ from goalseg.sql.texts import pack
 
 PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
 _THOUGHT_MS = 2000  # after a longer one, a person or an agent has read the answer
-_NO_VALUE = "none"
 
 Row = dict[str, int | None]  # hashes of the values, by lower-case name
 
@@ -67,7 +67,7 @@ class Query:
     @property
     def lacks_values(self) -> bool:
         """The recorder's hashes do not tell apart a bound NULL, TRUE and FALSE."""
-        return self.opaque or any(literal.identity == _NO_VALUE for literal in self.literals)
+        return self.opaque or any(literal.identity == NO_VALUE for literal in self.literals)
 
     @property
     def values(self) -> tuple[str, ...]:
