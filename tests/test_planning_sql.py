@@ -47,6 +47,7 @@ CASES = {
     "pairs of values stay pairs": Case(
         [f"SELECT id FROM orders WHERE customer_id = {c} AND total = {t}" for c, t in ((1, 5), (2, 9), (2, 3))], " OR "
     ),
+    "a name like a marker": Case(each('SELECT id AS "7391000000000" FROM orders WHERE total = {}', 5, 7), '"7391000'),
     "ranges": Case(each("SELECT id FROM orders WHERE total BETWEEN {}", "0 AND 4", "5 AND 8"), "UNION ALL"),
     "a limit on each piece is kept": Case(each(ORDERS + " ORDER BY total LIMIT 1", 1, 2), "UNION ALL"),
     "a summary of each piece is kept": Case(each("SELECT sum(total) FROM orders WHERE customer_id = {}", 1, 2), "ALL"),
@@ -168,6 +169,13 @@ def test_goals_that_share_a_plan_keep_their_own_values(shop):
 def test_a_dialect_without_lateral_joins_gets_no_query(shop):
     log = log_of(shop, CASES["the best of each turn"].queries)
     assert "cannot be kept" in explain(log, to="sqlite").frame["reason"].item()
+
+
+def test_a_dialect_that_recurses_only_by_union_all_needs_a_known_depth(shop):
+    early, full = (CASES[title].queries for title in ("a traversal that stops early", "down a hierarchy"))
+    for queries, form in ((early, "UNION ALL"), (full, "IN (21, 22, 23, 24)")):
+        sql = explain(log_of(shop, queries), to="snowflake").frame["sql"].item()
+        assert form in sql and rows_of(shop, sql) == rows_of(shop, *queries)
 
 
 def test_each_reading_of_an_ambiguous_goal_is_offered(shop, tmp_path):

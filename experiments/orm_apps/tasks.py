@@ -24,5 +24,5 @@ def born(rng: Random) -> int:
 
 def poll(ask: Callable[[], object], rng: Random) -> None:
     for _ in range(rng.randint(3, 5)):
-        ask()
         time.sleep(POLL_SECONDS)
+        ask()

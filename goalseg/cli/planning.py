@@ -56,9 +56,8 @@ def goals(
         gate.write_baseline(explained.frame, write_baseline)
     if failing is not None and len(failing):
         for finding in failing.iter_rows(named=True):
-            say(
-                f"failed: {finding['kind']} {finding['fingerprint']} in goal {finding['goal']}: {printing.gist(finding)}"
-            )
+            gist = printing.gist(finding)
+            say(f"failed: {finding['kind']} {finding['fingerprint']} in goal {finding['goal']}: {gist}")
         raise Exit(1)
 
 

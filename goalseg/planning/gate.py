@@ -8,6 +8,8 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.files import replacing
+from goalseg.logs import read_log
+from goalseg.planning.explaining import goals as explain_goals
 from goalseg.planning.kinds import FAULTS, FindingKind
 from goalseg.segmentation.options import names_in
 
@@ -61,6 +63,18 @@ def new_findings(
     """The findings of these kinds, among what `goalseg.goals` returned, that the baseline does not have."""
     known = read_baseline(baseline) if baseline else set()
     return _findings(goals).filter(pl.col("kind").is_in(kinds_named(kinds)), ~pl.col("fingerprint").is_in(known))
+
+
+def check(log: str | Path, kinds: str | Iterable[str] = "n_plus_one", baseline: str | Path | None = None) -> None:
+    """Raise AssertionError if what one test recorded has new findings of these kinds.
+
+    The test counts as one goal, so that a stall on a busy machine cannot part a loop from its parent.
+    """
+    table = read_log(log).table.with_columns(trace=pl.lit("test"))
+    failing = recurring(new_findings(explain_goals(table), kinds, baseline))
+    if len(failing):
+        lines = failing.select("kind", "fingerprint", pl.coalesce("key", "child"), "sql").iter_rows()
+        raise AssertionError("\n".join("  ".join(filter(None, line)) for line in lines))
 
 
 def recurring(findings: pl.DataFrame) -> pl.DataFrame:

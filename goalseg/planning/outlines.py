@@ -97,7 +97,7 @@ def outline(queries: list[Query], linker: Linker, *, polled: bool) -> Outline:
 
 def _obstacle(blocks: list[Block]) -> str | None:
     if any(query.writes for block in blocks for query in block.queries):
-        return "it writes"
+        return "it writes, or runs a statement that may"
     if any(block.role is Role.UNREADABLE for block in blocks):
         return "a query is not a single SELECT over tables that parses"
     queries = sorted((query for block in blocks for query in block.queries), key=lambda query: query.place)

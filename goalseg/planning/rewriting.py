@@ -16,6 +16,7 @@ from goalseg.sql.dialects import dialect_named
 
 MOST_PIECES = 100  # of a UNION ALL
 _HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
+_HAVE_RECURSIVE_UNION = (*_HAVE_LATERAL, "SQLite")  # the rest recurse only by UNION ALL, which a cycle never ends
 _KEYWORDS = {*Tokenizer.KEYWORDS, "USER", "ORDER", "GROUP", "DEFAULT", "CHECK", "PRIMARY", "TO"}
 _SIMPLE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 
@@ -25,6 +26,7 @@ class Rewriter:
 
     def __init__(self, blocks: Sequence[Block], dialect: str, *, marked: bool) -> None:
         self._dialect, self._marked = dialect_named(dialect), marked
+        self._engine = type(self._dialect).__name__
         self._qualify = len({query.source for block in blocks for query in block.queries}) > 1
         self._taken = {table for block in blocks for query in block.distinct for table in query.shape.tables}
         self._ctes: list[exp.CTE] = []
@@ -122,7 +124,7 @@ class Rewriter:
         self._expose(select, block, keys, named=named)
         if not block.poolable:
             return select
-        if block.walk and block.walk.regular and len(identities(block.first, block.walk.condition)) == 1:
+        if block.walk and self._can_recurse(block, block.walk):
             _replace_conditions(select, [block.walk.condition], self._reached(block, block.walk))
         elif feed and feed.replaces_values:
             _replace_conditions(select, feed.conditions, None)
@@ -153,7 +155,9 @@ class Rewriter:
             ):
                 self._identifiers[block, known.name] = column.this
             else:
-                select.append("expressions", exp.Alias(this=column.copy(), alias=_identifier(known.name)))
+                alias = _identifier(known.name)
+                named_so = column.this == alias
+                select.append("expressions", column.copy() if named_so else exp.Alias(this=column.copy(), alias=alias))
 
     def _pieces(self, block: Block, keys: list[Field], *, named: bool) -> exp.Query:
         if len(block.distinct) > MOST_PIECES:
@@ -189,6 +193,10 @@ class Rewriter:
         values = (_in_casts_of(sides(like)[1][0], value) for value in list(listed.selects))
         return dict(zip(identities(query, number), values, strict=True))
 
+    def _can_recurse(self, block: Block, walk: Walk) -> bool:
+        ends = walk.depth is not None or self._engine in _HAVE_RECURSIVE_UNION
+        return walk.regular and ends and len(identities(block.first, walk.condition)) == 1
+
     def _reached(self, block: Block, walk: Walk) -> exp.Expr:
         """Define the nodes that a traversal reaches, and return the condition for being one."""
         name = self._fresh(f"{block.table}_reached")
@@ -210,20 +218,15 @@ class Rewriter:
             part.set("order", None)
             part.set("limit", None)
         self._recursive = True
-        self._add_cte(
-            name, exp.Union(this=anchor, expression=step, distinct=True), [node.name, steps.name][: 1 + counted]
-        )
+        body = exp.Union(this=anchor, expression=step, distinct=self._engine in _HAVE_RECURSIVE_UNION)
+        self._add_cte(name, body, [node.name, steps.name][: 1 + counted])
         return bound.isin(query=exp.select(node).from_(_table(name)))
 
     def _lateral(self, block: Block, feed: Link, keys: list[Field]) -> exp.Select:
         """A loop whose turns each have a limit or a summary: the child runs once for each of the parent's keys."""
         conditions = [block.statement.conditions[number] for number in feed.conditions]
         hidden = {known for known in keys if known.hidden is not None}
-        if (
-            type(self._dialect).__name__ not in _HAVE_LATERAL
-            or any(c.listed for c in conditions)
-            or hidden - {*feed.far}
-        ):
+        if self._engine not in _HAVE_LATERAL or any(c.listed for c in conditions) or hidden - {*feed.far}:
             raise NoQuery("the limit or summary of each turn cannot be kept")
         if block.statement.locks or block.first.lacks_values or (hidden and block.statement.star):
             raise NoQuery("the turns of its loop cannot be merged")

@@ -15,7 +15,7 @@ from goalseg.sql.shape import STAR, Column, Shape
 # A marker stands for the literal of that number. It is all digits, so that it parses wherever a literal does.
 _FIRST_MARKER = 7_391_000_000_000
 MARKER = re.compile(r"'?\b7391(\d{9})\b'?")
-_WHOLE_MARKER = re.compile(r"(?<![\w'.\[])(?:'7391\d{9}'|7391\d{9})(?![\w'.\]])")
+_WHOLE_MARKER = re.compile(r"""(?<![\w'"`.\[])(?:'7391\d{9}'|7391\d{9})(?![\w'"`.\]])""")
 WRAPPERS = (exp.Paren, exp.Cast, exp.Date)
 _RANGES = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "order", "limit"}
