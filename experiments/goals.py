@@ -1,6 +1,7 @@
 """How well `goalseg goals` does: its SQL against known targets, its N+1 findings on real ORMs, and its speed."""
 
 from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from sys import executable
@@ -34,7 +35,7 @@ def main(
     json: JsonFile = None,
 ) -> None:
     """Check consolidated SQL, N+1 findings and speed."""
-    parts = {
+    parts: dict[Part, tuple[str, Callable[[], pl.DataFrame]]] = {
         Part.SQL: ("Consolidated SQL against the goal's target", lambda: _consolidation(goals, seed)),
         Part.ORM: ("N+1 findings, from the server's log alone", lambda: _applications(rounds, seed)),
         Part.SPEED: ("Whole commands on the million-statement log", _speed),

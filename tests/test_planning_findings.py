@@ -68,6 +68,16 @@ def test_findings(log, expected):
     assert findings["fault"].to_list() == [kind not in harmless for kind, _ in expected]
 
 
+@pytest.mark.parametrize(
+    ("before", "kind"),
+    [([BOOKS], "n_plus_one"), ([BOOKS, JOB], "scattered_union"), (["SELECT id, name FROM author"], "scattered_union")],
+)
+def test_turns_after_a_pause_follow_only_the_last_answer_and_only_for_new_columns(before, kind):
+    log = log_of([*before, *each(AUTHOR, 7, 8, 9)])
+    log = log.with_columns(time=pl.col("time") + pl.duration(milliseconds=300 * (pl.row_index() >= len(before))))
+    assert explain(log).findings["kind"].to_list() == [kind]
+
+
 def test_a_nested_loop_has_its_evidence_and_savings():
     books = each("SELECT id FROM book WHERE author_id = {}", 1, 2)
     queries = ["SELECT id FROM author", books[0], *each(REVIEWS, 11, 12), books[1], REVIEWS.format(13)]

@@ -86,7 +86,8 @@ def test_flags_that_hashes_cannot_tell_apart_are_not_taken_for_one(tmp_path):
 
 @pytest.mark.parametrize(("flag", "name"), [("--write-baseline", "b.json"), ("-o", "b.jsonl"), ("-o", "b.parquet")])
 def test_only_findings_that_the_baseline_lacks_fail(tmp_path, flag, name):
-    assert goals(SAMPLE, flag, baseline := tmp_path / name).exit_code == 0
+    baseline = tmp_path / name
+    assert goals(SAMPLE, flag, baseline).exit_code == 0
     assert goals(SAMPLE, "--fail-on", "any", "--baseline", baseline).exit_code == 0
     queries = ["SELECT id FROM shelf", *(f"SELECT a FROM box WHERE shelf_id = {n}" for n in (4, 5))]
     (later := tmp_path / "later.jsonl").write_text("\n".join(json.dumps({"sql": s, "trace": "t"}) for s in queries))

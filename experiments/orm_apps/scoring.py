@@ -51,7 +51,8 @@ def score(application: str, rounds: int, seed: int) -> Score:
         raise RuntimeError("the tasks' statements do not add up to the log's")
     tasks: list[Task] = [module.TASKS[name] for name in names]
     truth = {(number, table) for number, task in enumerate(tasks) for table in task.loops}
-    found, false = set(), []
+    found: set[tuple[int, str]] = set()
+    false = []
     kinds: list[set[str]] = [set() for _ in tasks]
     for kind, fault, child, queries in explained.findings.select("kind", "fault", "child", "queries").iter_rows():
         first, last = bisect_right(ends, queries[0]), bisect_right(ends, queries[-1])

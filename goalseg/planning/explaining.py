@@ -189,7 +189,7 @@ class Explained:
             if texts and (len(dialects) > 1 or not all(map(markers_are_whole, texts))):
                 alone.append(number)
             worked.append(work)
-        for goal in np.flatnonzero(np.isin(work_of, alone)):
+        for goal in np.flatnonzero(np.isin(work_of, alone)).tolist():
             work_of[goal] = len(worked)
             worked.append(self._with_sql(self._outline(goal), marked=False))
         return worked, work_of

@@ -26,6 +26,9 @@ class Linker:
         if not child.bindings or not (child.keyed or len(child.distinct) == 1):
             return []
         parents = [block for block in reversed(earlier) if block.reads][:_PARENTS_TRIED]
+        if _starts_afresh(child):
+            # Reading the last answer may have taken that long. An older one, or the same columns, fed nothing.
+            parents = [parent for parent in parents[:1] if not _columns_of(child) <= _columns_of(parent)]
         for propose in (self._by_key, self._by_attribute, self._by_value):
             checked = (_checked(link) for parent in parents for link in propose(parent, child))
             if links := [link for link in checked if link]:
@@ -172,6 +175,16 @@ def _checked(link: Link) -> Link | None:
     if asked is not None and asked != _bound_values(child, link.far):
         return None
     return link if listed or parent.one_row else None
+
+
+def _starts_afresh(block: Block) -> bool:
+    """Whether quick turns follow a pause, with no rows to show where their values came from."""
+    quick = len(block.distinct) > 1 and not any(query.paused for query in block.queries[1:])
+    return quick and block.first.paused and block.rows is None
+
+
+def _columns_of(block: Block) -> set[object]:
+    return {known.column[:2] if known.column else known for known in block.outputs}
 
 
 def _strength(link: Link) -> tuple[bool, bool, bool]:
