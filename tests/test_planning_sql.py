@@ -190,6 +190,15 @@ def test_each_reading_of_an_ambiguous_goal_is_offered(shop, tmp_path):
     assert sorted(rows_of(shop, sql).total() for sql in plan.alternatives) == [2, 3]
 
 
+def test_without_rows_a_part_of_a_key_joins_nothing(tmp_path):
+    (ddl := tmp_path / "schema.sql").write_text(
+        "CREATE TABLE room (wing text, door int, PRIMARY KEY (wing, door));"
+        "CREATE TABLE lamp (watts int, wing text, door int, FOREIGN KEY (wing, door) REFERENCES room)"
+    )
+    queries = ["SELECT wing, door FROM room", "SELECT watts FROM lamp WHERE door IN (1, 2)"]
+    assert "not known" in explain(pl.DataFrame({"sql": queries, "trace": "t"}), schema=ddl).plan(0).reason
+
+
 def test_literals_can_be_hidden_everywhere_in_a_plan(shop):
     explained = explain(log_of(shop, each("SELECT id FROM customer /* Ed */ WHERE name = '{}'", "Ann", "Bo", "Ed")))
     shown, hidden = (repr([p, p.steps]) for p in (explained.plan(0), explained.plan(0, show_literals=False)))

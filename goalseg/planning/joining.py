@@ -43,7 +43,7 @@ def _refuse_doubtful(blocks: list[Block], linker: Linker) -> None:
     for block in blocks:
         feed = next(iter(block.feeds), None)
         if feed and feed.guessed:
-            raise NoQuery("the key that its loop follows is not known")
+            raise NoQuery("the key that leads from one answer to the next is not known")
         partial_loop = block.role is Role.LOOP and feed is not None and not feed.complete
         if partial_loop and feed and feed.seen:
             raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")

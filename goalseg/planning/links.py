@@ -19,7 +19,9 @@ Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
 class Linker:
     def __init__(self, catalog: Catalog, tables: set[str]) -> None:
         self._catalog = catalog
-        self._keys = {catalog.attribute(table, name) for table in tables for key in catalog.keys(table) for name in key}
+        keys = [[catalog.attribute(table, name) for name in key] for table in tables for key in catalog.keys(table)]
+        self._keys = {attribute for key in keys for attribute in key}
+        self._key_parts = self._keys - {key[0] for key in keys if len(key) == 1}
 
     def feeds(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
         """The answers that `child` may have taken its bound values from, likeliest first."""
@@ -136,7 +138,10 @@ class Linker:
             # Any row of a table has its `status`: only asking for little else hints at a loop over its values.
             lists_values = len(parent.outputs) <= len(numbers) + 1 and len(child.distinct) > 2
             if parent.rows is not None or lists_values or self._identify(child, numbers):
-                yield from (Link(parent, near, child, far, numbers) for near in self._alike(far, parent.outputs))
+                # A part of a longer key names no row, so only rows could confirm a join on it alone.
+                guessed = parent.rows is None and len(far) == 1 and self._attribute(far[0].column) in self._key_parts
+                for near in self._alike(far, parent.outputs):
+                    yield Link(parent, near, child, far, numbers, guessed=guessed)
 
     def _by_value(self, parent: Block, child: Block) -> Iterator[Link]:
         """Names say nothing, but several values agree."""
