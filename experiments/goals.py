@@ -31,7 +31,7 @@ def main(
     only: Annotated[list[Part] | None, Option(help="Run this part alone. Repeatable.")] = None,
     goals: Annotated[int, Option(metavar="N", min=1, help="Generated goals for each database.")] = 500,
     rounds: Annotated[int, Option(metavar="N", min=1, help="How often each application runs each task.")] = 10,
-    seed: Annotated[int, Option(metavar="N")] = 7,
+    seed: Annotated[int, Option(metavar="N")] = 11,
     json: JsonFile = None,
 ) -> None:
     """Check consolidated SQL, N+1 findings and speed."""
