@@ -133,6 +133,18 @@ def test_no_query_is_better_than_a_wrong_one(shop, queries, reason):
     assert plan.sql is None and reason in plan.reason
 
 
+def test_a_matching_row_count_does_not_settle_which_answer_fed_a_loop():
+    queries = [
+        "SELECT buyer_id, seller_id FROM sale WHERE id = 1",
+        "SELECT shop_id FROM visit WHERE buyer_id = 4",
+        "SELECT shop_id FROM stall WHERE seller_id = 5",
+        *each("SELECT name FROM shop WHERE id = {}", 7, 8),
+    ]
+    plan = explain(pl.DataFrame({"sql": queries, "trace": "t", "row_count": [1, 2, 9, 1, 1]})).plan(0)
+    assert plan.sql is None and len(plan.alternatives) == 2
+    assert [finding.parent for finding in plan.findings] == ["visit"]
+
+
 def test_a_block_is_rewritten_where_the_goal_is_not(shop):
     queries = REFUSED["a write between"][0]
     loop = explain(log_of(shop, queries)).plan(0).steps[-1]

@@ -35,7 +35,8 @@ class Linker:
             checked = (_checked(link) for parent in parents for link in propose(parent, child))
             if links := [link for link in checked if link]:
                 best = max(map(_strength, links))
-                return [link for link in links if _strength(link) == best]
+                # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
+                return sorted((link for link in links if _strength(link) == best), key=lambda link: not link.complete)
         return list(islice((link for parent in parents for link in self._by_guess(parent, child)), 1))
 
     def walk(self, block: Block) -> Walk | None:
@@ -195,7 +196,7 @@ def _columns_of(block: Block) -> set[object]:
 def _strength(link: Link) -> tuple[bool, bool, bool]:
     """A sibling in a loop returns the value that it was given, but is not where that came from."""
     echoes = link.parent.role is Role.LOOP and any(link.near == feed.far for feed in link.parent.feeds)
-    return link.complete, link.seen, link.seen or not echoes
+    return link.complete and link.seen, link.seen, link.seen or not echoes
 
 
 def _may_be_parts(first: Block, second: Block) -> bool:
