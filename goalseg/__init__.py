@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from goalseg.clustering.pipeline import cluster as cluster
     from goalseg.integrations.recorder import record as record
     from goalseg.networks.pipeline import network as network
+    from goalseg.planning.explaining import goals as goals
+    from goalseg.planning.plans import Finding as Finding
+    from goalseg.planning.plans import Plan as Plan
     from goalseg.profiling.pipeline import profile as profile
     from goalseg.profiling.profiler import Profiler as Profiler
     from goalseg.segmentation.estimator import Segmenter as Segmenter
@@ -29,9 +32,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "Event": "segmentation.live.events",
     "Final": "segmentation.live.events",
+    "Finding": "planning.plans",
     "GoalClosed": "segmentation.live.events",
     "Label": "segmentation.labels",
     "Labelled": "segmentation.live.events",
+    "Plan": "planning.plans",
     "Profiler": "profiling.profiler",
     "Relabelled": "segmentation.live.events",
     "Segmenter": "segmentation.estimator",
@@ -39,6 +44,7 @@ _HOMES = {
     "Workload": "segmentation.workload",
     "cluster": "clustering.pipeline",
     "evaluate": "segmentation.evaluation",
+    "goals": "planning.explaining",
     "network": "networks.pipeline",
     "profile": "profiling.pipeline",
     "record": "integrations.recorder",

@@ -66,7 +66,7 @@ def test_train_then_evaluate(command, tmp_path):
     goalseg.segment(SAMPLE).with_columns(truth).write_parquet("labelled.parquet")
     status, _, err = command("train", "labelled.parquet", "-o", "model.json")
     assert status == 0 and "adapting" in err and "round 1" in err
-    assert "label accuracy     1.000" in command("evaluate", "labelled.parquet", "--model", "model.json")[1]
+    assert "boundary F1        1.000" in command("evaluate", "labelled.parquet", "--model", "model.json")[1]
 
 
 def test_text_from_a_log_stays_text_and_passwords_stay_out(command):

@@ -77,6 +77,15 @@ def test_a_connections_order_survives_a_stamp_that_steps_back():
     assert lanes_of(pl.DataFrame({"sql": "SELECT 1", "session": "1", "time": times})) == [[0, 1, 2, 3, 4, 5]]
 
 
+def test_a_connections_order_survives_a_late_line_of_another():
+    rows = [("a", 100, 0.1), ("b", 95, 0.1), ("a", 99.5, 0.6), ("a", 101, 0.1), ("a", 102, 0.1)]
+    queries = [
+        {"sql": "SELECT 1", "session": s, "time": START + timedelta(milliseconds=t), "duration_ms": d}
+        for s, t, d in rows
+    ]
+    assert lanes_of(pl.DataFrame(queries), by="dialect") == [[1, 0, 2, 3, 4]]
+
+
 @pytest.mark.parametrize("rearranged", [lambda t: t.reverse(), lambda t: t.sample(fraction=1, shuffle=True, seed=1)])
 def test_an_export_in_any_order_gives_the_same_labels(application, rearranged):
     numbered = application.with_row_index("id")
@@ -154,11 +163,12 @@ def paired_goals(seed, statements):
     return pl.DataFrame(rows)
 
 
-def test_a_few_corrected_goals_adapt_the_shipped_model(application):
+def test_a_few_corrected_goals_adapt_the_shipped_model():
     few = paired_goals(0, 400).with_columns(goal=pl.when(pl.int_range(pl.len()).is_between(100, 139)).then("goal"))
     adapted = goalseg.train(few)
-    assert goalseg.evaluate(paired_goals(1, 400)).boundary_f1 < 0.8
-    assert goalseg.evaluate(paired_goals(1, 400), model=adapted).boundary_f1 > 0.95
+    others = paired_goals(0, 400).with_columns(goal=pl.when(few["goal"].is_null()).then("goal"))
+    assert goalseg.evaluate(others).boundary_f1 < 0.8
+    assert goalseg.evaluate(others, model=adapted).boundary_f1 > 0.95
     assert goalseg.segment(SAMPLE, model=adapted)["label"].equals(goalseg.segment(SAMPLE)["label"])
 
 

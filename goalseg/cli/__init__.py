@@ -4,11 +4,10 @@ import gc
 import io
 import os
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from goalseg.cli import clustering, networks, planning, profiling, segmenting, watching
 from goalseg.cli.shared import say
 from goalseg.errors import GoalsegError
 
@@ -20,10 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in ("segmenting", "watching", "planning", "clustering", "profiling", "networks", "reporting"):
-    if find_spec(f"goalseg.cli.{_module}"):
-        for _command in import_module(f"goalseg.cli.{_module}").COMMANDS:
-            app.command()(_command)
+for _module in (segmenting, watching, planning, clustering, profiling, networks):
+    for _command in _module.COMMANDS:
+        app.command()(_command)
 
 
 def main() -> None:

@@ -106,6 +106,10 @@ atexit.register(JOURNAL.release, everything=True)
 def file_sink(path: Path, *, hashed: bool) -> Sink:
     """Append JSON Lines."""
 
+    # Loading the kernels takes a second. During the application's first query, that would look like a pause.
+    Secrets().mask_query(Query("SET password = 'x'"))
+    _hashed({"sql": "SELECT 1", "dialect": dialects.DEFAULT})
+
     def write(fields: dict[str, Any]) -> None:
         as_json = {name: msgspec.Raw(fields[name]) for name in ("params", "rows") if name in fields}
         line = msgspec.json.encode(_hashed(fields) if hashed else fields | as_json)

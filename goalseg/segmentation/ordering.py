@@ -51,17 +51,18 @@ def _grouped(keys: Array) -> Grouping:
 
 def _in_time(records: Array, groups: Grouping) -> Grouping:
     """Sort each group by time, keeping the file's order wherever the stamps allow it."""
-    times = np.empty(len(records), np.int64)
-    if _sort_times(records, groups, times):
+    times, shuffled = np.empty(len(records), np.int64), np.empty(len(records), bool)
+    if _sort_times(records, groups, times, shuffled):
         return groups
+    _keep_connections_in_order(_grouped(records["connection"]), times, shuffled)
     numbers = np.repeat(np.arange(len(groups.starts) - 1), np.diff(groups.starts))
-    rows = pl.DataFrame({"group": numbers, "time": times, "row": groups.order})
+    rows = pl.DataFrame({"group": numbers, "time": times[groups.order], "row": groups.order})
     return groups._replace(order=rows.sort("group", "time", maintain_order=True)["row"].to_numpy(writable=True))
 
 
 @kernel
-def _sort_times(records: Array, groups: Grouping, times: Array) -> bool:
-    """Write the time to sort each row by, and say whether they are in order already."""
+def _sort_times(records: Array, groups: Grouping, times: Array, is_shuffled: Array) -> bool:
+    """Write, by row, the time to sort by and whether its group is shuffled. Say whether all is in order already."""
     ordered = True
     for group in range(len(groups.starts) - 1):
         rows = groups.order[groups.starts[group] : groups.starts[group + 1]]
@@ -79,8 +80,19 @@ def _sort_times(records: Array, groups: Grouping, times: Array) -> bool:
             if query["start"] != r.NO_TIME and (shuffled or query["end"] + jitter < latest):
                 ordered &= query["start"] >= latest
                 latest = query["start"]
-            latest = times[groups.starts[group] + step] = max(latest, query["start"])
+            latest = times[rows[step]] = max(latest, query["start"])
+            is_shuffled[rows[step]] = shuffled
     return ordered
+
+
+@kernel
+def _keep_connections_in_order(connections: Grouping, times: Array, is_shuffled: Array) -> None:
+    """Another connection's late line must not make two of this one's change places."""
+    for group in range(len(connections.starts) - 1):
+        for step in range(connections.starts[group] + 1, connections.starts[group + 1]):
+            before, row = connections.order[step - 1], connections.order[step]
+            if not is_shuffled[row] and times[row] < times[before] <= times[row] + _JITTER:
+                times[row] = times[before]
 
 
 def _trace_openings(records: Array, order: Array) -> None:
