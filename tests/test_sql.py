@@ -45,6 +45,7 @@ def catalog_of(*queries, ddl=None):
         ("INSERT INTO t VALUES (1, 'a')", "INSERT INTO t VALUES (2, NULL), (3, E'it\\'s'), (4, $x$ ' $x$)"),
         ("SELECT 1 WHERE a IN ($1::int)", "SELECT 1 WHERE a IN ($1::int, $2::int)"),
         ("SELECT a FROM t WHERE b = 1 LIMIT 1", "SELECT a FROM t WHERE b = %(b)s LIMIT ?"),
+        ("SELECT CASE WHEN $1::int IS NULL THEN $2 END", "SELECT CASE WHEN NULL::int IS NULL THEN true END"),
         ('SAVEPOINT "s1401_x1"', 'SAVEPOINT "s977_x22"'),
     ],
 )

@@ -113,11 +113,11 @@ class QueryLoader:
         scanned = scan(texts, np.array([dialects.style(entry["dialect"]) for entry in given]))
         data, found = texts.data.tobytes(), scanned.literals.tolist()
         bounds, firsts = texts.offsets.tolist(), scanned.offsets.tolist()
-        records = self._lanes.queries[start:stop][["shape", "row_count"]].tolist()
+        shapes = self._lanes.queries[start:stop]["shape"].tolist()
         failures = failed(self._lanes.queries[start:stop]).tolist()
         waited = waits(self._lanes.queries[start:stop]).tolist()
         queries = []
-        for place, (entry, (shape, row_count)) in enumerate(zip(given, records, strict=True)):
+        for place, (entry, shape) in enumerate(zip(given, shapes, strict=True)):
             own = found[firsts[place] : firsts[place + 1]]
             cuts = [bounds[place], *(cut for literal in own for cut in literal[1:3]), bounds[place + 1]]
             parts = [data[left:right].decode(errors="replace") for left, right in pairwise(cuts)]
@@ -131,8 +131,8 @@ class QueryLoader:
                 firsts[place],
                 failed=failures[place],
                 wait=Wait(waited[place] if place else Wait.NONE),
-                row_count=row_count if row_count >= 0 else None,
-                cut_short="row_count" in entry and row_count < 0,
+                row_count=entry.get("row_count"),
+                cut_short=entry.get("row_count", 0) is None,
             )
             query.statement = self._statement(query, shape, tuple(literal[3] for literal in own))
             _identify_values(query, _decoded(entry.get("value_hashes")), self)

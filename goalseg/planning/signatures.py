@@ -62,7 +62,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
     queries = queries.with_columns(
         failed=failed(records),
         wait=waits(records) * (places > 0),
-        row_count=records["row_count"],
+        row_count=given.get_column("row_count", default=None),
         literals=per_query,
     )
     values = pl.DataFrame(

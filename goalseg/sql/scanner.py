@@ -73,6 +73,7 @@ _PLAIN, _LIST, _ROWS = range(3)
 # One open parenthesis: where the list's current member starts in the shape, its slots, its literals, and the last size.
 _LEVEL = np.dtype([("mode", "i8"), ("start", "i8"), ("slot", "i8"), ("literal", "i8"), ("last_size", "i8")])
 _IN, _ARRAY, _VALUES, _SELECT, _WITH, _E = map(_packed, ("in", "array", "values", "select", "with", "e"))
+_IS, _NOT = _packed("is"), _packed("not")
 _CONSTANTS = tuple(map(_packed, ("null", "true", "false")))
 _STRING_PREFIXES = tuple(map(_packed, ("e", "n", "x", "b", "r", "_binary", "_utf8")))
 _KEYWORDS_BEFORE_VALUES = (
@@ -152,6 +153,8 @@ def _scan_one(
             if spaced and size and WORD_BYTES[shape[size - 1]]:
                 shape[size] = lex.SPACE
                 size += 1
+            # A bound NULL must give the shape that its placeholder gives, but `IS NULL` is no literal.
+            after_keyword = previous == _WORD and word in _BEFORE_VALUES and word not in (_IS, _NOT)
             word, word_start = 0, size
             while at < end and WORD_BYTES[data[np.uint64(at)]]:
                 shape[np.uint64(size)] = lower = WORD_BYTES[data[np.uint64(at)]]
@@ -159,8 +162,8 @@ def _scan_one(
                 at, size = at + 1, size + 1
             capitals = _is_capital(byte) | _is_capital(data[(start + at) // 2]) << 1 | _is_capital(data[at - 1]) << 2
             _note_spelling(spelling, word, capitals)
-            if word in _CONSTANTS and previous in (_OPERATOR, _SEPARATOR):
-                kind, inner_stop, size = CONSTANT, at, word_start
+            if word in _CONSTANTS and (after_keyword or previous in (_OPERATOR, _SEPARATOR)):
+                kind, inner_stop, size = CONSTANT, at, word_start - after_keyword
             else:
                 previous = _WORD
                 if names_handles or word_start == 0:
