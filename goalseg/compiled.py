@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import nrt
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -21,9 +22,20 @@ THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
+class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba readies its whole compiler before it loads cached code, which costs each command half a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        nrt.rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function over arrays. It cannot allocate, which spares it all reference counting."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    compiled._cache = _QuickCache(function)
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
