@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, event
-from numba.core.runtime import nrt
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -23,10 +22,12 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
-    """Numba readies its whole compiler before it loads cached code, which costs each command half a second."""
+    """Numba readies its whole compiler before it loads cached code, which costs each command a second.
+
+    Kernels need none of it, since they call nothing in its runtime.
+    """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        nrt.rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
