@@ -41,7 +41,7 @@ class Stream:
         idle: seconds by the log's clock after which a silent lane is closed.
         warm: a past log, or a `Workload`, to take habits, joins and lanes from at the start.
         learn: whether arrivals add to those.
-        max_lanes: past this many open lanes, the least recently used are closed. Each takes about 12 kB.
+        max_lanes: past this many open lanes, the least recently used are closed. Each takes about 14 kB.
         options: as for `goalseg.segment`.
 
     >>> stream = Stream()
