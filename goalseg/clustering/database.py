@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from goalseg.errors import InputError
+from goalseg.extras import require
 from goalseg.segmentation.options import File
 
 MAX_SECONDS = 2.0  # for one query
@@ -76,10 +77,9 @@ def _open_sqlite(path: Path) -> Any:
 
 
 def _open_duckdb(path: Path) -> Any:
-    try:
-        import duckdb
-    except ImportError:
-        raise InputError("a DuckDB file needs its engine: pip install duckdb", path) from None
+    require("duckdb", "a DuckDB file")
+    import duckdb
+
     try:
         return duckdb.connect(str(path.resolve()), read_only=True, config=_DUCKDB_SETTINGS)
     except duckdb.Error as error:

@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from goalseg.compiled import Array
 from goalseg.errors import InputError
+from goalseg.extras import require
 
 WordNet = Any  # NLTK's reader
 Synset = Any
@@ -25,8 +25,7 @@ _LEXICOGRAPHER_FILES = 45
 @cache
 def load_wordnet() -> WordNet:
     """From `WNSEARCHDIR`, the system's package or NLTK's data. Nothing is downloaded."""
-    if not all(map(find_spec, ("nltk", "rapidfuzz", "textblob"))):
-        raise InputError("this measure needs the keywords extra: pip install 'goalseg[keywords]'")
+    require("keywords", "this measure")
     from nltk.corpus.reader.wordnet import WordNetCorpusReader
 
     class EnglishWordNet(WordNetCorpusReader):  # type: ignore[misc]
