@@ -1,6 +1,5 @@
 """Hot spots in a SkyServer-like log: recovery at full size, exactness against scikit-learn, and sampling."""
 
-import os
 import sys
 import tempfile
 import time
@@ -32,9 +31,7 @@ def recovery(size: int) -> pl.DataFrame:
         command = sys.executable, "-m", "goalseg", "cluster", source, "--of", "queries", "--similarity", "overlap"
         for part in (log[:1000], log):  # the first run compiles
             part.write_parquet(source)
-            before = os.times()
             cost = cost_of(*command, "-o", output)
-            after = os.times()
         found = pl.read_parquet(output).with_columns(log["spot"])
     spot, cluster = pl.col("spot"), pl.col("cluster")
     sizes = found.with_columns(spot_size=pl.len().over("spot"), cluster_size=pl.len().over("cluster"))
@@ -44,7 +41,7 @@ def recovery(size: int) -> pl.DataFrame:
     return found.select(
         queries=pl.len(),
         seconds=cost.seconds,
-        cpu_seconds=after.children_user + after.children_system - before.children_user - before.children_system,
+        cpu_seconds=cost.cpu_seconds,
         megabytes=cost.megabytes,
         hot_spots=spot.max() + 1,
         recovered=(matches.agg(jaccard=jaccard)["jaccard"] >= _RECOVERED).sum(),
