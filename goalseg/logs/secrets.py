@@ -13,23 +13,24 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.logs.binding import placeholder_key
 from goalseg.logs.context import text_column
-from goalseg.logs.literals import scan_column
+from goalseg.logs.literals import ends_in_string, scan_column
 from goalseg.logs.options import COLUMNS
 from goalseg.logs.secret_hints import HINT, count_hints
 from goalseg.logs.secret_slots import NAME, is_secret_name, secret_slots
 from goalseg.sql.dialects import DEFAULT, style
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, scan
+from goalseg.sql.scanner import CONSTANT, MARK, NUMBER, PLACEHOLDER, STRING, scan
 from goalseg.sql.texts import from_series, pack
 
 REMEMBERED = 200_000  # values; one that has been out of sight for longer gets a new number
 _DEEPEST = 3  # SQL within strings within SQL
-_NAMES = ("user", "source", "application")
+_NAMES = ("id", "user", "source", "schema", "session", "application", "trace", "goal", "label")
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
 # Secrets in text that is not SQL: connection strings, URLs, JSON and error messages.
 _INLINE = re.compile(
     rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]{{1,2000}})@
+    | \bbearer\s+(?P<bearer>[\w.~+/-]*\d[\w.~+/=-]*)
     | \({NAME}\)=\((?P<key>[^)]+)
     | (?:{NAME}|identified\s+by|[?&]sig)\\?["']?\s*(?:[=:]\s*|\s)
       (?P<quote>''|\\?['"])(?P<quoted>(?!(?P=quote))[^\n]+?)(?=(?P=quote)|\n|$)
@@ -38,13 +39,19 @@ _INLINE = re.compile(
 )
 # A password that is no string: as Oracle takes it, or by mistake, as in typographic quotes.
 _UNQUOTED = re.compile(
-    r"""(?ix) (?:\bidentified\s+by|\b(?:create|alter)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*+=?+
+    r"""(?ix) (?:\bidentified\s+by|(?<=>')\s+replace\s
+    | \b(?:create|alter|replace)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*+=?+
+    | ^\s*set\s+[\w.]{0,200}\.(?:NAME|(?:secret|access|account)\.key[\w.-]*)\s*+=
     | NAME"?\s*+=(?=\s*+[\u2018\u201c]))\s*+
     (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])
     (?P<bare>"[^"]+"|[\u2018\u201c][^\u2019\u201d]+[\u2019\u201d]|[^\s;'"]+)""".replace("NAME", NAME)
 )
 _MISQUOTED = re.compile(rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)')
-_SETTING = re.compile(rf"(?i)set_config\(\s*'[^']*{NAME}'\s*,\s*$".encode())
+# A string that names the value after it, as a setting, an option or a key of JSON.
+_NAMING = re.compile(rf"""(?i)(?!.pass.$)['"][\w.${{-]{{0,100}}{NAME}\}}?['"]""")
+_NAMING_GAP = re.compile(r"(?i)(?:\)*\s*=|\s*(?:,|:|=>|value)?)\s*")
+_DOLLAR_QUOTE = re.compile(r"\$(?:[^\W\d]\w*)?\$")
+_QUOTED_NAME = re.compile(r'"[^"]*"(?:\.(?:"[^"]*"|\w+))*')
 _TEMPLATE = re.compile(rf"(?i){NAME}[\s=]+'*%(?:\d+\$)?[Ls]\b")  # of format(), whose arguments follow
 _QUOTED_VALUE = re.compile(r"""(?s)(?:: |\bvalue |\bentry )(["'])(?P<bare>.+?)\1(?= |$)""")
 
@@ -62,6 +69,14 @@ class Query(NamedTuple):
 class _Shape(NamedTuple):
     slots: frozenset[int]
     unquoted: bool
+    rereadings: tuple[str, ...]  # dialects in which it has strings that its own does not see
+
+
+class _Reading(NamedTuple):
+    text: bytes
+    literals: Array
+    shape: _Shape
+    dialect: str
 
 
 class Secrets:
@@ -87,14 +102,24 @@ class Secrets:
         return table
 
     def _mask_names(self, table: pl.DataFrame, changed: Array) -> pl.DataFrame:
-        """People name a source or a client by its connection string."""
+        """People name a source or a client by its connection string, and some writers store any text as bytes."""
         for column in table.iter_columns():
-            if column.name in _NAMES and column.dtype == pl.String:
-                names = [name for name in column.unique().drop_nulls().sort() if HINT.search(name)]
-                if masked := {name: new for name in names if (new := self._mask_inline(name)) != name}:
-                    changed |= column.is_in(list(masked)).fill_null(False).to_numpy()
-                    table = table.with_columns(column.replace(masked))
+            if column.dtype == pl.Binary:
+                values = column.unique(maintain_order=True).drop_nulls()
+                masked: dict[Any, Any] = {value: self._mask_bytes(value) for value in values}
+            elif column.name in _NAMES and column.dtype == pl.String:
+                values = column.gather(_hinted(column)).unique(maintain_order=True)
+                masked = {name: self._mask_inline(name) for name in values}
+            else:
+                continue
+            if masked := {old: new for old, new in masked.items() if old != new}:
+                changed |= column.is_in(list(masked)).fill_null(False).to_numpy()
+                table = table.with_columns(column.replace(masked))
         return table
+
+    def _mask_bytes(self, value: bytes) -> bytes:
+        text = value.decode("latin-1")
+        return self._mask_inline(self._mask_sql(text, DEFAULT, set())).encode("latin-1") if HINT.search(text) else value
 
     def _mask_queries(self, table: pl.DataFrame, changed: Array) -> pl.DataFrame:
         parts = [name for name in Query._fields if name in table]
@@ -174,17 +199,25 @@ class Secrets:
 
     def _mask_sql(self, sql: str, dialect: str, keys: set[int | str], also_known: bool = False, depth: int = 0) -> str:
         """Also add to `keys` the params that secret placeholders take."""
-        texts = pack([sql])
-        scanned = scan(texts, np.array([style(dialect)]), keep_shapes=True)
-        shape, text = _analyse(scanned.shapes.text(0)), texts.data.tobytes()
-        parts, at, position, names_setting = [], 0, 0, "set_config" in sql.lower()
-        in_template = False
-        for _, start, stop, slot, kind in scanned.literals.tolist():
+        own = _read(sql, dialect)
+        # A log's dialect may be a wrong guess, and people send what another system would take.
+        for other in own.shape.rereadings:
+            sql = self._mask_reading(_read(sql, other), set(), also_known, depth)
+            own = _read(sql, dialect)
+        return self._mask_reading(own, keys, also_known, depth)
+
+    def _mask_reading(self, reading: _Reading, keys: set[int | str], also_known: bool, depth: int) -> str:
+        text, literals, shape, dialect = reading
+        parts, at, position, in_template = [], 0, 0, False
+        naming_slot = None
+        for _, start, stop, slot, kind in literals.tolist():
             parts.append(self._mask_comments(text[at:start].decode()))
             in_template &= ";" not in parts[-1]
             literal, at = text[start:stop].decode(), stop
-            is_secret = slot in shape.slots or (names_setting and _SETTING.search(text, max(start - 200, 0), start))
-            is_secret = is_secret or in_template
+            # The members of a list share a slot, and do not name each other.
+            is_named = naming_slot not in (None, slot) and kind != NUMBER and _NAMING_GAP.fullmatch(parts[-1])
+            is_secret = slot in shape.slots or is_named or in_template
+            naming_slot = slot if not is_secret and _NAMING.fullmatch(literal) else None
             if kind == PLACEHOLDER:
                 if is_secret:
                     keys.update(
@@ -198,7 +231,9 @@ class Secrets:
                 literal = self._mask_inside(literal, dialect, depth)
             parts.append(literal)
         masked = "".join(parts) + self._mask_comments(text[at:].decode())
-        return _UNQUOTED.sub(self._mask_unquoted, masked) if shape.unquoted else masked
+        if shape.unquoted:  # twice: REPLACE is known by the masked password before it
+            masked = _UNQUOTED.sub(self._mask_unquoted, _UNQUOTED.sub(self._mask_unquoted, masked))
+        return masked
 
     def _mask_inside(self, literal: str, dialect: str, depth: int) -> str:
         """A string can hold SQL of its own, or a connection string."""
@@ -280,10 +315,35 @@ def _value_of(literal: str) -> str:
     return found[3].replace(found[2] * 2, found[2]).replace("\\" + found[2], found[2]) if found else literal
 
 
+def _read(sql: str, dialect: str) -> _Reading:
+    texts, dialect = pack([sql]), _closing_dialect(sql, dialect)
+    scanned = scan(texts, np.array([style(dialect)]), keep_shapes=True)
+    return _Reading(texts.data.tobytes(), scanned.literals, _analyse(scanned.shapes.text(0)), dialect)
+
+
 @lru_cache(maxsize=4096)
 def _analyse(shape: str) -> _Shape:
-    unquoted = re.search(r"(?:identified by|\b(?:user|role|login)\b.{0,200}password)[^\x01]|[\u2018\u201c]", shape)
-    return _Shape(secret_slots(shape), unquoted is not None)
+    unquoted = re.search(
+        r"(?:identified by|\b(?:user|role|login)\b.{0,200}password)[^\x01]|[\u2018\u201c]|^set \w+\.", shape
+    )
+    slots = secret_slots(shape)
+    rereadings = ["postgres"] if _DOLLAR_QUOTE.search(shape) else []
+    if '"' in shape and len(secret_slots(_QUOTED_NAME.sub(_as_value, shape))) > len(slots):
+        rereadings.append("mysql")
+    return _Shape(slots, unquoted is not None, tuple(rereadings))
+
+
+def _as_value(name: re.Match[str]) -> str:
+    is_qualified = not name[0].endswith('"') or '"."' in name[0] or name.string.endswith(".", 0, name.start())
+    return " name " if is_qualified or is_secret_name(name[0]) else MARK
+
+
+def _closing_dialect(sql: str, dialect: str) -> str:
+    """The dialect, unless its way with backslashes leaves a string open that the other way closes."""
+    if "\\'" not in sql:
+        return dialect
+    closing = (name for name in (dialect, "postgres", "mysql") if not ends_in_string(pl.Series([sql]), name).item())
+    return next(closing, dialect)
 
 
 def _find_literals(
@@ -292,7 +352,8 @@ def _find_literals(
     """The byte spans of secret literals in these rows. Rows that need more than replacing them become `thorough`."""
     if not len(rows):
         return {}
-    texts, scanned = scan_column(table["sql"].gather(rows), dialects.gather(rows), keep_shapes=True)
+    sql = table["sql"].gather(rows)
+    texts, scanned = scan_column(sql, dialects.gather(rows), keep_shapes=True)
     _, firsts, shape_of = np.unique(scanned.keys, return_index=True, return_inverse=True)
     shapes = [_analyse(scanned.shapes.text(first)) for first in firsts]
     owners = np.repeat(np.arange(len(rows)), np.diff(scanned.offsets))
@@ -302,7 +363,8 @@ def _find_literals(
     literals, owners = scanned.literals[is_secret], owners[is_secret]
 
     hidden_hints = count_hints(texts) > count_hints(scanned.shapes)  # in a string or a comment
-    thorough[rows[hidden_hints | np.array([shape.unquoted for shape in shapes])[shape_of]]] = True
+    unusual = np.array([shape.unquoted or bool(shape.rereadings) for shape in shapes])[shape_of]
+    thorough[rows[hidden_hints | unusual | sql.str.contains("\\'", literal=True).to_numpy()]] = True
     thorough[rows[text_column(table, "error").gather(rows).is_not_null().to_numpy()]] = True
     for name in ("params", "rows", "effective_sql"):
         thorough[rows[owners[text_column(table, name).gather(rows).is_not_null().to_numpy()[owners]]]] = True

@@ -45,6 +45,19 @@ SECRET = [
     ("tsql", "CREATE LOGIN [ann] WITH PASSWORD = '§', CHECK_POLICY = OFF"),
     ("clickhouse", "SELECT * FROM mysql('h:3306', 'db', 't', 'ann', '§')"),
     ("duckdb", "CREATE SECRET s (TYPE s3, REGION 'kept', SECRET '§')"),
+    ("postgres", "INSERT INTO u (n, password) SELECT * FROM unnest((ARRAY[1, 2])::int[], ('§')::text[])"),
+    ("postgres", "INSERT INTO u (n, password) SELECT a, b FROM (VALUES (1, '§', 0), (2, '§', 1)) AS s(a, b, c)"),
+    ("postgres", "INSERT INTO u (n, password) (SELECT 1, '§' FROM d UNION ALL SELECT 2, '§' FROM d)"),
+    ("postgres", "UPDATE u SET h = v.token FROM (VALUES (1, md5('§')), (2, '§')) v(id, token) WHERE n = 'kept'"),
+    ("postgres", "UPDATE u SET password = (SELECT md5('§') FROM t WHERE n = 'kept')"),
+    ("postgres", "SELECT '§' AS password, 'kept' AS n WHERE token IS NOT DISTINCT FROM '§'"),
+    ("postgres", "SELECT json_build_object('password', '§', 'n', 'kept') WHERE d->>'api_key' = '§'"),
+    ("postgres", """SELECT http('{"Authorization": "Bearer §"}'), auth.check_password('§')"""),
+    ("postgres", "INSERT INTO settings VALUES ('smtp_password', '§'), ('theme', 'kept')"),
+    ("postgres", "UPDATE u SET n = 'it\\'s', hashed_pw = '§'"),
+    ("mysql", "UPDATE u SET n = 'C:\\', authentication_string = '§'"),
+    ("databricks", "CREATE TABLE t USING jdbc OPTIONS ('user' 'kept', 'password' '§')"),
+    ("tsql", "EXEC sp_password '§', '§', 'kept'"),
 ]
 HARMLESS = [
     "SELECT password, 'a' FROM u WHERE u.token = v.token AND id = 5",
@@ -54,6 +67,10 @@ HARMLESS = [
     "SELECT count(token), 5 FROM u WHERE token IS NOT NULL LIMIT 3 -- check the password",
     "/* by token */ SELECT 1 FROM u JOIN v ON u.token = v.token",
     "CREATE TABLE u (password varchar(128), n int DEFAULT 0)",
+    "CREATE TABLE change_token (n varchar(128))",
+    "SELECT 1 FROM c WHERE name IN ('password', 'email') AND decode(grade, 'pass', 'yes') = 'yes'",
+    '''SELECT "n" AS "token" FROM "u" WHERE "token" = "other" AND u.secret = "v"."n" AND password = "Password"''',
+    "INSERT INTO u (n, token) SELECT n, token FROM (SELECT * FROM v WHERE n = 5) AS w WHERE m IN (1, 2)",
 ]
 
 
@@ -71,6 +88,13 @@ def masked(query, dialect="postgres"):
 @pytest.mark.parametrize(("dialect", "template"), SECRET)
 def test_secrets_in_sql(dialect, template):
     assert masked(Query(template.replace("§", "hunter2")), dialect).sql == template.replace("§", "<secret 1>")
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "tsql", "snowflake", "bigquery"])
+@pytest.mark.parametrize("value", ["$$my hunter2$$", "$p$it's hunter2$p$", '"my hunter2"', r"'it\'s hunter2'"])
+@pytest.mark.parametrize("template", ["ALTER ROLE kept PASSWORD §", "INSERT INTO kept (n, token) VALUES (1, §)"])
+def test_the_strings_of_another_dialect(template, value, dialect):
+    assert masked(Query(template.replace("§", value)), dialect).sql == template.replace("§", "'<secret 1>'")
 
 
 @pytest.mark.parametrize("sql", HARMLESS)
@@ -96,6 +120,9 @@ def test_other_values_stay(sql):
         Query("EXECUTE p('kept', 'hunter2')", effective_sql="SELECT 'kept' WHERE token = 'hunter2'"),
         Query("ALTER USER kept PASSWORD hunter2", error='syntax error at or near "hunter2"'),
         Query('CREATE USER kept IDENTIFIED BY "hunter2"'),
+        Query("ALTER USER kept IDENTIFIED BY hunter2 REPLACE hunter3"),
+        Query("SET fs.kept.secret.key=hunter2"),
+        Query("SELECT set_config('app.token', $1, $2)", '["hunter2", "kept"]'),
         Query("PREPARE p FROM 'SELECT kept WHERE token = ''hunter2'''"),
     ],
 )
@@ -131,6 +158,9 @@ def test_the_hint_kernel_agrees_with_its_pattern(texts):
     [
         {"source": ["postgresql://ann:hunter2@db/shop"]},
         {"application": ["Server=db;Pwd=hunter2"]},
+        {"id": ["postgresql://ann:hunter2@db/shop"], "session": ["token=hunter2"], "trace": ["pwd=hunter2"]},
+        {"id": [{"password": "hunter2"}]},
+        {"id": [b"pwd=hunter2"], "raw": [b"\xff ALTER ROLE ann PASSWORD 'hunter2'"]},
         {"context": [{"password": "hunter2"}]},
         {"links": [["postgresql://ann:hunter2@db/shop"]]},
         {"client": pl.Series(["pwd=hunter2"], dtype=pl.Categorical)},
