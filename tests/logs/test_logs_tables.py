@@ -196,6 +196,12 @@ def test_history_exports(read, name):
         assert "source" not in log.table or log.table["source"][0] is None
 
 
+def test_clickhouse_escapes_its_tab_separated_text_and_cuts_by_bytes(read):
+    rows = ["query\tquery_duration_ms", r"SELECT\n\'a\\n\'" + "\t1", "SELECT '" + "é" * 49_996 + "\t1", ""]
+    log = read("\n".join(rows))
+    assert (log.table["sql"][0], log.account.truncated) == ("SELECT\n'a\\n'", 1)
+
+
 def test_only_redshift_has_its_newlines_restored(read):
     text = r"-- weekly\nSELECT w\nFROM bins"
     assert read(as_csv([_EXPORTS["redshift"][0] | {"query_text": text}])).table["sql"][0].count("\n") == 2

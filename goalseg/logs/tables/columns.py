@@ -13,6 +13,7 @@ from goalseg.logs.tables.headers import plain_name
 
 _NAMES = ("user", "source", "schema", "session", "application", "trace", "dialect", "goal", "label")
 _PLAIN = Export("", (), {})
+_ESCAPES = {"\\\\": "\\", "\\'": "'", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
 
 def to_queries(table: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -41,13 +42,17 @@ def to_queries(table: pl.DataFrame, context: Context) -> pl.DataFrame:
 
 
 def _passed_through(column: pl.Series) -> pl.Series:
-    # Only text is searched for secrets.
-    kind = column.dtype
-    is_numbers = isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric()
-    if is_secret_name(column.name) or (kind.is_nested() and not is_numbers) or kind in (pl.Categorical, pl.Enum):
-        column = values.as_text(column)
+    column = _searchable(column)
     # A column that merely shares a name with one of ours must not be taken for it.
     return column.alias(f"input_{column.name}") if plain_name(column.name) in COLUMNS else column
+
+
+def _searchable(column: pl.Series) -> pl.Series:
+    """Only text and bytes are searched for secrets."""
+    kind = column.dtype
+    is_numbers = isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric()
+    hides_text = (kind.is_nested() and not is_numbers) or kind in (pl.Categorical, pl.Enum, pl.Object)
+    return values.as_text(column) if hides_text or is_secret_name(column.name) else column
 
 
 def _choose_export(names: dict[str, str], stated: dict[str, str], context: Context) -> str:
@@ -77,6 +82,8 @@ def _apply_export(
 ) -> tuple[pl.DataFrame, dict[str, pl.Series], set[str]]:
     """Return the rows that are queries, our columns for them, and the plain names of the columns that those replace."""
     used: set[str] = set()
+    if export.escapes_tsv and context.settled.get("separator") == "\t":
+        table = table.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES))
 
     def find(*paths: str) -> list[pl.Series]:
         found = []
@@ -101,8 +108,9 @@ def _apply_export(
             chosen[ours] = columns[0] if len(columns) == 1 else table.select(lookup(*theirs.split())).to_series()
     chosen |= {ours: table.select(derive(lookup)).to_series() for ours, derive in export.derived.items()}
     if export.longest_text and "sql" in chosen:
-        lengths = values.as_text(chosen["sql"]).str.len_chars()
-        context.account.truncated += int(lengths.is_between(export.longest_text * 0.99, export.longest_text).sum())
+        texts, limits = values.as_text(chosen["sql"]), (export.longest_text * 0.99, export.longest_text)
+        is_cut = texts.str.len_chars().is_between(*limits) | texts.str.len_bytes().is_between(*limits)
+        context.account.truncated += int(is_cut.sum())
     if export.is_polled and "id" in chosen:
         ids = values.as_text(chosen["id"])
         fresh = context.previous("ids", ids.fill_null(""), ids.str.head(1).fill_null("")).is_null()
@@ -130,7 +138,7 @@ def _convert(table: pl.DataFrame, export: Export, context: Context) -> pl.DataFr
         elif column.name == "error":
             columns.append(values.as_error(column))
         else:
-            columns.append(values.as_name(column) if column.name == "effective_sql" else column)
+            columns.append(values.as_name(column) if column.name == "effective_sql" else _searchable(column))
     converted = pl.DataFrame(columns)
     if "end" in converted and "time" in converted and "duration_ms" not in converted:
         converted = converted.with_columns(duration_ms=(pl.col("end") - pl.col("time")).dt.total_microseconds() / 1000)

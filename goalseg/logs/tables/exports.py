@@ -16,10 +16,11 @@ class Export:
     columns: Mapping[str, str]  # our name -> its names, the preferred first; `end` stands in for a missing duration
     duration_unit_ms: float = 1
     zone: str | None = None  # of times that name none
-    longest_text: int | None = None  # the system cuts a query at this many characters
+    longest_text: int | None = None  # the system cuts a query at this many characters, or bytes
     keep: Callable[[Lookup], pl.Expr] | None = None  # false for rows that are no query, or repeat one
     derived: Mapping[str, Callable[[Lookup], pl.Expr]] = field(default_factory=dict)
     month_first: bool = False
+    escapes_tsv: bool = False  # its tab-separated files have backslash escapes in place of quotes
     is_polled: bool = False  # it shows only recent queries, so successive exports overlap
 
 
@@ -109,6 +110,7 @@ EXPORTS = {
         | {"row_count": "result_rows", "application": "client_name http_user_agent"},
         longest_text=100_000,
         keep=lambda column: ~(_is(column("type"), "querystart", "1") | _is(column("is_initial_query"), "0", "false")),
+        escapes_tsv=True,
     ),
     "databricks": Export(
         "databricks",
@@ -138,6 +140,8 @@ EXPORTS = {
         {"sql": "statement", "id": "sqlid", "user": "clientip clientipid", "application": "requestor"}
         | {"time": "thetime", "duration_ms": "elapsed", "row_count": "rows"},
         duration_unit_ms=1000,
+        zone="UTC",
+        longest_text=7800,
         derived={
             "source": lambda column: column("dbname").str.to_lowercase(),
             "error": lambda column: _failure(~_is(column("error"), "0"), column("errormessage"), column("error")),
