@@ -45,7 +45,7 @@ _SETTING_SHOWN = re.compile(
 _CATALOG = re.compile(
     r"\b(?:information_schema|pg_catalog|sqlite_master|sqlite_schema)\W{1,3}\w+\b(?!\()|\bsqlite_master\b"
 )
-_WRAPPER = re.compile(r"^(?:declare[^;]*?\bcursor\b[\w ]*?\bfor\b|explain\b(?: analyze| verbose|\([\w ,]*\))*)")
+QUERY_WRAPPER = re.compile(r"^(?:declare[^;]*?\bcursor\b[\w ]*?\bfor\b|explain\b(?: analyze| verbose|\([\w ,]*\))*)")
 _FIRST_WORD = re.compile(r"[a-z]+")
 _NAMED_TABLE = re.compile(r"\b(?:from|join|into|update|describe|table)\b ?(?:[\w\"`\[\]]+\.)*[\"`\[]?(\w+)")
 _PARENTHESIS = re.compile(r"[()]")
@@ -85,7 +85,7 @@ def describe(text: str, template: str, dialect: str) -> Shape:
     kind = _kind(parts)
     if not parts or all(_CONTROL.match(part) for part in parts):
         return Shape(text, True, kind, leaves_open)
-    statements = dialects.parse(_WRAPPER.sub("", template), dialect) if _within_limits(text) else None
+    statements = dialects.parse(QUERY_WRAPPER.sub("", template), dialect) if _within_limits(text) else None
     resolver = Resolver(dialects.dialect_named(dialect))
     if statements is None or not resolver.read(statements):
         return Shape(text, False, kind, leaves_open, tuple(dict.fromkeys(_NAMED_TABLE.findall(text))))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from goalseg.sql import dialects
-from goalseg.sql.analysis import _WRAPPER, templates
-from goalseg.sql.resolver import _MIRRORED, _OPERATORS, _QUERIES, Resolver, _comparisons, _Scope, _unwrapped
+from goalseg.sql.analysis import QUERY_WRAPPER, templates
+from goalseg.sql.resolver import MIRRORED, OPERATORS, QUERIES, Resolver, Scope, comparisons, unwrapped
 from goalseg.sql.shape import Column, Output
 
 RANGES = ("<", "<=", ">", ">=")
@@ -64,7 +64,7 @@ def comparisons_in(predicate: Predicate) -> list[Comparison]:
 
 
 def _outline(template: str, dialect: str) -> Outline:
-    statements = dialects.parse(_WRAPPER.sub("", template), dialect)
+    statements = dialects.parse(QUERY_WRAPPER.sub("", template), dialect)
     reader = _FilterReader(dialect)
     if statements is None or not reader.read(statements):
         return Outline()
@@ -84,7 +84,7 @@ def _operation(node: exp.Expr) -> str | None:
     if isinstance(node, exp.Except):
         return "absence"
     if isinstance(node, exp.Not):
-        negated = _unwrapped(node.this)
+        negated = unwrapped(node.this)
         return "absence" if isinstance(negated, exp.Exists) or negated.args.get("query") else None
     if isinstance(node, exp.Is) and not isinstance(node.parent, exp.Not) and not node.args.get("negate"):
         select = node.find_ancestor(exp.Select)
@@ -127,30 +127,30 @@ class _FilterReader(Resolver):
         self.groups: list[Column] = []
         self.has_opaque_filter = False
 
-    def _statement(self, node: exp.Expr, outer: _Scope) -> list[Output]:
+    def _statement(self, node: exp.Expr, outer: Scope) -> list[Output]:
         first = len(self.predicates)
         outputs = super()._statement(node, outer)
         self.predicates[first:] = [_junction(True, self.predicates[first:])]
         return outputs
 
-    def _set_operation(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+    def _set_operation(self, node: exp.Expr, scope: Scope) -> list[Output]:
         first = len(self.predicates)
         outputs = super()._set_operation(node, scope)
         self.predicates[first:] = [_junction(False, self.predicates[first:])]
         return outputs
 
-    def _sources(self, node: exp.Expr, scope: _Scope) -> None:
+    def _sources(self, node: exp.Expr, scope: Scope) -> None:
         super()._sources(node, scope)
         for column in group.find_all(exp.Column) if (group := node.args.get("group")) else ():
             self.groups += self._resolve(column, scope).columns
 
-    def _condition(self, root: exp.Expr, scope: _Scope) -> None:
+    def _condition(self, root: exp.Expr, scope: Scope) -> None:
         first = len(self.predicates)
         super()._condition(root, scope)
         # Each subquery looks at rows of its own, so their filters do not narrow one another.
         self.predicates[first:] = [_junction(False, [*self.predicates[first:], self._predicate(root, False, scope)])]
 
-    def _predicate(self, node: exp.Expr, negated: bool, scope: _Scope) -> Predicate:
+    def _predicate(self, node: exp.Expr, negated: bool, scope: Scope) -> Predicate:
         while isinstance(node, exp.Paren | exp.Not | exp.Escape):
             negated ^= isinstance(node, exp.Not)
             node = node.this
@@ -163,36 +163,36 @@ class _FilterReader(Resolver):
             return self._comparison(tested, suffix, "<>" if negated else "=", (-1, False), scope)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
             return self._predicate(node.this, negated == node.expression.this, scope)
-        if type(node) in _OPERATORS or isinstance(node, exp.Between | exp.In):
-            parts = [self._pair(*sides, negated, scope) for sides in _comparisons(node)]
+        if type(node) in OPERATORS or isinstance(node, exp.Between | exp.In):
+            parts = [self._pair(*sides, negated, scope) for sides in comparisons(node)]
             return _junction(isinstance(node, exp.In) == negated, parts)
         self.has_opaque_filter |= not isinstance(node, exp.Exists | exp.Literal | exp.Boolean)
         return NO_FILTER
 
-    def _pair(self, left: exp.Expr, operator: str, right: exp.Expr | None, negated: bool, scope: _Scope) -> Predicate:
+    def _pair(self, left: exp.Expr, operator: str, right: exp.Expr | None, negated: bool, scope: Scope) -> Predicate:
         right = right or exp.Null()
-        if isinstance(right, exp.Any) and isinstance(array := _unwrapped(right.this), exp.Array | exp.Literal):
+        if isinstance(right, exp.Any) and isinstance(array := unwrapped(right.this), exp.Array | exp.Literal):
             right = array.expressions[0] if array.expressions else array
         if _slot_of(left) and not _slot_of(right):
-            left, operator, right = right, _MIRRORED.get(operator, operator), left
+            left, operator, right = right, MIRRORED.get(operator, operator), left
         suffix, operator = (" like", "=") if operator == "like" else ("", operator)
         slot = _slot_of(right)
         if slot and operator in _NEGATED and not _slot_of(left):
             return self._comparison(left, suffix, _NEGATED[operator] if negated else operator, slot, scope)
-        is_join = all(isinstance(_unwrapped(side), (exp.Column, *_QUERIES)) for side in (left, right))
+        is_join = all(isinstance(unwrapped(side), (exp.Column, *QUERIES)) for side in (left, right))
         self.has_opaque_filter |= not is_join and not slot
         return NO_FILTER
 
     def _comparison(
-        self, node: exp.Expr, suffix: str, operator: str, slot: tuple[int, bool], scope: _Scope
+        self, node: exp.Expr, suffix: str, operator: str, slot: tuple[int, bool], scope: Scope
     ) -> Predicate:
-        column = self._attribute(_unwrapped(node), scope)
+        column = self._attribute(unwrapped(node), scope)
         if column is None:
             self.has_opaque_filter = True
             return NO_FILTER
         return Comparison(column._replace(name=column.name + suffix), operator, *slot)
 
-    def _attribute(self, node: exp.Expr, scope: _Scope) -> Column | None:
+    def _attribute(self, node: exp.Expr, scope: Scope) -> Column | None:
         """An expression over columns alone is an attribute. With a literal inside, it differs from query to query."""
         if isinstance(node, exp.Column):
             output = self._resolve(node, scope)

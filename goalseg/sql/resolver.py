@@ -12,7 +12,7 @@ from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
 from goalseg.sql.shape import STAR, Column, Constraint, Kind, Output, Shape
 
-_OPERATORS: dict[type, str] = {
+OPERATORS: dict[type, str] = {
     exp.EQ: "=",
     exp.NullSafeEQ: "=",
     exp.NEQ: "<>",
@@ -25,24 +25,24 @@ _OPERATORS: dict[type, str] = {
     exp.RegexpLike: "like",
     exp.Is: "null",
 }
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _RECURSIVE_UNASKED = ("TSQL", "Oracle", "SQLite", "Snowflake")
-_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 _WRAPPERS = (exp.Paren, exp.Cast, exp.Collate)
 # sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
 _NOT_STATEMENTS = (exp.Alias, exp.Condition, exp.Tuple, exp.Star)
 
 
 @dataclass(slots=True)
-class _Scope:
+class Scope:
     """The names that one SELECT can see. Every relation is its outputs; a stored table's is a star."""
 
-    parent: "_Scope | None" = None
+    parent: "Scope | None" = None
     relations: dict[str, list[Output]] = field(default_factory=dict)
     ctes: dict[str, list[Output]] = field(default_factory=dict)
 
-    def chain(self) -> Iterator["_Scope"]:
-        scope: _Scope | None = self
+    def chain(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
         while scope:
             yield scope
             scope = scope.parent
@@ -70,9 +70,9 @@ class Resolver:
         """Return False if they are no statements, or too deep to walk."""
         try:
             for statement in statements:
-                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, _QUERIES):
+                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, QUERIES):
                     return False
-                self._outputs = self._statement(statement, _Scope()) or self._outputs
+                self._outputs = self._statement(statement, Scope()) or self._outputs
                 self._grouped = bool(statement.args.get("group"))
                 self._limited = bool(statement.args.get("limit"))
         except RecursionError:
@@ -97,8 +97,8 @@ class Resolver:
     def _name(self, identifier: exp.Expr | None) -> str:
         return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
 
-    def _statement(self, node: exp.Expr, outer: _Scope) -> list[Output]:
-        scope = _Scope(outer)
+    def _statement(self, node: exp.Expr, outer: Scope) -> list[Output]:
+        scope = Scope(outer)
         if with_clause := node.args.get("with_"):
             self._define_ctes(with_clause, scope)
         if isinstance(node, exp.Select):
@@ -119,7 +119,7 @@ class Resolver:
                 self.written.append(name)
         return []
 
-    def _define_ctes(self, with_clause: exp.Expr, scope: _Scope) -> None:
+    def _define_ctes(self, with_clause: exp.Expr, scope: Scope) -> None:
         recursive = with_clause.args.get("recursive") or type(self._dialect).__name__ in _RECURSIVE_UNASKED
         for cte in with_clause.expressions:
             alias = cte.args["alias"]
@@ -138,7 +138,7 @@ class Resolver:
         renamed = [output._replace(name=self._name(name)) for output, name in zip(outputs, names, strict=False)]
         return renamed + outputs[len(names) :]
 
-    def _set_operation(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+    def _set_operation(self, node: exp.Expr, scope: Scope) -> list[Output]:
         first_constraint = len(self._constraints)
         while isinstance(node, exp.SetOperation):
             self._statement(node.expression, scope)
@@ -147,14 +147,14 @@ class Resolver:
         self._constraints[first_constraint:] = [c._replace(pins=False) for c in self._constraints[first_constraint:]]
         return outputs
 
-    def _select(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+    def _select(self, node: exp.Expr, scope: Scope) -> list[Output]:
         self._sources(node, scope)
         outputs = self._project(node.expressions, scope)
         if into := node.args.get("into"):
-            self.written += [self._relation(table, _Scope()) for table in into.find_all(exp.Table)]
+            self.written += [self._relation(table, Scope()) for table in into.find_all(exp.Table)]
         return outputs
 
-    def _sources(self, node: exp.Expr, scope: _Scope) -> None:
+    def _sources(self, node: exp.Expr, scope: Scope) -> None:
         if from_clause := node.args.get("from_"):
             self._relation(from_clause.this, scope)
         self._join(node, scope)
@@ -162,7 +162,7 @@ class Resolver:
             if condition := node.args.get(clause):
                 self._condition(condition.this, scope)
 
-    def _join(self, node: exp.Expr, scope: _Scope) -> None:
+    def _join(self, node: exp.Expr, scope: Scope) -> None:
         for join in node.args.get("joins") or ():
             left = list(scope.relations.values())
             self._relation(join.this, scope)
@@ -173,7 +173,7 @@ class Resolver:
             if condition := join.args.get("on"):
                 self._condition(condition, scope)
 
-    def _relation(self, node: exp.Expr, scope: _Scope) -> str:
+    def _relation(self, node: exp.Expr, scope: Scope) -> str:
         """Bring a FROM item into scope, and return its name."""
         alias = node.args.get("alias")
         name, outputs = "", []
@@ -186,21 +186,21 @@ class Resolver:
                 self.tables[name] += 1
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
             return self._relation(node.this, scope)
-        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, _QUERIES):
+        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, QUERIES):
             outputs = self._statement(node.this, scope)
         label = (self._name(alias.this) if isinstance(alias, exp.Expr) else "") or name
         scope.relations[label or str(len(scope.relations))] = self._renamed(outputs, alias)
         self._join(node, scope)
         return name
 
-    def _write(self, node: exp.Expr, scope: _Scope) -> list[Output]:
+    def _write(self, node: exp.Expr, scope: Scope) -> list[Output]:
         target = node.this.this if isinstance(node.this, exp.Schema) else node.this
         if isinstance(target, exp.Index):
             target = target.args.get("table")
         if not isinstance(target, exp.Table):
             return []
         body = node.args.get("expression")
-        if isinstance(body, _QUERIES):
+        if isinstance(body, QUERIES):
             self._statement(body, scope)
         table = self._relation(target, scope)
         self.written.append(table)
@@ -219,13 +219,13 @@ class Resolver:
         returning = node.args.get("returning")
         return self._project(returning.expressions, scope) if returning else []
 
-    def _project(self, expressions: list[exp.Expr], scope: _Scope) -> list[Output]:
+    def _project(self, expressions: list[exp.Expr], scope: Scope) -> list[Output]:
         outputs: list[Output] = []
         for node in expressions:
             alias = ""
             if isinstance(node, exp.Alias):
                 alias, node = self._name(node.args.get("alias")), node.this
-            node = _unwrapped(node)
+            node = unwrapped(node)
             if isinstance(node, exp.Star):
                 outputs += [output for relation in scope.relations.values() for output in relation]
             elif isinstance(node, exp.Column) and isinstance(node.this, exp.Star):
@@ -237,7 +237,7 @@ class Resolver:
                 outputs.append(Output(alias or node.key, tuple(self._gather(node, scope)[0]), node.key))
         return outputs
 
-    def _resolve(self, column: exp.Expr, scope: _Scope) -> Output:
+    def _resolve(self, column: exp.Expr, scope: Scope) -> Output:
         name, qualifier = self._name(column.this), self._name(column.args.get("table"))
         for seen in scope.chain():
             if qualifier in seen.relations:
@@ -246,7 +246,7 @@ class Resolver:
                 return _find(name, list(seen.relations.values()))
         return Output(name, (Column("", name),))
 
-    def _gather(self, root: exp.Expr, scope: _Scope) -> tuple[list[Column], list[int]]:
+    def _gather(self, root: exp.Expr, scope: Scope) -> tuple[list[Column], list[int]]:
         """Collect the columns and the literals' slots under an expression."""
         columns: list[Column] = []
         slots: list[int] = []
@@ -258,13 +258,13 @@ class Resolver:
             elif isinstance(node, exp.Literal):
                 if node.this.isdecimal():
                     slots.append(int(node.this))
-            elif isinstance(node, _QUERIES):
+            elif isinstance(node, QUERIES):
                 columns += [column for output in self._statement(node, scope) for column in output.columns]
             elif not isinstance(node, exp.DataType):
                 pending += node.iter_expressions(reverse=True)
         return columns, slots
 
-    def _condition(self, root: exp.Expr, scope: _Scope) -> None:
+    def _condition(self, root: exp.Expr, scope: Scope) -> None:
         pending = [(root, "", True)]
         while pending:
             node, negation, required = pending.pop()
@@ -276,19 +276,19 @@ class Resolver:
             elif isinstance(node, exp.Not):
                 pending.append((node.this, "" if negation else "not ", False))
             else:
-                for left, operator, right in _comparisons(node):
+                for left, operator, right in comparisons(node):
                     self._compare(left, negation + operator, right, required and isinstance(node, exp.EQ), scope)
 
-    def _compare(self, left: exp.Expr, operator: str, right: exp.Expr | None, required: bool, scope: _Scope) -> None:
-        left, right = _unwrapped(left), _unwrapped(right or exp.Null())
-        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *_QUERIES)):
+    def _compare(self, left: exp.Expr, operator: str, right: exp.Expr | None, required: bool, scope: Scope) -> None:
+        left, right = unwrapped(left), unwrapped(right or exp.Null())
+        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *QUERIES)):
             joined = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
             if joined:
                 self._equate(self._resolve(left, scope), joined[0])
             return
         (columns, left_slots), (others, slots) = self._gather(left, scope), self._gather(right, scope)
         if not columns and left_slots:
-            columns, slots, operator = others, left_slots, _MIRRORED.get(operator, operator)
+            columns, slots, operator = others, left_slots, MIRRORED.get(operator, operator)
             left, right = right, left
         pins = required and isinstance(left, exp.Column) and isinstance(right, exp.Literal)
         column = columns[0] if columns else Column("", left.key)
@@ -299,19 +299,19 @@ class Resolver:
             self._joins.append((left.columns[0], right.columns[0]))
 
 
-def _unwrapped(node: exp.Expr) -> exp.Expr:
+def unwrapped(node: exp.Expr) -> exp.Expr:
     while isinstance(node, _WRAPPERS):
         node = node.this
     return node
 
 
-def _comparisons(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr | None]]:
+def comparisons(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr | None]]:
     if isinstance(node, exp.Between):
         return [(node.this, ">=", node.args["low"]), (node.this, "<=", node.args["high"])]
     if isinstance(node, exp.In):
         return [(node.this, "=", member) for member in node.expressions or [node.args.get("query")]]
     if isinstance(node, exp.Binary) and node.this:
-        return [(node.this, _OPERATORS.get(type(node), "other"), node.expression)]
+        return [(node.this, OPERATORS.get(type(node), "other"), node.expression)]
     return [(node, "other", None)]
 
 
