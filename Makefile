@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	@$(BIN)/goalseg segment data/sample.log
+	@$(BIN)/goalseg report data/sample.log -o report.html
 
 test: .venv/installed .venv/dev-installed
 	$(BIN)/pytest $(PYTEST_OPTIONS)

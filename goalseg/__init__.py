@@ -8,12 +8,14 @@ from goalseg.errors import GoalsegError, InputError, ModelError
 if TYPE_CHECKING:
     from goalseg.clustering.pipeline import cluster as cluster
     from goalseg.integrations.recorder import record as record
-    from goalseg.networks.pipeline import network as network
     from goalseg.planning.explaining import goals as goals
     from goalseg.planning.plans import Finding as Finding
     from goalseg.planning.plans import Plan as Plan
     from goalseg.profiling.pipeline import profile as profile
     from goalseg.profiling.profiler import Profiler as Profiler
+    from goalseg.reporting.pages.assembling import report as report
+    from goalseg.reporting.pages.relating import network as network
+    from goalseg.reporting.pages.rendering import Page as Page
     from goalseg.segmentation.estimator import Segmenter as Segmenter
     from goalseg.segmentation.evaluation import evaluate as evaluate
     from goalseg.segmentation.labels import Label as Label
@@ -36,6 +38,7 @@ _HOMES = {
     "GoalClosed": "segmentation.live.events",
     "Label": "segmentation.labels",
     "Labelled": "segmentation.live.events",
+    "Page": "reporting.pages.rendering",
     "Plan": "planning.plans",
     "Profiler": "profiling.profiler",
     "Relabelled": "segmentation.live.events",
@@ -45,9 +48,10 @@ _HOMES = {
     "cluster": "clustering.pipeline",
     "evaluate": "segmentation.evaluation",
     "goals": "planning.explaining",
-    "network": "networks.pipeline",
+    "network": "reporting.pages.relating",
     "profile": "profiling.pipeline",
     "record": "integrations.recorder",
+    "report": "reporting.pages.assembling",
     "segment": "segmentation.pipeline",
     "train": "segmentation.learning",
     "watch": "segmentation.live.watcher",

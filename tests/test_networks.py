@@ -17,9 +17,10 @@ from experiments.networks import correlation, pair_weights, plain_relatedness
 from goalseg import InputError
 from goalseg.cli import app
 from goalseg.networks import edges, wordnet
-from goalseg.networks.pipeline import keyword_network, network
+from goalseg.networks.pipeline import keyword_network
 from goalseg.networks.spelling import corrections
 from goalseg.networks.words import content_words, is_url
+from goalseg.reporting.pages.relating import network
 
 QUERIES = [
     "world war",

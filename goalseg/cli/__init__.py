@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from goalseg.cli import clustering, networks, planning, profiling, segmenting, watching
+from goalseg.cli import clustering, networks, planning, profiling, reporting, segmenting, watching
 from goalseg.cli.shared import say
 from goalseg.errors import GoalsegError
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (segmenting, watching, planning, clustering, profiling, networks):
+for _module in (segmenting, watching, planning, clustering, profiling, networks, reporting):
     for _command in _module.COMMANDS:
         app.command()(_command)
 

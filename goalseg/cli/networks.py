@@ -14,7 +14,7 @@ _SIMILARITIES = (
     "For goals: features (the default), jaccard, witness, overlap or closeness. "
     "For keywords: meaning (the default), paper or jaccard."
 )
-_OUTPUTS = "Write the graph to a .graphml, .gexf or .sqlite file, or its edges to .csv, .jsonl or .parquet."
+_OUTPUTS = "Draw it as .html, write it as .graphml, .gexf or .sqlite, or its edges as .csv, .jsonl or .parquet."
 
 
 @reads_logs
@@ -40,8 +40,9 @@ def network(
 
     Example: goalseg network postgresql.log -o goals.graphml
     """
-    from goalseg.networks.pipeline import Settings, network_of_inputs
+    from goalseg.networks.pipeline import Settings
     from goalseg.reporting.networks import print_network
+    from goalseg.reporting.pages.relating import network_of_inputs
 
     settings = Settings(similarity=similarity, threshold=threshold, neighbours=neighbours, resolution=resolution)
     found = network_of_inputs(files, output, of, settings, options, database=database, statistics=statistics)

@@ -24,10 +24,11 @@ CREATE TABLE edges (source INTEGER REFERENCES nodes, target INTEGER REFERENCES n
 """
 
 
-def check_network_output(path: str | Path) -> None:
-    """Refuse now what `write_network` would refuse after all the work."""
-    if Path(path).suffix.lower() not in (*_WRITERS, *_TABLES):
-        raise InputError(f"cannot tell the format; end the name with one of {', '.join([*_WRITERS, *_TABLES])}", path)
+def check_network_output(path: str | Path, *, also: tuple[str, ...] = ()) -> None:
+    """Refuse now what `write_network` would refuse after all the work. The caller writes the suffixes in `also`."""
+    suffixes = (*also, *_WRITERS, *_TABLES)
+    if Path(path).suffix.lower() not in suffixes:
+        raise InputError(f"cannot tell the format; end the name with one of {', '.join(suffixes)}", path)
     if not Path(path).resolve().parent.is_dir():
         raise InputError("cannot write: its folder does not exist", path)
 

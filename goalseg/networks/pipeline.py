@@ -1,9 +1,8 @@
-"""From logs or search queries to a network: what `goalseg network` does."""
+"""From logs or search queries to a network."""
 
 from collections.abc import Iterable
 from math import isfinite
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, TypedDict, Unpack, cast
 
 import numpy as np
 
@@ -12,16 +11,14 @@ from goalseg.errors import InputError
 from goalseg.logs import Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.networks.edges import DECIMALS, Edges, related_pairs
-from goalseg.networks.export import check_network_output, write_network
 from goalseg.networks.graph import Items, Network, build
 from goalseg.networks.keywords import MEASURES, Files, Line, distinct_queries, read_lines, text_files
 from goalseg.networks.words import content_words
-from goalseg.profiling.pipeline import refuse_log_options
-from goalseg.segmentation.options import File, Options
-from goalseg.segmentation.pipeline import Segmented, run
+from goalseg.segmentation.options import File
+from goalseg.segmentation.pipeline import Segmented
 
 if TYPE_CHECKING:
-    from goalseg.networks.graph import Graph
+    pass
 
 NEIGHBOURS = 10
 _GOAL_THRESHOLD = 0.3
@@ -36,61 +33,17 @@ class Settings(TypedDict, total=False):
     resolution: float | None
 
 
-def network(
-    inputs: Inputs,
-    output: File | None = None,
-    *,
-    of: Literal["goals", "keywords"] = "goals",
-    similarity: str | None = None,
-    threshold: float | None = None,
-    neighbours: int = NEIGHBOURS,
-    resolution: float | None = None,
-    database: File | None = None,
-    statistics: File | None = None,
-    **options: Unpack[Options],
-) -> "Graph":
-    """Relate the kinds of goal in logs, or the search queries in text files, and write the graph to any `output`.
-
-    An edge joins two items whose `similarity` reaches `threshold`, if it is among the `neighbours` strongest of either
-    (0 keeps all). A higher `resolution` gives smaller communities. The graph is networkx's: see `Network`.
-    """
-    settings = Settings(similarity=similarity, threshold=threshold, neighbours=neighbours, resolution=resolution)
-    return network_of_inputs(inputs, output, of, settings, options, database=database, statistics=statistics).graph
-
-
-def network_of_inputs(
-    inputs: Inputs,
-    output: File | None,
-    of: str,
-    settings: Settings,
-    options: Options,
-    *,
-    database: File | None,
-    statistics: File | None,
-) -> Network:
-    _check(settings)
-    if output:
-        check_network_output(output)
-    if of == "keywords":
-        refuse_log_options({**options, "database": database, "statistics": statistics}, of)
-        paths = text_files(cast(Files, inputs))
-        found = _relate_lines(read_lines(paths), settings, ", ".join(map(name_of, paths)))
-    elif of == "goals":
-        segmented = run(inputs, options)
-        found = goal_network(segmented, database=database, statistics=statistics, **settings)
-        found.account[:0] = segmented.account()
-    else:
-        raise InputError(f"a network is of goals or keywords, not {of!r}")
-    if output:
-        write_network(found, Path(output))
-    return found
+def network_of_keywords(inputs: Inputs, settings: Settings) -> Network:
+    """The network of the search queries in some text files."""
+    paths = text_files(cast(Files, inputs))
+    return _relate_lines(read_lines(paths), settings, ", ".join(map(name_of, paths)))
 
 
 def goal_network(
     segmented: Segmented, *, database: File | None = None, statistics: File | None = None, **settings: Unpack[Settings]
 ) -> Network:
     """The network of the kinds of goal in a decoded log. A node's `example` is the id of the first goal of its kind."""
-    _check(settings)
+    check_settings(settings)
     kinds = kinds_of_goal(segmented, settings.get("similarity") or "features", database=database, statistics=statistics)
     pairs = kinds.similarities(_threshold(settings, _GOAL_THRESHOLD)).tocoo()
     upper = pairs.row < pairs.col
@@ -113,7 +66,7 @@ def keyword_network(queries: Iterable[str], **settings: Unpack[Settings]) -> Net
     >>> list(found.graph.edges), found.communities[0].name
     ([(0, 1)], 'cheap, flights, paris')
     """
-    _check(settings)
+    check_settings(settings)
     return _relate_lines((("the queries given", number, query) for number, query in enumerate(queries, 1)), settings)
 
 
@@ -149,7 +102,7 @@ def _threshold(settings: Settings, default: float) -> float:
     return default if threshold is None else threshold
 
 
-def _check(settings: Settings) -> None:
+def check_settings(settings: Settings) -> None:
     for name in ("threshold", "neighbours", "resolution"):
         value = cast(float | None, settings.get(name))
         if value is not None and not (isfinite(value) and value >= 0):

@@ -1,0 +1,80 @@
+"""From templates, styles and scripts to one file that can make no request and run no script but its own."""
+
+import base64
+import hashlib
+import html
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from goalseg.files import replacing
+from goalseg.reporting.terminal import count, duration
+from goalseg.segmentation.options import File
+
+SUFFIXES = (".html", ".htm")
+
+
+@dataclass(frozen=True)
+class Page:
+    """A whole HTML page. A notebook displays it; `save` writes it."""
+
+    html: str = field(repr=False)
+    account: list[str] = field(default_factory=list)  # what was read and left out, for standard error
+
+    def save(self, path: File) -> None:
+        with replacing(path) as draft:
+            draft.write_text(self.html, encoding="utf-8", errors="replace")
+
+    def _repr_html_(self) -> str:
+        # A frame of its own keeps the page's styles from the notebook, and the notebook from the page's script.
+        return (
+            '<iframe title="goalseg" sandbox="allow-scripts" allow="clipboard-write *" '
+            f'style="width: 100%; height: 720px; border: 0" srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def is_page(path: File) -> bool:
+    return Path(path).suffix.lower() in SUFFIXES
+
+
+def render(template: str, styles: list[str], scripts: list[str], **values: object) -> str:
+    style, script = _joined("styles", styles), f'"use strict";\n{_joined("scripts", scripts)}'
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; base-uri 'none'"
+    parts = {"style": Markup(style), "script": Markup(script), "policy": policy}
+    return _environment().get_template(template).render(**parts, **values)
+
+
+def _joined(folder: str, names: list[str]) -> str:
+    return "\n".join(files(__package__).joinpath(folder, name).read_text(encoding="utf-8") for name in names)
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+def _as_script_data(value: object) -> Markup:
+    """Without `<`, no text can end the element."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+def _tenths(value: object) -> object:
+    return round(float(value), 1) if isinstance(value, float) else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_tenths,
+    )
+    environment.filters.update(count=count, duration=duration, number="{:,}".format, data=_as_script_data)
+    return environment

@@ -1,0 +1,65 @@
+// The page's data, what the reader has chosen, and the totals under that choice.
+
+const data = JSON.parse(byId("data").textContent);
+const goalsById = new Map(data.goals.map((goal) => [goal.id, goal]));
+const filter = { search: "", user: "", source: "", kind: "" };
+
+const KINDS = {
+  n_plus_one: ["N+1 loop", "One query is sent for each row of an earlier answer. Fetch them together, by a join or a list of keys."],
+  client_side_join: ["Join in the client", "Two answers are fetched and then matched by the program. The database can join them."],
+  scattered_union: ["Answer in pieces", "Several queries fetch pieces of one answer. One query can fetch it whole."],
+  traversal: ["Walk through a hierarchy", "A tree is walked with one query for each node. A recursive query walks it at once."],
+  repeat: ["Repeated query", "The same query is sent again, with no write in between. Keep the first answer."],
+  paging: ["Paging", "An answer is fetched page by page, or in batches of keys."],
+  polling: ["Polling", "The same query is sent again and again, with waits."],
+  retry: ["Retry", "A query is sent again after a failure or a pause."],
+  sweep: ["Sweep", "A window slides over a range."],
+  fan_out: ["Fan-out", "One query is sent to several sources."],
+};
+const faultKinds = new Set(data.findings.filter((finding) => finding.fault).map((finding) => finding.kind));
+
+function passes(user, group) {
+  const { sources, kinds } = data.groups[group];
+  return (
+    (filter.user === "" || user === Number(filter.user)) &&
+    (filter.source === "" || sources.includes(Number(filter.source))) &&
+    (filter.kind === "" || kinds.includes(filter.kind))
+  );
+}
+
+const mentions = (...texts) => texts.some((text) => text?.toLowerCase().includes(filter.search));
+
+// A task is found by its name, or by the SQL of a goal that the page holds.
+function foundTasks() {
+  const found = data.tasks.map((name) => mentions(name));
+  const texts = data.texts.map((text) => mentions(text));
+  for (const goal of data.goals) found[goal.task] ||= mentions(goal.name) || goal.runs.some((run) => texts[run.sql]);
+  return found;
+}
+
+function totalsNow() {
+  const found = foundTasks();
+  const fresh = (id) => ({ id, goals: 0, queries: 0, ms: 0, users: new Map(), kinds: new Set(), trend: Array(data.slices).fill(0) });
+  const [tasks, users, all] = [new Map(), new Map(), fresh()];
+  const entry = (map, id) => map.get(id) ?? map.set(id, fresh(id)).get(id);
+  for (const [task, user, group, slice, goals, queries, ms] of data.cells) {
+    if (!found[task] || !passes(user, group)) continue;
+    for (const total of [entry(tasks, task), entry(users, user), all]) {
+      total.goals += goals;
+      total.queries += queries;
+      total.ms += ms;
+      total.trend[slice] += goals;
+      total.users.set(user, goals + (total.users.get(user) ?? 0));
+      data.groups[group].kinds.forEach((kind) => total.kinds.add(kind));
+    }
+  }
+  const goals = data.goals.filter((goal) => found[goal.task] && passes(goal.user, goal.group));
+  return { tasks: [...tasks.values()], users: [...users.values()], all, goals };
+}
+
+function usersInWords(users) {
+  return users.size === 1 ? data.users[[...users.keys()][0]] : count(users.size, "user");
+}
+
+const kindTags = (kinds) => [...kinds].map((kind) => make(faultKinds.has(kind) ? "span.tag.fault" : "span.tag", {}, KINDS[kind][0]));
+const goalLink = (id, ...text) => make("a", { href: `#goal-${id}` }, text);
