@@ -3,9 +3,9 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 import numpy as np
@@ -40,6 +40,18 @@ class _Header(_Version):
 
 def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> None:
     """`attachments` are the caller's own, and `restore` returns them."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        write(stream, file, attachments)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def restore(stream: Stream, path: str | Path) -> dict[str, bytes]:
+    """Load a checkpoint into a new stream."""
+    return read(stream, lambda: Path(path).open("rb"), path)
+
+
+def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> None:
     engine, shelf = stream.engine, stream.shelf
     shelf.compact_values()
     header = _Header(
@@ -63,28 +75,25 @@ def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> 
     arrays["shape_keys"] = np.array(list(shelf.book.numbers), np.uint64)
     texts = {"header": msgspec.json.encode(header), **{f"attached.{name}": text for name, text in attachments.items()}}
     arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
-        file.flush()
-        os.fsync(file.fileno())
+    np.savez(file, **arrays)
 
 
-def restore(stream: Stream, path: str | Path) -> dict[str, bytes]:
-    """Load a checkpoint into a new stream."""
+def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dict[str, bytes]:
+    """`name` stands for the file in messages."""
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        with open_file() as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
         version = msgspec.json.decode(arrays["header"].data, type=_Version).version
         if version != FORMAT_VERSION:
-            raise InputError(f"the checkpoint has format {version}, and this goalseg reads {FORMAT_VERSION}", path)
+            raise InputError(f"the checkpoint has format {version}, and this goalseg reads {FORMAT_VERSION}", name)
         header = msgspec.json.decode(arrays["header"].data, type=_Header)
         if problem := _mismatch(header, stream):
-            raise InputError(f"the checkpoint was made with {problem}; use the same, or another checkpoint", path)
+            raise InputError(f"the checkpoint was made with {problem}; use the same, or another checkpoint", name)
         _load(stream, header, arrays)
     except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or no goalseg checkpoint"
-        raise InputError(f"cannot resume from this file: {reason}", path) from error
-    return {name.partition(".")[2]: array.tobytes() for name, array in arrays.items() if name.startswith("attached.")}
+        raise InputError(f"cannot resume from this file: {reason}", name) from error
+    return {key.partition(".")[2]: array.tobytes() for key, array in arrays.items() if key.startswith("attached.")}
 
 
 def _mismatch(header: _Header, stream: Stream) -> str | None:

@@ -31,6 +31,11 @@ class Shelf:
         self._arrivals = 0
         self.encode_all(np.empty(_FIRST_VALUES, np.uint64))
 
+    def declare(self, schema: Schema) -> None:
+        """Use tables and keys that were read elsewhere."""
+        self.schema = schema
+        self.encode_all(self.store.values)
+
     def admit(self, queries: Array, values: Array) -> None:
         """Store the values of queries that are about to arrive, and the shapes that the book has newly learned."""
         if self.values_used + len(values) > len(self.store.values):

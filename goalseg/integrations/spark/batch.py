@@ -1,0 +1,62 @@
+"""`goalseg.segment` for a Spark DataFrame."""
+
+from typing import Unpack
+
+import polars as pl
+from pyspark.sql import DataFrame
+
+from goalseg.errors import InputError
+from goalseg.integrations.spark.labelling import SAMPLE_SIZE, count_parts, label
+from goalseg.integrations.spark.parts import in_sessions
+from goalseg.integrations.spark.reading import convert, settle, with_maps_as_json
+from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_partitions
+from goalseg.logs import Secrets
+from goalseg.logs.finishing import finish
+from goalseg.segmentation.options import Options, read_options
+
+
+class _MaskedLater(Secrets):
+    """Equal secrets must get equal tokens throughout a lane, and lanes are not yet together."""
+
+    def mask_table(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table
+
+
+def segment(
+    frame: DataFrame, *, explain: bool = False, parts: int | None = None, **options: Unpack[Options]
+) -> DataFrame:
+    """Label every query as `goalseg.segment` does. `index` counts in the frame's order; the result is in none.
+
+    The work is done at once and the result is cached: `unpersist()` frees it. `parts` is the number of tasks, each of
+    which holds whole users.
+    """
+    if frame.isStreaming:
+        raise InputError("this frame is a stream; use goalseg.integrations.spark.watch")
+    if parts is not None and parts < 1:
+        raise InputError("parts must be at least 1")
+    frame = with_maps_as_json(frame)
+    head = pl.DataFrame(frame.limit(SAMPLE_SIZE).toArrow())
+    if not len(head) or not len((reading := settle(head, read_options(options))).sample):
+        raise InputError("no queries: it has no rows that are queries", "the frame")
+    context, like = reading.context(), reading.sample.clear()
+
+    def convert_all(tables: Tables) -> Tables:
+        return (convert(table, context) for table in tables)
+
+    def follow_sessions(table: pl.DataFrame) -> pl.DataFrame:
+        return finish(table, context, _MaskedLater())
+
+    parts = parts or count_parts(frame, frame.count())
+    numbered = map_batches(frame, convert_all, like).zipWithIndex(INDEX)
+    like = like.with_columns(pl.Series(INDEX, dtype=pl.Int64))
+    queries = map_partitions(in_sessions(numbered, parts), follow_sessions, like).persist()
+    try:
+        found = label(queries, reading.sample, options, parts=parts, explain=explain, mask=_mask).persist()
+        found.count()
+    finally:
+        queries.unpersist()
+    return found
+
+
+def _mask(table: pl.DataFrame) -> pl.DataFrame:
+    return Secrets().mask_table(table)

@@ -1,0 +1,68 @@
+"""The batch engine on each part of a log: fold the workload state, broadcast what parts share, and decode."""
+
+from collections.abc import Callable
+
+import msgspec
+import polars as pl
+from pyspark.sql import DataFrame
+
+from goalseg.crf.scoring import scorer
+from goalseg.features.observations import NAMES
+from goalseg.integrations.spark.parts import in_parts
+from goalseg.integrations.spark.tables import INDEX, map_partitions
+from goalseg.logs import Account, Log
+from goalseg.segmentation.batch import build_lanes, decode
+from goalseg.segmentation.options import Options, model_of, names_in, schema_of
+from goalseg.segmentation.pipeline import Segmented
+from goalseg.segmentation.workload import Workload
+from goalseg.sql.catalog import Sightings
+
+SAMPLE_SIZE = 10_000
+_PART_SIZE = 500_000
+_SMALLEST_PART = 50_000
+_TRIAL_SIZE = 10
+
+
+def count_parts(queries: DataFrame, size: int) -> int:
+    """Small enough for an executor's memory, and enough to keep a cluster busy."""
+    wanted = int(queries.sparkSession.conf.get("spark.sql.shuffle.partitions") or 1)
+    return 1 + max(size // _PART_SIZE, min(size // _SMALLEST_PART, wanted - 1))
+
+
+def label(
+    queries: DataFrame,
+    sample: pl.DataFrame,
+    options: Options,
+    *,
+    parts: int,
+    explain: bool,
+    mask: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table,
+) -> DataFrame:
+    """`queries` have been read, and numbered in INDEX. `sample` holds the first of them."""
+    model, schema, by = model_of(options), schema_of(options, sample), names_in(options.get("by"))
+
+    def fold(table: pl.DataFrame) -> Workload:
+        return build_lanes(table, schema, by=by, custom_columns=model.columns).workload
+
+    def note_sightings(part: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame({"sightings": [msgspec.json.encode(fold(mask(part.drop(INDEX))).sightings)]})
+
+    def label_part(part: pl.DataFrame, sightings: bytes) -> pl.DataFrame:
+        table = mask(part.drop(INDEX))
+        # Habits and votes are kept by user, so a part has all of its own. Columns and joins are everyone's.
+        workload = fold(table)
+        workload.sightings = msgspec.json.decode(sightings, type=Sightings)
+        lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, workload=workload)
+        found = Segmented(Log(table, Account()), lanes, decode(lanes, scorer(model, NAMES)), model).frame(
+            explain=explain
+        )
+        return found.with_columns(index=part[INDEX], goal=part[INDEX].gather(found["goal"]))
+
+    # A trial on the driver gives the result's columns, and refuses bad options before any job starts.
+    trial = sample.head(_TRIAL_SIZE).with_columns(pl.int_range(pl.len()).alias(INDEX))
+    like = label_part(trial, msgspec.json.encode(Sightings()))
+    queries, seen = in_parts(queries, by, parts), Sightings()
+    for row in map_partitions(queries, note_sightings, note_sightings(trial)).collect():
+        seen.merge(msgspec.json.decode(row.sightings, type=Sightings))
+    shared = queries.sparkSession.sparkContext.broadcast(msgspec.json.encode(seen))
+    return map_partitions(queries, lambda part: label_part(part, shared.value), like)

@@ -1,0 +1,39 @@
+"""Starting Spark for a command."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from goalseg.errors import InputError
+
+_LOOPBACK = "127.0.0.1"
+
+
+def builder(master: str) -> SparkSession.Builder:
+    """With no web UI. A local master listens on loopback alone, and its workers run this Python."""
+    made = SparkSession.Builder().master(master).appName("goalseg").config("spark.ui.enabled", "false")
+    if not master.startswith("local"):
+        return made
+    os.environ["SPARK_LOCAL_IP"] = _LOOPBACK
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    return made.config("spark.driver.host", _LOOPBACK).config("spark.driver.bindAddress", _LOOPBACK)
+
+
+@contextmanager
+def session(master: str) -> Iterator[SparkSession]:
+    """A session whose failures are told in one line. Spark stops when this process ends."""
+    try:
+        yield builder(master).config("spark.log.level", "ERROR").getOrCreate()
+    except (Py4JJavaError, PySparkException) as error:
+        raise InputError(f"Spark failed: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Py4JJavaError):
+        return str(error.java_exception.getMessage()).splitlines()[0]
+    return str(error).strip().splitlines()[-1]
