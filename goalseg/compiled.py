@@ -1,8 +1,12 @@
 """How kernels are compiled and run."""
 
+import hashlib
+import logging
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -27,6 +31,12 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
     Kernels need none of it, since they call nothing in its runtime.
     """
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba's stamp covers the kernel's own file, but an upgrade may change only a function that it calls.
+        if _installed_files():
+            self._cache_file._source_stamp = _installed_files()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
@@ -35,8 +45,25 @@ class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
 def kernel(function: Function) -> Function:
     """Compile a function over arrays. It cannot allocate, which spares it all reference counting."""
     compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-    compiled._cache = _QuickCache(function)
+    try:
+        compiled._cache = _QuickCache(function)
+    except RuntimeError:  # Numba can write neither beside the source nor in the user's cache folder
+        _warn_of_no_cache()
     return cast(Function, compiled)
+
+
+@cache
+def _installed_files() -> bytes:
+    """A digest of the installer's list of our files and their hashes. In a checkout there is none."""
+    records = sorted(Path(__file__).parent.parent.glob("goalseg-*.dist-info/RECORD"))
+    return b"".join(hashlib.sha256(record.read_bytes()).digest() for record in records)
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    logging.getLogger("goalseg").warning(
+        "No cache folder is writable, so every run compiles. Set NUMBA_CACHE_DIR to one."
+    )
 
 
 def inlined(function: Function) -> Function:
