@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from goalseg.crf import fitting, scoring
 from goalseg.crf import model as models
-from goalseg.crf.decoding import best_labels, infer
+from goalseg.crf.decoding import best_labels, infer, replace_by_marginals
 from goalseg.crf.induction import Inducer
 from goalseg.crf.training import Settings, as_model, design_matrix, train_crf
 from goalseg.errors import ModelError
@@ -149,3 +149,12 @@ def test_a_model_survives_its_file_and_a_damaged_one_is_refused(fitted, tmp_path
     path.write_text(damage(path.read_text()))
     with pytest.raises(ModelError, match=problem):
         models.load_model(path)
+
+
+def test_single_precision_marginals_do_not_drift_along_a_long_chain():
+    random = np.random.default_rng(0)
+    scores = np.tile(random.normal(size=(7, 4)), (40_000, 1)).astype(np.float32)
+    starts, transitions = np.array([0, len(scores)]), random.normal(size=(4, 4))
+    exact = infer(scores, starts, transitions).marginals
+    replace_by_marginals(scores, starts, transitions)
+    assert abs(scores - exact).max() < 1e-5

@@ -24,14 +24,14 @@ def segment(
 
     Example: goalseg segment postgresql.log -o queries.parquet
     """
-    from goalseg.logs import check_output, write_table
+    from goalseg.logs import check_output
     from goalseg.segmentation.pipeline import run
 
     if output:
         check_output(output)
     segmented = run(logs, options)
     if output:
-        write_table(segmented.frame(explain=explain), output)
+        segmented.write(output, explain=explain)
     else:
         from goalseg.reporting.segments import print_goals
 

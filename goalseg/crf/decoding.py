@@ -30,6 +30,12 @@ def infer(scores: Array, starts: Array, transitions: Array) -> Inference:
     return Inference(marginals, expected, log_partition)
 
 
+def replace_by_marginals(scores: Array, starts: Array, transitions: Array) -> None:
+    """As `infer`, in the memory and precision of `scores`."""
+    scratch, expected = np.empty((2, LABEL_COUNT)), np.zeros_like(transitions)
+    _forward_backward(scores, starts, np.exp(transitions), np.empty_like(scores), scratch, scores, expected)
+
+
 @kernel
 def viterbi(scores: Array, starts: Array, transitions: Array, origins: Array, best: Array, labels: Array) -> None:
     """`origins` (like `scores`, in bytes) and `best` [2, label] are scratch."""
@@ -81,8 +87,10 @@ def _forward_backward(
         # backward[t - 1, i] = sum_j moves[i, j] * potentials[t, j] * backward[t, j]
         backward[:] = 1
         for position in range(last, first, -1):
+            # It is 1 but for rounding, which in single precision would add up along the chain.
+            total = marginals[position, 0] + marginals[position, 1] + marginals[position, 2] + marginals[position, 3]
             for label in range(LABEL_COUNT):
-                weighted[label] = potentials[position, label] * backward[label]
+                weighted[label] = potentials[position, label] * backward[label] * (1 / total)
             for previous in range(LABEL_COUNT):
                 forward, leaving = marginals[position - 1, previous], 0.0
                 for label in range(LABEL_COUNT):

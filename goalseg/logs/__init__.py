@@ -8,6 +8,7 @@ from goalseg.logs.line_reader import LineReader, ReaderState
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.reading import Log, read_batches, read_log
 from goalseg.logs.secrets import Query, Secrets
+from goalseg.logs.spool import Spool
 from goalseg.logs.writing import check_output, write_table
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "ReadOptions",
     "ReaderState",
     "Secrets",
+    "Spool",
     "check_output",
     "query_texts",
     "read_batches",

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
+from goalseg.distinct import distinct
 from goalseg.logs.context import text_column
 from goalseg.logs.literals import scan_column, styles_of
 from goalseg.logs.spans import copy
@@ -15,7 +16,7 @@ from goalseg.sql.dialects import DEFAULT, style
 from goalseg.sql.scanner import PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.texts import Texts, from_series, pack, to_series
 
-_BLOCK = 20_000
+_BLOCK = 32_768
 _OPEN_BRACE, _CLOSE_BRACE, _LETTER_U, _NINE = b"{}u9"
 _UNESCAPED = np.arange(256, dtype=np.uint8)
 _UNESCAPED[list(b"bfnrt")] = list(b"\b\f\n\r\t")
@@ -34,15 +35,9 @@ def query_texts(table: pl.DataFrame) -> pl.Series:
     if len(rows := text_column(table, "effective_sql").is_not_null().arg_true()):
         texts.scatter(rows, table["effective_sql"].gather(rows))
     if len(rows := text_column(table, "params").is_not_null().arg_true()):
-        sql, params, dialects = (
-            column.gather(rows) for column in (texts, table["params"], text_column(table, "dialect"))
-        )
-
-        def bind(block: tuple[int, int]) -> pl.Series:
-            part = slice(*block)
-            return _bind(sql[part], params[part], dialects[part].fill_null(DEFAULT))
-
-        texts.scatter(rows, pl.concat(in_threads(bind, blocks(len(rows), _BLOCK))))
+        columns = texts, table["params"], text_column(table, "dialect").fill_null(DEFAULT)
+        shares = [rows[start:stop] for start, stop in blocks(len(rows), _BLOCK)]
+        texts.scatter(rows, pl.concat(in_threads(lambda share: _bind(*(column[share] for column in columns)), shares)))
     return texts
 
 
@@ -106,10 +101,9 @@ def _bind(sql: pl.Series, params: pl.Series, dialects: pl.Series) -> pl.Series:
     if len(escaped):
         params = params.clone().scatter(escaped, [_without_escapes(text) for text in params[escaped]])
     # Prepared statements repeat, so each text is scanned once.
-    keys = sql.hash().to_numpy() + styles_of(dialects).view(np.uint64)
-    _, firsts, text_of = np.unique(keys, return_index=True, return_inverse=True)
-    texts, scanned = scan_column(sql.gather(firsts), dialects.gather(firsts))
     values, styles = from_series(params), styles_of(dialects)
+    firsts, text_of = distinct(sql.hash().to_numpy() + styles.view(np.uint64))
+    texts, scanned = scan_column(sql.gather(firsts), dialects.gather(firsts))
     members = np.empty((np.diff(values.offsets).max() // 2 + 1, 4), np.int64)
     size = np.diff(texts.offsets)[text_of].sum() + 2 * len(values.data)
     bound = Texts(np.empty(size, np.uint8), np.zeros(len(sql) + 1, np.int64))

@@ -4,15 +4,16 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
+from goalseg.distinct import distinct_values
 from goalseg.sql.dialects import style
 from goalseg.sql.scanner import NONE, STRING, Scan, scan
 from goalseg.sql.texts import Texts, from_series
 
 
 def styles_of(dialects: pl.Series) -> Array:
-    return dialects.replace_strict({name: style(name) for name in dialects.unique()}, return_dtype=pl.Int64).to_numpy(
-        writable=True
-    )
+    firsts, numbers = distinct_values(dialects)
+    styles: Array = np.array([style(dialects[row]) for row in firsts.tolist()], np.int64)[numbers]
+    return styles
 
 
 def scan_column(column: pl.Series, dialects: pl.Series | str, *, keep_shapes: bool = False) -> tuple[Texts, Scan]:

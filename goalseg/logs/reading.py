@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from goalseg.errors import InputError
 from goalseg.logs import formats
 from goalseg.logs.account import Account
 from goalseg.logs.context import Context
-from goalseg.logs.finishing import finish, in_order
+from goalseg.logs.finishing import finish
 from goalseg.logs.inputs import Input, Inputs, files_in, name_of, read_chunks
 from goalseg.logs.line_reader import LineReader, ReaderState
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.scripts import looks_like_script, read_script
 from goalseg.logs.secrets import Secrets
+from goalseg.logs.spool import Spool
 from goalseg.logs.tables import documents, frames
 
 _DEFAULTS = ReadOptions()
@@ -27,8 +29,12 @@ _SLOW_MS = 1  # a full log has queries quicker than this
 
 @dataclass(frozen=True)
 class Log:
-    table: pl.DataFrame
+    parts: Spool
     account: Account
+
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        return self.parts.whole()
 
 
 class _NoQueriesError(InputError):
@@ -38,17 +44,13 @@ class _NoQueriesError(InputError):
 def read_log(inputs: Inputs, options: ReadOptions = _DEFAULTS) -> Log:
     """Read paths, folders, `-` and frames into one table: rows in file order, files in the order given."""
     account = Account()
-    batches = list(read_batches(inputs, options, account))
-    try:
-        table = pl.concat(batches, how="diagonal_relaxed", rechunk=False)
-    except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError):
-        raise InputError("the inputs have columns of the same name but of types that do not mix") from None
-    return Log(in_order(table), account)
+    only_files = all(isinstance(given, str | os.PathLike) for given in _listed(inputs))  # a frame is held anyway
+    return Log(Spool(read_batches(inputs, options, account), compress=only_files), account)
 
 
 def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iterator[pl.DataFrame]:
     """Read as `read_log` does, in bounded memory. No batch is empty, and each has only the columns that it fills."""
-    listed = list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    listed = _listed(inputs)
     if not listed:
         raise InputError("no log to read")
     groups = [_members(given) for given in listed]
@@ -66,6 +68,10 @@ def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iter
                 account.note(f"Skipped {error}.")
         if account.read == read_before:
             raise InputError(f"no file in the folder has queries. {account.notes[-1]}", given)
+
+
+def _listed(inputs: Inputs) -> list[Input]:
+    return list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
 
 
 def _members(given: Input) -> Sequence[Input]:

@@ -24,15 +24,15 @@ def print_goals(segmented: Segmented, *, explain: bool) -> None:
     out = console()
     chatter = segmented.lanes.store.shapes["kind"][segmented.shape_numbers] == Kind.CHATTER
     goals = np.unique(segmented.goals[~chatter])
-    frame = segmented.frame(explain=explain).with_columns(_shape=segmented.shape_numbers)
-    in_lane_order = segmented.lanes.order[np.isin(segmented.goals[segmented.lanes.order], goals[:_GOALS_SHOWN])]
-    for _, goal in frame[in_lane_order].sort("goal", maintain_order=True).group_by("goal", maintain_order=True):
+    rows = segmented.lanes.order[np.isin(segmented.goals, goals[:_GOALS_SHOWN])[segmented.lanes.order]]
+    frame = segmented.frame(explain=explain, rows=rows).with_columns(_shape=segmented.shape_numbers[rows])
+    for _, goal in frame.sort("goal", maintain_order=True).group_by("goal", maintain_order=True):
         _print_goal(goal, out)
-    labels = frame["label"].filter(np.isin(segmented.goals, goals))
-    totals = ", ".join(f"{(labels == label).sum():,} {label}" for label in LABELS)
+    labels = segmented.lanes.in_table_order(segmented.decoded.labels)[np.isin(segmented.goals, goals)]
+    totals = ", ".join(f"{np.count_nonzero(labels == number):,} {label}" for number, label in enumerate(LABELS))
     out.print(f"{count(len(goals), 'goal')} in {count(len(labels), 'query')}: {totals}.", style="bold")
-    if len(labels) < len(frame):
-        out.print(f"Not counted: {count(len(frame) - len(labels), 'query')} of driver chatter outside any task.")
+    if len(labels) < len(chatter):
+        out.print(f"Not counted: {count(len(chatter) - len(labels), 'query')} of driver chatter outside any task.")
     if len(goals) > _GOALS_SHOWN:
         out.print(f"The first {_GOALS_SHOWN} are shown. For all of them, add -o FILE (.jsonl, .csv or .parquet).")
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
 from goalseg.crf import decoding, scoring
-from goalseg.crf.model import MAX_SHIFT
+from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT
 from goalseg.crf.scoring import Observed, Scorer
 from goalseg.errors import InputError
 from goalseg.features import habits, observe, relations
@@ -18,9 +18,10 @@ from goalseg.features.habits import Habits
 from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
+from goalseg.logs import Spool
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.ordering import arrange
+from goalseg.segmentation.ordering import arrange, put_in_order
 from goalseg.segmentation.workload import Workload
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import Schema
@@ -56,7 +57,7 @@ class Decoded(NamedTuple):
 
 
 def build_lanes(
-    table: pl.DataFrame,
+    table: pl.DataFrame | Spool,
     schema: Schema,
     *,
     by: Sequence[str] = (),
@@ -65,15 +66,15 @@ def build_lanes(
 ) -> Lanes:
     """Read a table into lanes and relate its queries. A given `workload` is used as it is; else the log's is folded."""
     book = ShapeBook()
-    records, values = ingest(table, book, custom_columns)
+    queries, values = ingest(table, book, custom_columns)
     folding = workload is None
     workload = workload or Workload()
     for shape in book.shapes if folding else ():
         workload.sightings.note(shape)
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
-    order, starts = arrange(records, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
-    queries = records if (np.diff(order) == 1).all() else _reordered(records, order)
+    order, starts = arrange(queries, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
+    put_in_order(queries, order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
     in_threads(lambda span: _link(queries, starts, store, *span), spans)
@@ -83,37 +84,43 @@ def build_lanes(
 
 
 def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Observed:
-    """Observe a range of positions. Shifts see nothing outside the range."""
+    """Observe a range of positions, and as far around it as shifts reach."""
     stop = len(lanes.queries) if stop is None else stop
-    inner = lanes.starts[np.searchsorted(lanes.starts, start, "right") : np.searchsorted(lanes.starts, stop)]
-    observed = scoring.blank(len(OBSERVATIONS), np.concatenate([[start], inner, [stop]]) - start)
-    _observe(lanes.queries, lanes.starts, lanes.store, start, observed.places, observed.matrix)
-    return observed
+    first, last = max(start - MAX_SHIFT, 0), min(stop + MAX_SHIFT, len(lanes.queries))
+    inner = lanes.starts[np.searchsorted(lanes.starts, first, "right") : np.searchsorted(lanes.starts, last)]
+    observed = scoring.blank(len(OBSERVATIONS), np.concatenate([[first], inner, [last]]) - first)
+    _observe(lanes.queries, lanes.starts, lanes.store, first, observed.places, observed.matrix)
+    own_starts = np.unique(np.clip(observed.starts + first - start, 0, stop - start))
+    return Observed(observed.matrix, observed.places[start - first : stop - first], own_starts)
 
 
 def decode(lanes: Lanes, scorer: Scorer) -> Decoded:
-    def score(span: tuple[int, int]) -> Array:
-        start, stop = max(span[0] - MAX_SHIFT, 0), min(span[1] + MAX_SHIFT, len(lanes.queries))
-        return scoring.scores(observations(lanes, start, stop), scorer)[span[0] - start : span[1] - start]
+    scores = np.empty((len(lanes.queries), LABEL_COUNT), np.float32)
 
-    scores = np.concatenate(in_threads(score, blocks(len(lanes.queries), _BLOCK)))
+    def score(span: tuple[int, int]) -> None:
+        scores[slice(*span)] = scoring.scores(observations(lanes, *span), scorer)
+
+    in_threads(score, blocks(len(scores), _BLOCK))
     return decode_scores(scores, lanes.starts, scorer.transitions, traced=lanes.queries["trace"] != 0)
 
 
 def decode_scores(scores: Array, starts: Array, transitions: Array, traced: Array | None = None) -> Decoded:
-    """A lane opens with an Initial, and a trace has no other."""
+    """A lane opens with an Initial, and a trace has no other. `scores` is overwritten."""
     if traced is not None:
         scores[traced, INITIAL] = -np.inf
     scores[starts[:-1]] = -np.inf
     scores[starts[:-1], INITIAL] = 0
 
-    def run(chains: tuple[int, int]) -> Decoded:
+    labels = np.empty(len(scores), np.uint8)
+
+    def run(chains: tuple[int, int]) -> None:
         own = starts[chains[0] : chains[1] + 1]
         arguments = scores[own[0] : own[-1]], own - own[0], transitions
-        return Decoded(decoding.best_labels(*arguments), decoding.infer(*arguments).marginals.astype(np.float32))
+        labels[own[0] : own[-1]] = decoding.best_labels(*arguments)
+        decoding.replace_by_marginals(*arguments)
 
-    cuts = np.unique([*np.searchsorted(starts, np.arange(0, len(scores), 4 * _BLOCK)), len(starts) - 1])
-    return Decoded(*map(np.concatenate, zip(*in_threads(run, pairwise(cuts)), strict=True)))
+    in_threads(run, pairwise(np.unique([*np.searchsorted(starts, range(0, len(scores), 4 * _BLOCK)), len(starts) - 1])))
+    return Decoded(labels, scores)
 
 
 def goal_ids(labels: Array, order: Array) -> Array:
@@ -123,24 +130,15 @@ def goal_ids(labels: Array, order: Array) -> Array:
     return ids
 
 
-def keys_by(table: pl.DataFrame, by: Sequence[str]) -> Array | None:
+def keys_by(table: pl.DataFrame | Spool, by: Sequence[str]) -> Array | None:
     for name in by:
         if name not in table.columns:
             raise InputError(f"cannot make lanes by {name!r}: the columns are {', '.join(table.columns)}")
     if not by:
         return None
-    joined = table.select(pl.concat_str(pl.col(by).cast(pl.String).fill_null(""), separator="\x1f")).to_series()
-    return hash_names(from_series(joined)) | np.uint64(1)
-
-
-def _reordered(records: Array, order: Array) -> Array:
-    queries = np.empty(len(records), records.dtype)
-    # As rows of words, which NumPy copies many times as fast as records.
-    source, target = (array.view(np.uint64).reshape(len(array), -1) for array in (records, queries))
-    in_threads(
-        lambda span: source.take(order[slice(*span)], 0, target[slice(*span)], "clip"), blocks(len(order), _BLOCK)
-    )
-    return queries
+    joined = pl.concat_str(pl.col(by).cast(pl.String).fill_null(""), separator="\x1f")
+    keys = Spool.of(table).map(lambda part, _: hash_names(from_series(part.select(joined).to_series())))
+    return np.concatenate([own | np.uint64(1) for own in keys])
 
 
 @inlined

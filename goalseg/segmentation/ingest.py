@@ -11,19 +11,20 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, Record, blocks, in_threads, inlined, kernel, mix
+from goalseg.compiled import Array, Record, inlined, kernel, mix
+from goalseg.distinct import distinct, distinct_values
 from goalseg.errors import InputError
 from goalseg.features import records as r
 from goalseg.features.observations import MAX_LEVELS
 from goalseg.features.shapes import hash_name
-from goalseg.logs import query_texts
-from goalseg.sql import dialects
+from goalseg.logs import Spool, query_texts
+from goalseg.logs.context import text_column
+from goalseg.logs.literals import scan_column
 from goalseg.sql.analysis import analyse
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, STRING, Scan, hash_names, hash_values, scan
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, STRING, Scan, hash_names, hash_values
 from goalseg.sql.shape import Shape
 from goalseg.sql.texts import from_series, pack
 
-_BLOCK = 16_384
 NAMES = ("user", "application", "source", "session", "trace")
 NUMBERS = ("time", "duration", "row_count", "failed")
 NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE
@@ -53,27 +54,14 @@ class Ingested(NamedTuple):
     values: Array  # what they point into
 
 
-def ingest(table: pl.DataFrame, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
-    texts = query_texts(table)
-    if "value_hashes" in table.columns:
-        texts = texts.zip_with(table["value_hashes"].is_null(), table["sql"])
-    table = table.with_columns(sql=texts)
+def ingest(table: pl.DataFrame | Spool, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
     records = np.zeros(len(table), r.QUERY)
-    spans = blocks(len(table), _BLOCK)
-    parts = in_threads(lambda span: _ingest_block(table[span[0] : span[1]], records[span[0] : span[1]]), spans)
-    offset = 0
-    for (start, stop), (_, values) in zip(spans, parts, strict=True):
-        records["values"][start:stop] += offset
-        offset += len(values)
-    keys = pl.Series(np.concatenate([keys for keys, _ in parts]))
-    firsts = keys.arg_unique()
-    examples = zip(keys[firsts], table.select("sql", "dialect")[firsts].iter_rows(), strict=True)
-    book.learn({key: example for key, example in examples if key not in book.numbers})
-    records["shape"] = keys.replace_strict(keys[firsts], [book.numbers[key] for key in keys[firsts]]).to_numpy()
-    for index, name in enumerate(custom_columns):
-        if name in table.columns:
-            records["custom"][:, index] = _levels(table[name])
-    return Ingested(records, np.concatenate([values for _, values in parts]))
+    values = bytearray()  # it grows in place
+    for part in Spool.of(table).map(lambda queries, rows: _ingest_part(queries, records[rows], custom_columns)):
+        book.learn({key: example for key, example in part.examples.items() if key not in book.numbers})
+        _settle(part.records, np.array([book.numbers[key] for key in part.examples]), len(values) // 8)
+        values += part.values.data
+    return Ingested(records, np.frombuffer(values, np.uint64))
 
 
 class Answer(NamedTuple):
@@ -109,22 +97,49 @@ def use_value_hashes(literals: Array, hashes: Any) -> None:
         literals["kind"] = np.where([word == NO_VALUE for word in words], CONSTANT, STRING)
 
 
-def _ingest_block(table: pl.DataFrame, records: Array) -> tuple[Array, Array]:
-    """Fill the records, except for their shapes' numbers. Return the shapes' keys, and the values."""
-    styles = table["dialect"].replace_strict({name: dialects.style(name) for name in table["dialect"].unique()})
-    scanned = scan(from_series(table["sql"]), styles.cast(pl.Int64).to_numpy(writable=True))
+class _Part(NamedTuple):
+    """Records whose `shape` is an index into `examples`, and whose `values` point into these."""
+
+    records: Array
+    examples: dict[int, tuple[str, str]]
+    values: Array
+
+
+def _ingest_part(table: pl.DataFrame, records: Array, custom_columns: Sequence[str]) -> _Part:
+    texts = query_texts(table)
+    if "value_hashes" in table.columns:
+        texts = texts.zip_with(table["value_hashes"].is_null(), table["sql"])
+    scanned = scan_column(texts, table["dialect"])[1]
     for row, hashes in enumerate(table.get_column("value_hashes", default=[])):
-        use_value_hashes(scanned.literals[scanned.offsets[row] : scanned.offsets[row + 1]], hashes)
+        if hashes is not None:
+            use_value_hashes(scanned.literals[scanned.offsets[row] : scanned.offsets[row + 1]], hashes)
+    sizes, cells = _answers(text_column(table, "rows"))
+    values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
+    used = fill_records(scanned, _names(table), _numbers(table), sizes, cells, records, values)
+    firsts, records["shape"] = distinct(scanned.keys)
+    for index, name in enumerate(custom_columns):
+        if name in table.columns:
+            records["custom"][:, index] = _levels(table[name])
+    examples = zip(texts[firsts].to_list(), table["dialect"][firsts].to_list(), strict=True)
+    return _Part(records, dict(zip(scanned.keys[firsts].tolist(), examples, strict=True)), values[:used])
+
+
+def _answers(column: pl.Series) -> tuple[Array, Array]:
+    """Each answer's numbers of rows and cells, and all the cells."""
+    sizes = np.tile((-1, 0), (len(column), 1))
+    answers = [read_answer(rows) for rows in column.drop_nulls()]
+    if answers:
+        sizes[column.is_not_null().to_numpy()] = [(count, len(cells)) for count, cells in answers]
+    return sizes, np.concatenate([Answer().cells, *(answer.cells for answer in answers)])
+
+
+def _names(table: pl.DataFrame) -> Array:
     names = np.zeros((len(NAMES), len(table)), np.uint64)
     for row, name in enumerate(NAMES):
         if name in table.columns:
-            names[row] = hash_names(from_series(table[name]))
-    answers = [read_answer(rows) for rows in table.get_column("rows", default=[])]
-    sizes = np.array([(count, len(cells)) for count, cells in answers] or np.tile((-1, 0), (len(table), 1)))
-    cells = np.concatenate([Answer().cells, *(answer.cells for answer in answers)])
-    values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
-    used = fill_records(scanned, names, _numbers(table), sizes, cells, records, values)
-    return scanned.keys, values[:used]
+            firsts, numbers = distinct_values(table[name])
+            names[row] = hash_names(from_series(table[name][firsts]))[numbers]
+    return names
 
 
 def _numbers(table: pl.DataFrame) -> Array:
@@ -175,6 +190,13 @@ def fill_records(
             values[used] = cells[cell]
             used, cell = used + 1, cell + 1
     return used
+
+
+@kernel
+def _settle(records: Array, shape_numbers: Array, offset: int) -> None:
+    for query in records:
+        query["shape"] = shape_numbers[query["shape"]]
+        query["values"] += offset
 
 
 @inlined

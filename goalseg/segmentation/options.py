@@ -9,7 +9,8 @@ from typing import TypedDict
 import polars as pl
 
 from goalseg.crf.model import Model, load_model
-from goalseg.logs import ReadOptions
+from goalseg.logs import ReadOptions, Spool
+from goalseg.logs.context import text_column
 from goalseg.sql import dialects
 from goalseg.sql.ddl import Schema, Table, read_schema
 
@@ -51,20 +52,29 @@ def model_of(options: Options) -> Model:
     return model if isinstance(model, Model) else load_model(model)
 
 
-def schema_of(options: Options, table: pl.DataFrame | None = None) -> Schema:
+def schema_of(options: Options, table: pl.DataFrame | Spool | None = None) -> Schema:
     """Read each DDL file in the dialect of its source's queries. Tables of one name are pooled."""
     schema: Schema = {}
-    for source, file in _schema_files(options.get("schema") or ()):
-        dialect = options.get("dialect") or dialects.DEFAULT
-        if table is not None:
-            own = table.filter(pl.col("source") == source) if "source" in table.columns else table
-            dialect = (own if len(own) else table)["dialect"][0]
+    files = _schema_files(options.get("schema") or ())
+    spoken = _dialects(Spool.of(table)) if files and table is not None else {}
+    for source, file in files:
+        dialect = spoken.get(source) or next(iter(spoken.values()), options.get("dialect") or dialects.DEFAULT)
         for name, declared in read_schema(file, dialect).items():
             pooled = schema.setdefault(name, Table())
             pooled.columns += declared.columns
             pooled.keys += declared.keys
             pooled.references += declared.references
     return schema
+
+
+def _dialects(table: Spool) -> dict[str | None, str]:
+    """That of each source's first query, in order of appearance."""
+    firsts = pl.concat(table.map(lambda part, _: _first_of_sources(part)))
+    return dict(_first_of_sources(firsts).iter_rows())
+
+
+def _first_of_sources(queries: pl.DataFrame) -> pl.DataFrame:
+    return queries.select(text_column(queries, "source"), "dialect").unique("source", keep="first", maintain_order=True)
 
 
 def _schema_files(given: SchemaFiles) -> list[tuple[str, File]]:

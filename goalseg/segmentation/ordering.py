@@ -1,11 +1,9 @@
 """Putting a whole log in order: by user and time, then into lanes."""
 
-from typing import NamedTuple
-
 import numpy as np
-import polars as pl
 
 from goalseg.compiled import Array, kernel
+from goalseg.distinct import Distinct, Grouping, distinct, grouped
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
 from goalseg.segmentation import lanes
@@ -14,50 +12,44 @@ _JITTER = 2_000_000  # microseconds that a connection's stamps may step back bef
 _SHUFFLED = 0.25  # the share of steps back at which the file's order means nothing
 
 
-class Grouping(NamedTuple):
-    """Group i holds the rows `order[starts[i]:starts[i + 1]]`."""
-
-    order: Array
-    starts: Array
-
-
 def arrange(records: Array, shapes: Array, votes: Counts, *, voting: bool, keys: Array | None = None) -> Grouping:
     """Find the lanes, or make them from `keys`. This also marks the records' transactions."""
-    users = _in_time(records, _grouped(records["user"]))
-    _track_all(records, users.order, shapes, lanes.new_tracker(), votes, voting)
+    order = _in_time(records, distinct(records["user"])).order
+    _track_all(records, order, shapes, lanes.new_tracker(), votes, voting)
     if keys is None:
-        _trace_openings(records, users.order)
-        keys = np.empty(len(records), np.uint64)
+        if records["trace"].any():
+            firsts, connections = distinct(records["connection"])
+            _trace_openings(records, order, connections, np.zeros(len(firsts), np.uint64))
+        keys = order.view(np.uint64)  # its memory is free by now
         _lane_keys(records, votes, keys)
     else:
         records["trace"] = 0
-    return _in_time(records, _grouped(keys))
+    return _in_time(records, distinct(keys))
 
 
 def in_arrival_order(records: Array) -> Array:
     """An order of the rows in which each user's are in time, and the users take turns as they did."""
-    users = _grouped(records["user"])
+    users = distinct(records["user"])
     order = np.empty(len(records), np.int64)
-    order[users.order] = _in_time(records, users).order
+    order[grouped(users).order] = _in_time(records, users).order
     return order
 
 
-def _grouped(keys: Array) -> Grouping:
-    rows = pl.DataFrame({"key": np.ascontiguousarray(keys)}).with_row_index()
-    groups = rows.group_by("key", maintain_order=True).agg("index")["index"]
-    starts = np.concatenate([[0], groups.list.len().cast(pl.Int64).to_numpy().cumsum()])
-    return Grouping(groups.explode().to_numpy().astype(np.int64), starts)
+def put_in_order(records: Array, order: Array) -> None:
+    """Move row `order[i]` to place i, with no second copy of the records."""
+    words = records.view(np.uint64).reshape(len(records), -1)
+    _follow_cycles(words, order, np.empty(words.shape[1], np.uint64), np.zeros(len(order), bool))
 
 
-def _in_time(records: Array, groups: Grouping) -> Grouping:
-    """Sort each group by time, keeping the file's order wherever the stamps allow it."""
+def _in_time(records: Array, keys: Distinct) -> Grouping:
+    """Group the rows and sort each group by time, keeping the file's order wherever the stamps allow it."""
+    groups = grouped(keys)
     times, shuffled = np.empty(len(records), np.int64), np.empty(len(records), bool)
     if _sort_times(records, groups, times, shuffled):
         return groups
-    _keep_connections_in_order(_grouped(records["connection"]), times, shuffled)
-    numbers = np.repeat(np.arange(len(groups.starts) - 1), np.diff(groups.starts))
-    rows = pl.DataFrame({"group": numbers, "time": times[groups.order], "row": groups.order})
-    return groups._replace(order=rows.sort("group", "time", maintain_order=True)["row"].to_numpy(writable=True))
+    del groups
+    _keep_connections_in_order(grouped(distinct(records["connection"])), times, shuffled)
+    return grouped(keys, times.argsort(kind="stable"))
 
 
 @kernel
@@ -95,14 +87,29 @@ def _keep_connections_in_order(connections: Grouping, times: Array, is_shuffled:
                 times[row] = times[before]
 
 
-def _trace_openings(records: Array, order: Array) -> None:
+@kernel
+def _trace_openings(records: Array, order: Array, connections: Array, later_traces: Array) -> None:
     """Give the BEGIN of a traced transaction its trace too."""
-    if not records["trace"].any():
-        return
-    rows = pl.DataFrame({name: records[name][order] for name in ("connection", "open_before", "trace")})
-    rows = rows.with_columns(transaction=(~pl.col("open_before")).cum_sum().over("connection"))
-    filled = pl.col("trace").replace(0, None).backward_fill().over("connection", "transaction").fill_null(0)
-    records["trace"][order] = rows.select(filled).to_series().to_numpy()
+    for row in order[::-1]:
+        query = records[row]
+        if not query["trace"]:
+            query["trace"] = later_traces[connections[row]]
+        later_traces[connections[row]] = query["trace"] * np.uint64(query["open_before"])
+
+
+@kernel
+def _follow_cycles(words: Array, order: Array, spare: Array, placed: Array) -> None:
+    for first in range(len(order)):
+        if placed[first] or order[first] == first:
+            continue
+        for word in range(len(spare)):
+            spare[word] = words[first, word]
+        place = first
+        while not placed[place]:
+            source = spare if order[place] == first else words[order[place]]
+            for word in range(len(spare)):
+                words[place, word] = source[word]
+            placed[place], place = True, order[place]
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Unpack
 
 import numpy as np
@@ -11,12 +12,14 @@ from goalseg.compiled import Array
 from goalseg.crf.model import Model
 from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
-from goalseg.logs import Inputs, Log, read_log
+from goalseg.logs import Inputs, Log, Spool, check_output, read_log, write_table
 from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode, goal_ids
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
 from goalseg.segmentation.reasons import reasons
 from goalseg.segmentation.workload import Workload
+
+_LABEL_NAMES = pl.Series([str(label) for label in LABELS])
 
 
 def segment(inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]) -> pl.DataFrame:
@@ -31,6 +34,12 @@ def segment(inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]
     [(0, 'Initial'), (0, 'Subgoal')]
     """
     return run(inputs, options).frame(explain=explain)
+
+
+def segment_to(path: str | Path, inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]) -> None:
+    """Write what `segment` returns to a file, whose extension picks the format, without holding the queries' text."""
+    check_output(path)
+    run(inputs, options).write(path, explain=explain)
 
 
 @dataclass
@@ -56,22 +65,43 @@ class Segmented:
         parsed: Array = self.lanes.store.shapes["parsed"][self.shape_numbers]
         return parsed
 
-    def frame(self, *, explain: bool = False) -> pl.DataFrame:
-        labels, marginals = self.decoded
-        confidence = np.take_along_axis(marginals, labels[:, None], axis=1)[:, 0]
+    @cached_property
+    def positions(self) -> Array:
+        return self.lanes.in_table_order(np.arange(len(self.lanes.order), dtype=np.int32))
+
+    def frame(self, *, explain: bool = False, rows: Array | None = None) -> pl.DataFrame:
+        """The result, or only these rows of it."""
+        table = self.log.table if rows is None else self.log.parts.gather(rows)
+        rows = np.arange(len(table)) if rows is None else rows
+        return self._beside(table, rows, self._reasons(rows) if explain else None)
+
+    def write(self, path: str | Path, *, explain: bool = False) -> None:
+        """Write what `frame` gives, a part at a time."""
+        why = self._reasons(np.arange(len(self.log.parts))) if explain else None
+
+        def extend(part: pl.DataFrame, rows: slice) -> pl.DataFrame:
+            return self._beside(part, np.arange(rows.start, rows.stop), None if why is None else why[rows])
+
+        write_table(self.log.parts.lazy(extend), path)
+
+    def _reasons(self, rows: Array) -> pl.Series:
+        positions, of_row = np.unique(self.positions[rows], return_inverse=True)
+        return reasons(self.lanes, self.decoded, self.model, positions).gather(of_row)
+
+    def _beside(self, table: pl.DataFrame, rows: Array, why: pl.Series | None) -> pl.DataFrame:
+        positions = self.positions[rows]
+        labels = self.decoded.labels[positions]
         found = pl.DataFrame(
             {
-                "index": np.arange(len(labels)),
-                "goal": self.goals,
-                "label": pl.Series([str(label) for label in LABELS]).gather(self.lanes.in_table_order(labels)),
-                "confidence": self.lanes.in_table_order(confidence).astype(float).round(4),
-                "parsed": self.parsed,
+                "index": rows.astype(np.int64),
+                "goal": self.goals[rows],
+                "label": _LABEL_NAMES.gather(labels),
+                "confidence": self.decoded.marginals[positions, labels].astype(float).round(4),
+                "parsed": self.parsed[rows],
             }
+            | ({} if why is None else {"reasons": why})
         )
-        if explain:
-            by_position = reasons(self.lanes, self.decoded, self.model)
-            found = found.with_columns(reasons=by_position.gather(self.lanes.in_table_order(np.arange(len(labels)))))
-        given = self.log.table.drop("rows", strict=False)
+        given = table.drop("rows", strict=False)
         renamed = {name: f"input_{name}" for name in found.columns if name in given.columns}
         return found.hstack(given.drop(renamed.values(), strict=False).rename(renamed))
 
@@ -87,12 +117,12 @@ def run(inputs: Inputs, options: Options, workload: Workload | None = None) -> S
     model = model_of(options)
     weights = scorer(model, NAMES)
     log = read_log(inputs, read_options(options))
-    lanes = lanes_of(log.table, options, model.columns, workload)
+    lanes = lanes_of(log.parts, options, model.columns, workload)
     return Segmented(log, lanes, decode(lanes, weights), model)
 
 
 def lanes_of(
-    table: pl.DataFrame, options: Options, custom_columns: list[str], workload: Workload | None = None
+    table: pl.DataFrame | Spool, options: Options, custom_columns: list[str], workload: Workload | None = None
 ) -> Lanes:
     by = names_in(options.get("by"))
     return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload)

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import blocks, in_threads
+from goalseg.compiled import Array, in_threads
 from goalseg.crf import scoring
-from goalseg.crf.model import MAX_SHIFT, VALUE_COUNT, Model
+from goalseg.crf.model import VALUE_COUNT, Model
 from goalseg.features.observations import CUSTOM, NAMES, OBSERVATIONS
 from goalseg.segmentation.batch import Decoded, Lanes, observations
 
@@ -22,8 +22,12 @@ _FIRST = "it is the first query of its lane"
 _NEIGHBOURS = "the labels of its neighbours"
 
 
-def reasons(lanes: Lanes, decoded: Decoded, model: Model) -> pl.Series:
-    """By position. A feature's weight for the label, less that for the runner-up, is shared among its tests."""
+def reasons(lanes: Lanes, decoded: Decoded, model: Model, positions: Array | None = None) -> pl.Series:
+    """For these ascending positions, or all.
+
+    A feature's weight for the label, less that for the runner-up, is shared among its tests.
+    """
+    positions = np.arange(len(lanes.queries)) if positions is None else positions
     tests = scoring.pack_tests([feature.tests for feature in model.features], NAMES)
     weights = np.array([feature.weights for feature in model.features], np.float32)
     sources = sorted({(NAMES.index(t.observation), t.shift) for feature in model.features for t in feature.tests}) or [
@@ -36,11 +40,10 @@ def reasons(lanes: Lanes, decoded: Decoded, model: Model) -> pl.Series:
     rows, shifts = np.array(sources).T
     phrases = pl.Series([_say(row, shift, value, model) for row, shift in sources for value in range(VALUE_COUNT)])
 
-    def explain(span: tuple[int, int]) -> pl.Series:
-        start, stop = max(span[0] - MAX_SHIFT, 0), min(span[1] + MAX_SHIFT, len(lanes.queries))
-        observed = observations(lanes, start, stop)
-        observed = observed._replace(places=observed.places[span[0] - start : span[1] - start])
-        labels, others = decoded.labels[span[0] : span[1]], decoded.marginals[span[0] : span[1]].copy()
+    def explain(near: Array) -> pl.Series:
+        observed = observations(lanes, near[0], near[-1] + 1)
+        observed = observed._replace(places=observed.places[near - near[0]])
+        labels, others = decoded.labels[near], decoded.marginals[near]
         others[np.arange(len(labels)), labels] = -1
         support = shares @ (scoring.holds(observed, tests) * (weights[:, labels] - weights[:, others.argmax(axis=1)]))
         values = observed.matrix[rows[:, None], observed.places + shifts[:, None]]
@@ -53,8 +56,9 @@ def reasons(lanes: Lanes, decoded: Decoded, model: Model) -> pl.Series:
         ]
         return pl.select(pl.concat_str(parts, separator="; ", ignore_nulls=True).replace("", _NEIGHBOURS)).to_series()
 
-    texts = pl.concat(in_threads(explain, blocks(len(lanes.queries), _BLOCK)))
-    return texts.scatter(lanes.starts[:-1], _FIRST)
+    stretches = np.split(positions, np.flatnonzero(np.diff(positions // _BLOCK)) + 1) if len(positions) else []
+    texts = pl.concat([pl.Series(dtype=pl.String), *in_threads(explain, stretches)])
+    return texts.set(pl.Series(np.isin(positions, lanes.starts)), _FIRST)
 
 
 def _say(row: int, shift: int, value: int, model: Model) -> str:

@@ -1,0 +1,114 @@
+"""A table of queries that need not fit in memory."""
+
+import io
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from goalseg.compiled import Array, Result, lazily_in_threads
+from goalseg.errors import InputError
+from goalseg.logs.finishing import in_order
+
+PART_ROWS = 32_768
+_HELD_BYTES = 32 << 20  # of each: parts kept as they are, and then compressed parts kept in memory
+
+
+class _Part(NamedTuple):
+    head: pl.DataFrame  # its columns, with no rows
+    size: int
+    load: Callable[[], pl.DataFrame]
+
+
+class Spool:
+    """A table in parts. With `compress`, all but the first are stored as Parquet in a temporary file with no name."""
+
+    def __init__(self, batches: Iterable[pl.DataFrame], *, compress: bool = False) -> None:
+        self._file, self._lock = tempfile.SpooledTemporaryFile(_HELD_BYTES), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        held = 0
+
+        def plan(part: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+            nonlocal held
+            held += int(part.estimated_size()) if compress else 0
+            return part, held > _HELD_BYTES
+
+        parts = (plan(part) for batch in batches for part in batch.iter_slices(PART_ROWS))
+        self._parts = list(lazily_in_threads(lambda planned: self._keep(*planned), parts))
+        self._starts = [0, *accumulate(part.size for part in self._parts)]
+        try:
+            self._head = in_order(pl.concat([part.head for part in self._parts], how="diagonal_relaxed"))
+        except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError):
+            raise InputError("the inputs have columns of the same name but of types that do not mix") from None
+
+    @staticmethod
+    def of(table: "pl.DataFrame | Spool") -> "Spool":
+        return table if isinstance(table, Spool) else Spool([table])
+
+    @property
+    def columns(self) -> list[str]:
+        return self._head.columns
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def map(self, work: Callable[[pl.DataFrame, slice], Result]) -> Iterator[Result]:
+        """Call `work` with each part and its rows, on every core. Few parts are in memory at a time."""
+        rows = [slice(start, stop) for start, stop in pairwise(self._starts)]
+        return lazily_in_threads(lambda at: work(self._load(at), rows[at]), range(len(rows)))
+
+    def whole(self) -> pl.DataFrame:
+        return pl.concat(self.map(lambda part, _: part), rechunk=False)
+
+    def gather(self, rows: Array) -> pl.DataFrame:
+        """These rows, in their order."""
+        owners = np.searchsorted(self._starts, rows, "right") - 1
+        found = [self._load(at)[rows[owners == at] - self._starts[at]] for at in np.unique(owners)]
+        return pl.concat([self._head, *found])[np.argsort(np.argsort(owners, kind="stable"))]
+
+    def lazy(self, work: Callable[[pl.DataFrame, slice], pl.DataFrame]) -> pl.LazyFrame:
+        """What `work` makes of the parts, as one frame that can be written without being held."""
+
+        def source(
+            columns: list[str] | None, wanted: pl.Expr | None, limit: int | None, _size: int | None
+        ) -> Iterator[pl.DataFrame]:
+            for part in self.map(work):
+                if limit is not None:
+                    part, limit = part.head(limit), max(limit - len(part), 0)
+                part = part if wanted is None else part.filter(wanted)
+                yield part if columns is None else part[columns]
+
+        return register_io_source(source, schema=work(self._head, slice(0, 0)).schema)
+
+    def _load(self, at: int) -> pl.DataFrame:
+        part = self._parts[at].load()
+        return part if part.schema == self._head.schema else pl.concat([self._head, part], how="diagonal_relaxed")
+
+    def _keep(self, part: pl.DataFrame, compress: bool) -> _Part:
+        head = pl.DataFrame(schema=part.schema)
+        if not compress:
+            return _Part(head, len(part), lambda: part)
+        packed = io.BytesIO()
+        part.write_parquet(packed, compression="lz4", statistics=False)
+        try:
+            with self._lock:
+                span = self._file.tell(), self._file.write(packed.getbuffer())
+                self._file.flush()
+        except OSError as error:
+            problem = f"cannot keep the log's queries here: {error.strerror}; set TMPDIR to another folder"
+            raise InputError(problem, tempfile.gettempdir()) from None
+        return _Part(head, len(part), partial(_unpack, self._file, self._lock, *span))
+
+
+def _unpack(file: "tempfile.SpooledTemporaryFile[bytes]", lock: threading.Lock, start: int, size: int) -> pl.DataFrame:
+    with lock:
+        file.seek(start)
+        packed = file.read(size)
+    return pl.read_parquet(packed)

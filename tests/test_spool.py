@@ -1,0 +1,84 @@
+"""A log that is kept in compressed parts gives what one held whole does."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import goalseg
+from generators.shared import ROOT
+from goalseg.distinct import distinct, grouped
+from goalseg.errors import InputError
+from goalseg.features.records import QUERY
+from goalseg.logs import Spool, spool, write_table
+from goalseg.segmentation.ordering import put_in_order
+from goalseg.segmentation.pipeline import run, segment_to
+
+SAMPLE = ROOT / "data/sample.log"
+BATCHES = [
+    pl.DataFrame({"sql": [f"SELECT {n}" for n in range(12)], "size": range(12)}),
+    pl.DataFrame({"user": "ann", "sql": ["SELECT 'é'"] * 9, "size": 0.5, "tags": [["a", None]] * 9}),
+]
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    def shrink():
+        monkeypatch.setattr(spool, "PART_ROWS", 5)
+        monkeypatch.setattr(spool, "_HELD_BYTES", 100)
+
+    return shrink
+
+
+def test_parts_of_unlike_columns_come_back_as_one_table(small_parts):
+    small_parts()
+    parts = Spool(BATCHES, compress=True)
+    expected = pl.concat(BATCHES, how="diagonal_relaxed")[parts.columns]
+    assert_frame_equal(parts.whole(), expected)
+    rows = np.array([20, 0, 7, 7, 13, 1])
+    assert_frame_equal(parts.gather(rows), expected[rows])
+    lazy = parts.lazy(lambda part, _: part)
+    for ask in (lambda table: table, lambda table: table.head(8).filter(pl.col("size") > 2).select("sql")):
+        assert_frame_equal(ask(lazy).collect(), ask(expected))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl", "json"])
+@pytest.mark.parametrize("options", [{"explain": True}, {"by": "user,source"}])
+def test_writing_in_parts_gives_the_same_file(small_parts, tmp_path, suffix, options):
+    whole, in_parts = tmp_path / f"whole.{suffix}", tmp_path / f"parts.{suffix}"
+    write_table(goalseg.segment(SAMPLE, **options), whole)
+    small_parts()
+    segment_to(in_parts, SAMPLE, **options)
+    read = pl.read_parquet if suffix == "parquet" else lambda path: pl.DataFrame({"text": path.read_text()})
+    assert_frame_equal(read(in_parts), read(whole))
+
+
+def test_chosen_rows_have_the_reasons_that_they_have_among_all():
+    segmented, rows = run(SAMPLE, {}), np.array([33, 4, 0, 17])
+    assert_frame_equal(segmented.frame(explain=True, rows=rows), segmented.frame(explain=True)[rows])
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_named(small_parts, monkeypatch, tmp_path):
+    small_parts()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    with pytest.raises(InputError, match=r"gone.*TMPDIR"):
+        goalseg.segment(SAMPLE)
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 2**63, 2**64 - 1]) | st.integers(0, 2**64 - 1), min_size=1))
+def test_grouping_agrees_with_a_dictionary(keys):
+    expected = {}
+    for row, key in enumerate(keys):
+        expected.setdefault(key, []).append(row)
+    order, starts = grouped(distinct(np.array(keys, np.uint64)))
+    assert [part.tolist() for part in np.split(order, starts[1:-1])] == list(expected.values())
+
+
+@given(st.permutations(range(9)))
+def test_records_are_reordered_in_place(order):
+    records = np.zeros(9, QUERY)
+    records["start"], records["links"][:, -1] = range(9), range(9)
+    put_in_order(records, np.array(order))
+    assert records["start"].tolist() == records["links"][:, -1].tolist() == order
