@@ -9,16 +9,15 @@ import numpy as np
 import polars as pl
 from typer import Argument, Option
 
-from experiments import sky
+from experiments import sky, workloads
 from experiments.output import JsonFile, save, show
 from experiments.repeated_goals import repeated_goals
-from experiments.workloads import PUBLIC_APPLICATIONS, shared_file
+from experiments.workloads import shared_file
 from goalseg.clustering.measures import RADII
 from goalseg.clustering.pipeline import find_clusters
 from goalseg.clustering.scores import validity
 from goalseg.clustering.settings import Settings
 from goalseg.errors import InputError
-from goalseg.logs import read_log
 from goalseg.segmentation.pipeline import Segmented, run
 
 Row = dict[str, object]
@@ -107,10 +106,9 @@ def goals() -> pl.DataFrame:
 
 def applications() -> pl.DataFrame:
     rows = []
-    for name in PUBLIC_APPLICATIONS:
-        kinds = pl.read_ndjson(shared_file("apps", name, "truth.jsonl"), schema={"kind": pl.String})["kind"]
-        segmented = run(read_log(shared_file("apps", name, "postgresql.log")).table.with_columns(kinds), {})
-        row: Row = {"application": name, "kinds": kinds.n_unique()}
+    for log in workloads.applications():
+        segmented = run(log.table, {})
+        row: Row = {"application": log.name, "kinds": log.table["kind"].n_unique()}
         for eps in (RADII["features"], 0.05):
             found = find_clusters(segmented, Settings(eps=eps))
             row |= {f"clusters, eps {eps}": len(found.names), f"eps {eps}": found.agreement("kind").pair_jaccard}

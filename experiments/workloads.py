@@ -52,15 +52,15 @@ def people() -> list[RealLog]:
 
 @cache
 def applications() -> list[RealLog]:
-    """The public recordings, then the project's own."""
+    """The public recordings, then the project's own. The column `kind` names each goal's request."""
     folders = [*(shared_file("apps", name) for name in PUBLIC_APPLICATIONS), *sorted((ROOT / "data/apps").iterdir())]
     logs = []
     for number, folder in enumerate(folders):
         table = read_log(next(folder.glob("postgresql.log*"))).table
         truth_file = next(folder.glob("truth.jsonl*"))
-        truth = lzma.decompress(truth_file.read_bytes()) if truth_file.suffix == ".xz" else truth_file.read_bytes()
-        goals = pl.read_ndjson(truth, schema={"goal": pl.String})["goal"]
-        logs.append(RealLog(folder.name, table.with_columns(goal=goals, fold=number % FOLDS)))
+        text = lzma.decompress(truth_file.read_bytes()) if truth_file.suffix == ".xz" else truth_file.read_bytes()
+        truth = pl.read_ndjson(text, schema={"goal": pl.String, "kind": pl.String})
+        logs.append(RealLog(folder.name, table.with_columns(*truth, fold=number % FOLDS)))
     return logs
 
 

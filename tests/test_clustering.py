@@ -62,6 +62,21 @@ def test_names_pass_over_what_every_goal_begins_with():
     assert kinds_of_goal(run(log, {})).names == [f"read {table}" for table in tables]
 
 
+def test_requests_that_share_most_of_their_statements_are_told_apart():
+    """Half of the requests also check permissions, which makes them no other task."""
+    common = [f"SELECT a{n}, b{n} FROM middleware{n} WHERE key{n} = 1" for n in range(12)]
+    requests = [
+        (page, [*common[: 8 if checks else 12], f"SELECT title FROM page{page} WHERE id = 1"])
+        for page in range(6)
+        for checks in (False, True)
+    ]
+    log = log_of(
+        *(sql for _, queries in requests for sql in queries),
+        trace=[str(number) for number, (_, queries) in enumerate(requests) for _ in queries],
+    )
+    assert cluster(log)["cluster"].to_list() == [page for page, _ in requests]
+
+
 def test_k_medoids_leaves_out_what_is_like_no_medoid():
     log = log_of(*["SELECT a FROM t"] * 3, *["SELECT b FROM u"] * 2, "SELECT c FROM v")
     assert cluster(log, of="queries", algorithm="kmedoids", k=2)["cluster"].to_list() == [0, 0, 0, 1, 1, -1]

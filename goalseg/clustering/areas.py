@@ -16,6 +16,7 @@ import polars as pl
 from goalseg.clustering import intervals
 from goalseg.clustering.axes import NOMINAL, place
 from goalseg.clustering.features import tables_of
+from goalseg.clustering.intervals import merged
 from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import Space, build_space
 from goalseg.clustering.statistics import ColumnStatistics, Statistics, measure_database, read_statistics
@@ -27,13 +28,14 @@ from goalseg.sql.values import literals_of
 EMPTY = -1e200  # conditions that contradict each other ask for this point, which is near no other
 Attribute = tuple[str, str]  # table, column
 _PIECES = {"query": pl.UInt32, "attribute": pl.Int32, "low": pl.Float64, "high": pl.Float64}
+_BOX, _LIST, _TREE = range(3)  # the forms of a predicate on one attribute; the first two fill large logs
 _LEAVES = {
     "shape": pl.Int64,
     "attribute": pl.Int32,
     "slot": pl.Int32,
     "operator": pl.String,
     "negative": pl.Boolean,
-    "is_box": pl.Boolean,
+    "form": pl.Int8,
 }
 
 
@@ -74,8 +76,9 @@ def access_areas(members: Members, database: File | None, statistics_file: File 
     )
     del leaves, literals
     values, axes = place(values, filters.ranged, [_column(statistics, *name) for name in filters.attributes])
-    asked = pl.concat([_boxes(values.filter("is_box")), _evaluated(values.filter(~pl.col("is_box")), filters, axes)])
-    del values
+    boxes, lists, trees = (values.filter(form=form) for form in (_BOX, _LIST, _TREE))
+    asked = pl.concat([_boxes(boxes), _lists(lists, axes), _evaluated(trees, filters, axes)])
+    del values, boxes, lists, trees
 
     uses = members.frame().with_columns(query=pl.Series(distinct, dtype=pl.UInt32))
     pieces = _without_fed(uses.select("item", "row", "query").join(asked, on="query"), members, filters.attributes)
@@ -107,8 +110,8 @@ class _Filters:
                 for attribute, parts in uses.items()
             }
             for attribute, own in self.by_shape[shape].items():
-                is_box = _is_box(own)
-                leaves += [(shape, attribute, c.slot, c.operator, c.negative, is_box) for c in comparisons_in(own)]
+                form = _BOX if _is_box(own) else _LIST if _is_list(own) else _TREE
+                leaves += [(shape, attribute, c.slot, c.operator, c.negative, form) for c in comparisons_in(own)]
         self.attributes = list(numbers)
         frame = pl.DataFrame(leaves, _LEAVES, orient="row")
         ranged = set(frame.filter(pl.col("operator").is_in(RANGES))["attribute"])
@@ -130,14 +133,26 @@ def _is_box(predicate: Predicate) -> bool:
     return predicate.requires_all and all(map(_is_box, predicate.parts))
 
 
+def _is_list(predicate: Predicate) -> bool:
+    return isinstance(predicate, Comparison) and predicate.operator == "="
+
+
 def _boxes(values: pl.DataFrame) -> pl.DataFrame:
-    """Plain conjunctions of ranges fill large logs, and need no walk over a tree."""
     at, is_lower = pl.col("at"), pl.col("is_lower")
     bounds = values.select("query", "attribute", low=pl.when(is_lower).then(at), high=pl.when(~is_lower).then(at))
     boxes = bounds.group_by("query", "attribute").agg(pl.col("low").max(), pl.col("high").min())
     boxes = boxes.with_columns(pl.col("low").fill_null(-inf), pl.col("high").fill_null(inf))
     is_empty = pl.col("low") > pl.col("high")
     return boxes.with_columns(pl.when(is_empty).then(EMPTY).otherwise(end).alias(end) for end in ("low", "high"))
+
+
+def _lists(values: pl.DataFrame, axes: pl.DataFrame) -> pl.DataFrame:
+    given = values.drop_nulls("at")
+    widths = (axes["scale"] == NOMINAL).gather(given["attribute"])
+    points = merged(given.select("attribute", item="query", low="at", high=pl.col("at") + widths))
+    own = ["query", "attribute"]
+    unbound = values.filter(pl.col("at").is_null()).select(own).unique().join(given, on=own, how="anti")
+    return pl.concat([points.rename({"item": "query"}), unbound.with_columns(low=-inf, high=inf)])
 
 
 def _evaluated(values: pl.DataFrame, filters: _Filters, axes: pl.DataFrame) -> pl.DataFrame:
@@ -191,17 +206,6 @@ def _within_domains(pieces: pl.DataFrame, axes: pl.DataFrame) -> tuple[pl.DataFr
     is_sliver = (scale == NOMINAL) & (low == high) & (low != EMPTY)
     closed = closed.with_columns(pl.when(is_sliver).then(EMPTY).otherwise(end).alias(end) for end in ("low", "high"))
     return closed, axes
-
-
-def merged(pieces: pl.DataFrame) -> pl.DataFrame:
-    """The union of each item's pieces, attribute by attribute."""
-    reached = pl.col("high").cum_max().shift().over("item", "attribute")
-    runs = (
-        pieces.unique()
-        .sort("item", "attribute", "low")
-        .with_columns(run=(pl.col("low") > reached).fill_null(True).cum_sum())
-    )
-    return runs.group_by("run").agg(pl.col("item", "attribute", "low").min(), pl.col("high").max()).drop("run")
 
 
 def _with_shares(pieces: pl.DataFrame, axes: pl.DataFrame) -> pl.DataFrame:

@@ -19,6 +19,7 @@ TABLE = "table"
 # What a family weighs in all, however many features it has: forty selected columns do not drown one filter. The weights
 # are fixed, since weighing by rarity would erase just what the members of a large cluster have in common.
 FAMILY_WEIGHTS = {TABLE: 1.0, "output": 1.0, "filter": 1.0, "operation": 1.0, "group": 0.75, "write": 1.5}
+_ROUTINE_WEIGHT = 0.1  # of a feature that a goal has only from statements that many different tasks share
 _MINOR_OPERATIONS = frozenset(("order", "limit"))
 _WORD = re.compile(r"(not (?:in|exists)|[^\W\d]\w*)(?![\w.])(\()?")
 _CLAUSES = {"select": "output", "from": None, "join": None, "where": "filter", "on": None, "group": "group"}
@@ -33,7 +34,12 @@ def weighted_space(members: Members) -> tuple[Space, Array]:
     """The default measure: the cosine of the normalised features. Also gives each member's item."""
     tokens, items, tables = _tokens(members, _normalised_features)
     family = pl.col("family").replace_strict(FAMILY_WEIGHTS, return_dtype=pl.Float64)
-    tokens = tokens.with_columns(weight=family / pl.len().over("item", "family").sqrt()).sort("item", "key")
+    strength = pl.when("is_routine").then(_ROUTINE_WEIGHT).otherwise(1.0)
+    tokens = tokens.sort("item", "key").with_columns(strength=strength)
+    share = pl.col("strength") * (pl.col("strength").max() / (pl.col("strength") ** 2).sum().sqrt()).over(
+        "item", "family"
+    )
+    tokens = tokens.with_columns(weight=family * share.round(12))
     tokens = tokens.with_columns(pl.col("weight") / (pl.col("weight") ** 2).sum().sqrt().over("item").round(12))
     return build_space(COSINE, items.max(initial=-1) + 1, tokens, table_keys=tables), items
 
@@ -50,10 +56,10 @@ def tables_of(shape: Shape, outline: Outline) -> list[str]:
 
 
 def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, int]:
-    """`item`, `key` and `family` for each distinct set of shapes; each member's item; how many keys are tables."""
+    """`item`, `key`, `family` and `is_routine` for each task; each member's item; how many keys are tables."""
     queries = members.queries
-    used = members.frame().select("item", "shape").unique()
-    sets = used.group_by("item").agg(pl.col("shape").hash().sum()).sort("item")["shape"].to_numpy()
+    used = members.shape_uses
+    sets = used.group_by("item").agg(pl.col("task").first()).sort("item")["task"].to_numpy()
     firsts, items = number_distinct(sets)
     examples = pl.DataFrame({"item": firsts}).with_row_index("number").join(used, on="item")
     listed = [
@@ -64,7 +70,9 @@ def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, 
     features = pl.DataFrame(listed, {"shape": pl.Int64, "family": pl.String, "name": pl.String}, orient="row")
     keys = features.select("family", "name").unique().sort(pl.col("family") != TABLE, "family", "name")
     features = features.join(keys.with_row_index("key"), on=["family", "name"])
-    tokens = examples.join(features, on="shape").select("key", "family", item="number").unique()
+    tokens = (
+        examples.join(features, on="shape").group_by("key", "family", item="number").agg(pl.col("is_routine").all())
+    )
     return tokens, items, int(np.sum(keys["family"].to_numpy() == TABLE))
 
 

@@ -4,6 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from math import inf
 
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, kernel
 from goalseg.sql.outline import Comparison, Predicate
 
 Intervals = list[tuple[float, float]]  # disjoint, in order
@@ -47,3 +51,22 @@ def intersection(left: Intervals, right: Intervals) -> Intervals:
 def complement(intervals: Intervals) -> Intervals:
     edges = [-inf, *(edge for interval in intervals for edge in interval), inf]
     return union(zip(edges[::2], edges[1::2], strict=True))
+
+
+def merged(pieces: pl.DataFrame) -> pl.DataFrame:
+    """`union` for a whole frame: of the intervals from `low` to `high` of each `item` and `attribute`."""
+    owner = pl.col("item").cast(pl.Int64) * 2**32 + pl.col("attribute")
+    pieces = pieces.select("item", "attribute", "low", "high", owner=owner).sort("owner", "low")
+    owners, lows, highs = (pieces[name].to_numpy(writable=True) for name in ("owner", "low", "high"))
+    is_first = np.zeros(len(pieces), bool)
+    _stretch_firsts(owners, lows, highs, is_first)
+    return pieces.drop("owner").with_columns(high=highs).filter(is_first)
+
+
+@kernel
+def _stretch_firsts(owners: Array, lows: Array, highs: Array, is_first: Array) -> None:
+    first = 0
+    for at in range(len(owners)):
+        if owners[at] != owners[first] or lows[at] > highs[first]:
+            first = at
+        is_first[first], highs[first] = True, max(highs[first], highs[at])

@@ -99,18 +99,26 @@ class Members:
     def frame(self) -> pl.DataFrame:
         return pl.DataFrame({"item": self.owners, "row": self.rows, "shape": self.queries.shape_numbers[self.rows]})
 
+    @cached_property
+    def shape_uses(self) -> pl.DataFrame:
+        """The first `row` of each `item` and `shape`. Members with the same shapes have the same `task`.
+
+        `spread` counts the tasks that a shape is part of. One of many, such as a web application's look-up of the
+        session, `is_routine`.
+        """
+        firsts = self.frame().group_by("item", "shape").agg(pl.col("row").min())
+        uses = firsts.with_columns(task=pl.col("shape").hash().sum().over("item"))
+        many = max(_ROUTINE_SHARE * uses["task"].n_unique(), _ROUTINE_TASKS)
+        spread = pl.col("task").n_unique().over("shape")
+        return uses.with_columns(spread=spread).with_columns(is_routine=pl.col("spread") >= many)
+
     def telling_rows(self, chosen: Array) -> list[list[int]]:
         """For each chosen member, the first query of each shape, without the routine ones.
 
-        A routine shape, such as a web application's look-up of the session, is part of many different tasks.
-        A member that has no other keeps those that are part of the fewest.
+        A member that has no other keeps those that are part of the fewest tasks.
         """
-        firsts = self.frame().group_by("item", "shape").agg(pl.col("row").min())
-        tasks = firsts.with_columns(task=pl.col("shape").hash().sum().over("item"))
-        many = max(_ROUTINE_SHARE * tasks["task"].n_unique(), _ROUTINE_TASKS)
-        own = tasks.with_columns(spread=pl.col("task").n_unique().over("shape"))
-        own, spread = own.filter(np.isin(own["item"].to_numpy(), chosen)), pl.col("spread")
-        telling = own.filter((spread < many) | (spread == spread.min().over("item")))
+        own, spread = self.shape_uses.filter(np.isin(self.shape_uses["item"].to_numpy(), chosen)), pl.col("spread")
+        telling = own.filter(~pl.col("is_routine") | (spread == spread.min().over("item")))
         rows = dict(telling.group_by("item").agg(pl.col("row").sort()).iter_rows())
         return [rows[member] for member in chosen]
 

@@ -51,7 +51,8 @@ def validity(space: Space, items: Array, labels: Array) -> Validity | None:
     labels = labels[chosen]
     if not 1 < len(np.unique(labels)) < len(labels):
         return None
-    distances = distance_matrix(space.take(items[chosen]))
+    distinct, numbers = np.unique(items[chosen], return_inverse=True)
+    distances = distance_matrix(space.take(distinct))[numbers][:, numbers]
     together = labels[:, None] == labels
     within = distances[together].sum(dtype=float) / (together.sum() - len(labels))
     between = distances[~together].mean(dtype=float)

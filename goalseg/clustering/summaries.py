@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from goalseg.clustering.areas import EMPTY, Areas, merged
+from goalseg.clustering.areas import EMPTY, Areas
 from goalseg.clustering.axes import DATE, NOMINAL, NUMBER
+from goalseg.clustering.intervals import merged
 from goalseg.clustering.measures import Represented
 from goalseg.clustering.members import Members
 from goalseg.clustering.space import distance_matrix

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 import polars as pl
@@ -34,8 +35,9 @@ def closed_goals(segmented: Segmented) -> Iterator[ClosedGoal]:
     table = segmented.log.table
     times = table["time"] if "time" in table.columns else None
     queries = pl.DataFrame({"goal": segmented.goals, "shape": segmented.shape_numbers, "time": times}).with_row_index()
-    goals = queries.group_by("goal").agg(pl.col("shape").unique(), pl.col("index", "time").max())
+    goals = queries.group_by("goal").agg(pl.col("shape").unique().sort(), pl.col("index", "time").max())
     goals = goals.sort("index" if goals["time"].has_nulls() else ["time", "index"])
     by_shape = [attributes_of(shape) for shape in segmented.lanes.book.shapes]
+    union = cache(lambda shapes: frozenset().union(*(by_shape[shape] for shape in shapes)))
     for shapes, time in goals.select("shape", "time").iter_rows():
-        yield ClosedGoal(frozenset().union(*(by_shape[shape] for shape in shapes)), time)
+        yield ClosedGoal(union(tuple(shapes)), time)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from heapq import nlargest
+from itertools import repeat
 
 import msgspec
 import numpy as np
@@ -87,8 +88,8 @@ def as_columns(centroids: Sequence[Shares], names: list[str]) -> Array:
     row_of = dict(zip(names, range(len(names)), strict=True))
     columns = np.zeros((len(names) + 1, len(centroids)))
     for number, shares in enumerate(centroids):
-        rows = np.array([row_of.get(name, len(names)) for name in shares], np.int64)
-        columns[:, number] = np.bincount(rows, list(shares.values()), len(names) + 1)
+        rows = np.fromiter(map(row_of.get, shares, repeat(len(names))), np.int64, len(shares))
+        columns[:, number] = np.bincount(rows, np.fromiter(shares.values(), float, len(shares)), len(names) + 1)
     return columns
 
 
