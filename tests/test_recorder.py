@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sqlite3
 
@@ -5,6 +6,7 @@ import duckdb
 import psycopg
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import Session
 
 import goalseg
@@ -72,7 +74,7 @@ def test_a_stream_is_fed(database):
 
 
 def test_the_applications_error_is_its_own_and_is_recorded(database, tmp_path):
-    recorded = goalseg.record(database[0], tmp_path / "q.jsonl")
+    recorded = goalseg.record(database[0], tmp_path / "q.jsonl", hashed=False)
     with pytest.raises((sqlite3.OperationalError, duckdb.CatalogException, psycopg.errors.UndefinedTable)):
         recorded.cursor().execute("SELECT * FROM nowhere")
     assert "nowhere" in lines(tmp_path / "q.jsonl")[0]["error"]
@@ -117,3 +119,42 @@ def test_an_engine_is_recorded_until_the_block_ends(tmp_path):
     assert result["label"].to_list() == ["Initial", "Subgoal", *["Recursion"] * 5, "Subgoal"]
     assert result["source"].unique().to_list() == ["books.db"]
     assert [len(line.get("rows", ())) for line in lines(tmp_path / "q.jsonl")] == [0, 5, 3, 3, 3, 3, 3, 0]
+
+
+def test_an_error_does_not_give_away_a_hashed_value(tmp_path):
+    recorded = goalseg.record(duckdb.connect(), tmp_path / "q.jsonl")
+    with pytest.raises(duckdb.ConversionException, match="ann@"):
+        recorded.execute("SELECT ?::int", ["ann@example.org"])
+    assert lines(tmp_path / "q.jsonl")[0]["error"] == "ConversionException"
+    assert "ann@" not in (tmp_path / "q.jsonl").read_text()
+
+
+def test_a_rotated_file_is_private_again_and_an_unsampled_answer_is_not_empty(tmp_path):
+    recorded = goalseg.record(sqlite3.connect(":memory:"), tmp_path / "q.jsonl", max_rows=0)
+    (tmp_path / "q.jsonl").unlink()
+    for sql in ("SELECT 1", "SELECT 1 WHERE false"):
+        recorded.execute(sql).fetchall()
+    assert (tmp_path / "q.jsonl").stat().st_mode & 0o777 == 0o600
+    assert [line.get("rows") for line in lines(tmp_path / "q.jsonl")] == [None, []]
+
+
+def test_what_cannot_be_recorded_is_refused_at_once(tmp_path):
+    connection, path = sqlite3.connect(":memory:"), tmp_path / "q.jsonl"
+    for arguments in (("sqlite://", path), (Session(), path), (connection, None), (connection, tmp_path)):
+        with pytest.raises(goalseg.InputError, match=r"cannot (record|write)"):
+            goalseg.record(*arguments)
+
+
+def test_an_asynchronous_engine_is_recorded_and_a_connection_refused(postgres, tmp_path):
+    async def application():
+        async with await psycopg.AsyncConnection.connect(postgres.url()) as connection:
+            with pytest.raises(goalseg.InputError, match="synchronous"):
+                goalseg.record(connection, tmp_path / "q.jsonl")
+        engine = create_async_engine(postgres.url().replace("postgresql:", "postgresql+psycopg:"))
+        with goalseg.record(engine, tmp_path / "q.jsonl", hashed=False):
+            async with engine.connect() as connection:
+                assert (await connection.execute(sa.text("SELECT 7 AS id"))).all() == [(7,)]
+        await engine.dispose()
+
+    asyncio.run(application())
+    assert [line["rows"] for line in lines(tmp_path / "q.jsonl") if line["sql"] == "SELECT 7 AS id"] == [[{"id": 7}]]

@@ -2,7 +2,9 @@
 
 import atexit
 import hashlib
+import itertools
 import logging
+import os
 import secrets
 import threading
 import time
@@ -10,13 +12,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
 
 from goalseg.compiled import Array
+from goalseg.errors import InputError
 from goalseg.logs import Query, Secrets
 from goalseg.logs.binding import bind_hashes
 from goalseg.logs.json_records import encode
@@ -30,6 +35,7 @@ _MAX_WAIT = 5  # seconds
 _MAX_VALUE_LENGTH = 200  # a longer value is no key, and would make the sample unbounded
 # One key a process, so that the answers of one connection match the values bound on another. It is never written.
 _KEY = secrets.token_bytes(32)
+_SESSIONS = itertools.count(1)
 _logger = logging.getLogger("goalseg")
 
 Sink = Callable[[dict[str, Any]], None]
@@ -93,7 +99,7 @@ class Journal:
 
     def _deliver(self, entry: Entry) -> None:
         entry.complete, fields = True, entry.fields
-        rows = encode(entry.rows) if entry.rows or "row_count" in fields else None
+        rows = encode(entry.rows) if entry.rows or fields.get("row_count") == 0 else None
         query = Query(fields["sql"], fields.get("params"), rows, fields.get("error"))
         masked = self._secrets.mask_query(query, fields["dialect"])._asdict()
         entry.sink({name: value for name, value in (fields | masked).items() if value is not None})
@@ -103,9 +109,53 @@ JOURNAL = Journal()
 atexit.register(JOURNAL.release, everything=True)
 
 
-def file_sink(path: Path, *, hashed: bool) -> Sink:
-    """Append JSON Lines."""
+@dataclass(frozen=True)
+class Recorder:
+    """Makes the entries of one call of `record`."""
 
+    sink: Sink
+    fields: dict[str, Any]
+    max_rows: int
+    hides_values: bool  # then an error is known by its class alone, since its text may quote them
+
+    def begin(self, session: str, sql: Any, params: Any = None) -> Entry | None:
+        with harmless():
+            text = (
+                sql.as_string() if hasattr(sql, "as_string") else sql.decode() if isinstance(sql, bytes) else str(sql)
+            )
+            own = {
+                "time": datetime.now(UTC),
+                "session": session,
+                "sql": text,
+                "params": encode(params) if params else None,
+            }
+            return Entry(self.fields | own, self.sink, self.max_rows)
+        return None
+
+    def end(self, entry: Entry | None, cursor: Any = None, error: BaseException | None = None) -> None:
+        if entry is not None:
+            with harmless():
+                entry.fields["duration_ms"] = round((time.monotonic() - entry.made) * 1000, 3)
+                entry.fields["error"] = error and ((not self.hides_values and str(error)) or type(error).__name__)
+                entry.columns = [column[0] for column in getattr(cursor, "description", None) or ()]
+                entry.complete = not entry.columns
+                JOURNAL.add(entry)
+
+
+def new_session() -> str:
+    return f"{os.getpid()}.{next(_SESSIONS)}"
+
+
+def file_sink(path: Path, *, hashed: bool) -> Sink:
+    """Append JSON Lines to a file that only its owner can read."""
+
+    def appending() -> BinaryIO:  # for each line, so that rotation can take the file away
+        return open(path, "ab", opener=partial(os.open, mode=0o600))
+
+    try:
+        appending().close()
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror}", path) from error
     # Loading the kernels takes a second. During the application's first query, that would look like a pause.
     Secrets().mask_query(Query("SET password = 'x'"))
     _hashed({"sql": "SELECT 1", "dialect": dialects.DEFAULT})
@@ -113,7 +163,7 @@ def file_sink(path: Path, *, hashed: bool) -> Sink:
     def write(fields: dict[str, Any]) -> None:
         as_json = {name: msgspec.Raw(fields[name]) for name in ("params", "rows") if name in fields}
         line = msgspec.json.encode(_hashed(fields) if hashed else fields | as_json)
-        with path.open("ab") as file:
+        with appending() as file:
             file.write(line + b"\n")
 
     return write
