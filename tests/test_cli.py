@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -82,6 +83,44 @@ def test_chatter_alone_makes_no_goal_in_the_summary(command):
     )
     out = command("segment", "log.csv")[1]
     assert "1 goal in 1 query" in out and "2 queries of driver chatter" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        (["cluster", "log.csv", "-o", "./log.csv"], "also an input"),
+        (["profile", "log.csv", "-o", "log.csv"], "also an input"),
+        (["cluster", "log.csv", "-o", "a.csv", "--clusters", "a.csv"], "another output"),
+        (["train", "log.csv", "-o", "absent/model.json"], "folder does not exist"),
+        (["watch", "log.csv", "--period", "5"], "needs --profile"),
+        (["watch", "."], "add --follow"),
+        (["watch", "--follow", "log.gz"], "compressed"),
+    ],
+)
+def test_a_slip_is_refused_before_any_work(command, tmp_path, arguments, problem):
+    (tmp_path / "log.csv").write_text("sql,goal\nSELECT a FROM t,1\n")
+    status, out, err = command(*arguments)
+    assert (status, out, (tmp_path / "log.csv").read_text()) == (2, "", "sql,goal\nSELECT a FROM t,1\n")
+    assert problem in err and len(err.splitlines()) == 1
+
+
+def test_watch_names_a_column_that_never_came(command):
+    err = command("watch", SAMPLE, "--by", "user,shoe")[2]
+    assert "'shoe'" in err and "'user'" not in err
+
+
+def test_evaluate_points_out_ids_that_users_share(command):
+    pl.DataFrame({"sql": "SELECT a FROM t", "user": ["ann", "ann", "bo"], "goal": [1, 2, 1]}).write_csv("log.csv")
+    assert "several users: 1." in command("evaluate", "log.csv")[1]
+
+
+@pytest.mark.parametrize("name", ["segment", "watch"])
+def test_a_closed_pipe_is_no_failed_gate(name):
+    reader, writer = os.pipe()
+    os.close(reader)
+    run = subprocess.run([sys.executable, "-m", "goalseg", name, SAMPLE], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert run.returncode == 141 and b"Error" not in run.stderr
 
 
 def test_help_loads_no_heavy_library():

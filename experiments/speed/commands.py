@@ -24,6 +24,7 @@ class Command(StrEnum):
     CLUSTER = "cluster"
     PROFILE = "profile"
     NETWORK = "network"
+    REPORT = "report"
 
 
 # The command's output file, and its twin's call.
@@ -36,6 +37,7 @@ _RUNS = {
     Command.CLUSTER: ("out.parquet", "goalseg.cluster(log).write_parquet(out)"),
     Command.PROFILE: ("out.parquet", "goalseg.profile(log).write_parquet(out)"),
     Command.NETWORK: ("out.graphml", "goalseg.network(log, out)"),
+    Command.REPORT: ("out.html", "goalseg.report(log, out)"),
 }
 
 

@@ -54,19 +54,7 @@ def cluster(
     from goalseg.reporting.clusters import print_clusters
     from goalseg.segmentation.pipeline import run
 
-    settings = Settings(
-        of=of,
-        similarity=similarity,
-        algorithm=algorithm,
-        k=k,
-        eps=eps,
-        min_size=min_size,
-        database=database,
-        statistics=statistics,
-        sample=sample,
-        clean=clean,
-        seed=seed,
-    )
+    settings = Settings.among(locals())
     for file in filter(None, (output, clusters)):
         check_output(file)
     segmented = run(logs, options)

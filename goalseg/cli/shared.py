@@ -4,15 +4,18 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from goalseg.errors import InputError
 
 if TYPE_CHECKING:
     from goalseg.segmentation.options import Options
+
+_CLOSED_PIPE = 141  # as a shell reports SIGPIPE; 1 would say that a gate failed
 
 Logs = Annotated[list[str], Argument(metavar="LOG...", help="Log files, tables or folders; - is standard input.")]
 Output = Annotated[
@@ -58,8 +61,16 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         options = _log_options(**{name: arguments.pop(name) for name in shared})
+        _refuse_overwriting(arguments)
         _announce_compiling()
-        command(options=options, **arguments)
+        try:
+            command(options=options, **arguments)
+        except OSError as error:  # of standard output, as a rule
+            with suppress(OSError):
+                sys.stdout.close()  # or it fails once more at exit
+            if isinstance(error, BrokenPipeError):
+                raise Exit(_CLOSED_PIPE) from None
+            raise InputError(error.strerror or str(error), error.filename) from error
 
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -73,6 +84,14 @@ def say(message: str) -> None:
 def say_all(messages: Iterable[str]) -> None:
     for message in messages:
         say(message)
+
+
+def _refuse_overwriting(arguments: dict[str, Any]) -> None:
+    taken = {Path(log).resolve(): "an input" for log in (*arguments.get("logs", ()), *arguments.get("files", ()))}
+    for output in filter(None, map(arguments.get, ("output", "clusters", "write_baseline"))):
+        if what := taken.get(output.resolve()):
+            raise InputError(f"cannot write: it is also {what}", output)
+        taken[output.resolve()] = "another output"
 
 
 def _announce_compiling() -> None:

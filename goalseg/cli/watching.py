@@ -2,12 +2,14 @@
 
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from goalseg.cli.shared import reads_logs, say, say_all
+from goalseg.errors import InputError
 
 if TYPE_CHECKING:
     from goalseg.segmentation.options import Options
@@ -32,18 +34,21 @@ def watch(
     """
     import msgspec
 
-    from goalseg.segmentation.live.stream import Stream
+    from goalseg.profiling.live import LiveProfile
     from goalseg.segmentation.live.watcher import Watcher
 
-    resumes = checkpoint is not None and checkpoint.exists()
-    stream = Stream(window=window, idle=idle, warm=None if resumes else warm, **options)
-    companion = None
-    if profile:
-        from goalseg.profiling.live import LiveProfile
-
-        companion = LiveProfile(stream, period)
+    if period and not profile:
+        raise InputError("--period needs --profile")
     watcher = Watcher(
-        log, stream, options, follow=follow, checkpoint=checkpoint, lateness=lateness, companion=companion
+        log,
+        options,
+        follow=follow,
+        checkpoint=checkpoint,
+        window=window,
+        idle=idle,
+        lateness=lateness,
+        warm=warm,
+        companion=partial(LiveProfile, period=period) if profile else None,
     )
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: watcher.stop())
@@ -57,6 +62,7 @@ def watch(
             sys.stdout.buffer.write(encoder.encode_lines([*step.events, *step.reports]))
             sys.stdout.buffer.flush()
     say_all(watcher.account.lines())
+    stream = watcher.stream
     say(f"events: {stream.sequence:,}; too late to reorder: {stream.late:,}; unparsed: {stream.unparsed:,}")
 
 

@@ -54,19 +54,7 @@ def cluster(
     >>> cluster(queries, of="queries")["cluster"].to_list()
     [0, 0, -1]
     """
-    settings = Settings(
-        of=of,
-        similarity=similarity,
-        algorithm=algorithm,
-        k=k,
-        eps=eps,
-        min_size=min_size,
-        database=database,
-        statistics=statistics,
-        sample=sample,
-        clean=clean,
-        seed=seed,
-    )
+    settings = Settings.among(locals())
     return find_clusters(run(inputs, options), settings).frame()
 
 

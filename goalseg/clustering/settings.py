@@ -1,6 +1,8 @@
 """What to cluster, and how."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 from goalseg.clustering.database import open_database
 from goalseg.clustering.measures import RADII, check_measure
@@ -26,6 +28,11 @@ class Settings:
     sample: float | None = None  # a number of members, or under 1 a share of them
     clean: bool = True
     seed: int = 0
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """From the arguments of a function that has a parameter for each setting."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
     def __post_init__(self) -> None:
         check_measure(self.similarity)

@@ -65,7 +65,11 @@ def _print_goal(goal: pl.DataFrame, out: Console) -> None:
 
 def print_evaluation(scores: Evaluation) -> None:
     out = console()
-    out.print(f"{count(scores.queries, 'query')}: {scores.true_goals:,} true goals, {scores.found_goals:,} found")
+    out.print(
+        f"{count(scores.queries, 'query')}: {count(scores.true_goals, 'true goal')}, {scores.found_goals:,} found"
+    )
+    if scores.shared_goals:
+        out.print(f"True goals with several users: {scores.shared_goals:,}. An id must name one goal in all the logs.")
     out.print(f"boundary F1        {scores.boundary_f1:.3f}")
     out.print(f"B-cubed F1         {scores.bcubed_f1:.3f}")
     out.print(f"calibration error  {scores.calibration_error:.3f}")

@@ -13,9 +13,16 @@ _PIPE_WIDTH = 120
 _LONG_SELECT_LIST = re.compile(r"(?i)^(select )(.{50,}?)( from )")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which says that a gate failed."""
+        self.quiet = True
+        raise BrokenPipeError
+
+
 def console() -> Console:
     width = None if sys.stdout.isatty() else shutil.get_terminal_size((_PIPE_WIDTH, 24)).columns
-    return Console(width=width, highlight=False, markup=False, emoji=False)
+    return _Console(width=width, highlight=False, markup=False, emoji=False)
 
 
 def plain(text: object, style: str = "") -> Text:

@@ -4,6 +4,7 @@ from typing import Unpack
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from goalseg.logs import Inputs
 from goalseg.segmentation.labels import INITIAL, LABELS
@@ -17,6 +18,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     queries: int  # those that have a true goal; the others are not scored
     true_goals: int
     found_goals: int
+    shared_goals: int  # true goals of more than one user; as a rule, ids that were numbered user by user
     boundary_f1: float
     bcubed_f1: float
     calibration_error: float  # of the chance that a query opens a goal
@@ -41,11 +43,13 @@ def score(segmented: Segmented) -> Evaluation:
     given, labels = true_labels(table), lanes.in_table_order(segmented.decoded.labels)
     confusion = np.zeros((len(LABELS), len(LABELS)), int)
     np.add.at(confusion, (given[given >= 0], labels[given >= 0]), 1)
+    owners = pl.DataFrame({"goal": true, "user": users}).group_by("goal").n_unique()
     names = [str(label) for label in LABELS]
     return Evaluation(
         queries=len(true),
         true_goals=len(np.unique(true)),
         found_goals=len(np.unique(found)),
+        shared_goals=int((owners["user"] > 1).sum()),
         boundary_f1=boundary_f1(true, found, users),
         bcubed_f1=bcubed_f1(true, found),
         calibration_error=calibration,

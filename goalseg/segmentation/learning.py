@@ -1,7 +1,9 @@
 """Training a model on a user's logs."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Unpack
 
 import msgspec
@@ -43,8 +45,10 @@ def train(
     `label` where it is given, and are otherwise rule-labelled. With `adapt`, which is the default for fewer than 300
     goals, training starts from `model` and stays near it. `observe` names columns to use as further observations.
     """
-    if max_features < 1 or variance <= 0:
-        raise InputError("max_features and variance must be above 0")
+    if not (max_features >= 1 and 0 < variance < math.inf and seed >= 0):
+        raise InputError("max_features and variance must be above 0, and the seed at least 0")
+    if output is not None and not Path(output).resolve().parent.is_dir():  # before the minutes of training
+        raise InputError("cannot write: its folder does not exist", output)
     base = model_of(options)
     log = read_log(inputs, read_options(options))
     columns = list(dict.fromkeys([*base.columns, *names_in(observe)]))
@@ -56,9 +60,7 @@ def train(
         raise InputError("no lane holds two goals, so there is no boundary to learn from")
     for line in log.account.lines():
         progress(line)
-    progress(
-        f"{'adapting the model to' if adapt else 'training on'} {len(examples.labels):,} queries in {goals:,} goals"
-    )
+    progress(f"{'adapting the model' if adapt else 'training'}; queries: {len(examples.labels):,}; goals: {goals:,}")
     settings = replace(_ADAPTING, seed=seed) if adapt else Settings(max_features, variance=variance, seed=seed)
     model = train_crf(*examples, OBSERVATIONS, settings, base=base if adapt else None, progress=progress)
     model = msgspec.structs.replace(model, columns=columns)

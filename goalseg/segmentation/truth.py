@@ -37,7 +37,8 @@ def true_goals(table: pl.DataFrame, lanes: Lanes) -> Array:
         return table["goal"].replace("", None).rank("dense").cast(pl.Int64).fill_null(-1).to_numpy()[lanes.order]
     labels = true_labels(table)[lanes.order]
     if (labels < 0).all():
-        raise InputError("no query has a `goal` or a `label`, so there is no truth to use")
+        hint = "".join(f"; try --column {name}={name}" for name in ("goal", "label") if f"input_{name}" in table)
+        raise InputError(f"no query has a `goal` or a `label`, so there is no truth to use{hint}")
     opens = labels == INITIAL
     opens[lanes.starts[:-1]] = True
     return np.where(labels < 0, -1, opens.cumsum())

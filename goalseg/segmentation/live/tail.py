@@ -44,6 +44,10 @@ class Tail:
     def __init__(self, name: str, *, follow: bool, mark: Mark, offset: int) -> None:
         self.notes: list[str] = []
         self._name, self._follow = name, follow and name != STANDARD_INPUT
+        if self._follow and Path(name).suffix in _COMPRESSED:
+            raise InputError("cannot follow a compressed file; leave out --follow", name)
+        if not follow and Path(name).is_dir():
+            raise InputError("to watch a folder, add --follow", name)
         self._head = b""
         self._path = self._series()[-1] if self._follow else Path(name)
         self._file = sys.stdin.buffer if name == STANDARD_INPUT else self._open(self._path)

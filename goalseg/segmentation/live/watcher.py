@@ -5,7 +5,7 @@ Since a checkpoint holds the events that it led to, a restart gives those again 
 
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Unpack
 
@@ -59,9 +59,10 @@ def watch(
     **options: Unpack[Options],
 ) -> Iterator[Event]:
     """Yield the events of a log as its queries are read. The arguments are those of `goalseg watch`."""
-    resumes = checkpoint is not None and Path(checkpoint).exists()
-    stream = Stream(window=window, idle=idle, warm=None if resumes else warm, **options)
-    for step in Watcher(log, stream, options, follow=follow, checkpoint=checkpoint, lateness=lateness).steps():
+    watcher = Watcher(
+        log, options, follow=follow, checkpoint=checkpoint, window=window, idle=idle, lateness=lateness, warm=warm
+    )
+    for step in watcher.steps():
         yield from step.events
 
 
@@ -69,25 +70,32 @@ class Watcher:
     def __init__(
         self,
         log: File,
-        stream: Stream,
         options: Options,
         *,
         follow: bool,
         checkpoint: File | None,
+        window: int,
+        idle: float,
         lateness: float,
-        companion: Companion | None = None,
+        warm: Inputs | None,
+        companion: Callable[[Stream], Companion] | None = None,
     ) -> None:
-        self.stream, self.account = stream, Account()
-        self._companion = companion
+        if not isinstance(log, str | Path):
+            raise InputError(f"cannot watch a {type(log).__name__}; give a path, or push queries to a Stream")
+        saved = checkpoint if checkpoint is not None and Path(checkpoint).exists() else None
+        self.stream = Stream(window=window, idle=idle, warm=None if saved else warm, **options)
+        self.account = Account()
+        self._companion = companion(self.stream) if companion else None
         self._name, self._follow, self._checkpoint, self._lateness = name_of(str(log)), follow, checkpoint, lateness
         self._waiting = pl.DataFrame()
         self._start = _Position()
-        if checkpoint is not None and Path(checkpoint).exists():
-            attachments = checkpoints.restore(stream, checkpoint)
+        self._unmet = {*self.stream.by, *self.stream.model.columns}  # a later record may still bring a column
+        if saved:
+            attachments = checkpoints.restore(self.stream, saved)
             self._start = msgspec.json.decode(attachments["position"], type=_Position)
             self._waiting = pl.read_ipc(attachments["waiting"])
-            if companion and "companion" in attachments:
-                companion.restore(attachments["companion"])
+            if self._companion and "companion" in attachments:
+                self._companion.restore(attachments["companion"])
         self._reader = LineReader(read_options(options), self._start.reader, name=self._name, account=self.account)
         self._tail = Tail(str(log), follow=follow, mark=self._start.mark, offset=self._start.reader.consumed)
         self._stopping = False
@@ -117,6 +125,8 @@ class Watcher:
                 pending = []
         self._save([])
         self._tail.close()
+        for name in sorted(self._unmet):
+            self.account.note(f"No query came with the column {name!r}, which --by or the model names.")
         if not self.stream.queries and not self._stopping:
             cause = self._reader.format.likely_cause if self._reader.format else "it is empty"
             raise InputError(f"no queries: {cause}", self._name)
@@ -131,6 +141,7 @@ class Watcher:
                 Signal.END: self._reader.close,
             }[data]()
         if len(arrived):
+            self._unmet -= set(arrived.columns)
             numbered = arrived.with_row_index(INDEX, self.stream.queries + len(self._waiting))
             self._waiting = pl.concat([self._waiting, numbered], how="diagonal_relaxed")
         ready = self._release(everything=data in (Signal.PAUSE, Signal.END))
