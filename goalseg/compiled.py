@@ -107,6 +107,16 @@ def mix(first: Any, second: Any) -> Any:
     return mixed ^ (mixed >> np.uint64(29))
 
 
+@inlined
+def first_at_least(ascending: Array, value: int) -> int:
+    """Loading a kernel that calls `np.searchsorted` instead would import half of SciPy."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def count_bits(_context: Any, word: Any) -> Any:
     """The number of set bits in a 64-bit word, as one instruction."""

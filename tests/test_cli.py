@@ -126,3 +126,12 @@ def test_a_closed_pipe_is_no_failed_gate(name):
 def test_help_loads_no_heavy_library():
     script = "import sys, goalseg.cli; print({'numba', 'numpy', 'polars', 'sqlglot'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_segmenting_loads_none_of_the_libraries_that_are_slow_to_import(tmp_path):
+    program = (
+        f"import sys, goalseg; goalseg.segment({str(ROOT / 'data/sample.log')!r}); "
+        "print(*(name for name in ('scipy.linalg', 'sklearn', 'networkx', 'pandas') if name in sys.modules))"
+    )
+    runs = [subprocess.run([sys.executable, "-c", program], capture_output=True, check=True) for _ in range(2)]
+    assert runs[-1].stdout.strip() == b""  # the first may have had to compile

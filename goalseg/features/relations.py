@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goalseg.compiled import Array, Record, inlined, kernel
+from goalseg.compiled import Array, Record, first_at_least, inlined, kernel
 from goalseg.features import records as r
 from goalseg.features.records import Store
 
@@ -250,15 +250,6 @@ def _answers_meet(earlier: Record, later: Record, store: Store) -> bool:
 def _returns(query: Record, attribute: int, cell: int, store: Store) -> bool:
     """Whether a cell of the query's answer is under this attribute."""
     return _has_item(query["shape"], attribute ^ int(np.int64(cell & _LOW)), store)
-
-
-@inlined
-def first_at_least(ascending: Array, value: int) -> int:
-    low, high = 0, len(ascending)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
-    return low
 
 
 @inlined

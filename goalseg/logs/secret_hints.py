@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel
+from goalseg.compiled import Array, first_at_least, inlined, kernel
 from goalseg.sql.texts import Texts
 
 KINDS_OF_KEY = ("session", "api", "access", "private", "account", "auth", "symmetric", "encryption", "license")
@@ -39,7 +39,7 @@ def _count_hints(texts: Texts, endings: Array, counts: Array) -> None:
                 for at in range(start, min(start + _STRIDE, end)):
                     size = _word_ending_at(data, at) if _is_ending(data, at, wanted) else 0
                     if size:
-                        text = np.searchsorted(texts.offsets, at, side="right") - 1
+                        text = first_at_least(texts.offsets, at + 1) - 1
                         counts[text] += at + 1 - size >= texts.offsets[text]
 
 

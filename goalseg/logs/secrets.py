@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
+from goalseg.distinct import distinct_values
 from goalseg.logs.binding import placeholder_key
 from goalseg.logs.context import text_column
 from goalseg.logs.literals import ends_in_string, scan_column
@@ -301,7 +302,10 @@ class Secrets:
 
 def _hinted(column: pl.Series) -> Array:
     """The rows that may hold a secret."""
-    return np.flatnonzero(count_hints(from_series(column)) if column.count() else [])
+    if not column.count():
+        return np.empty(0, np.int64)
+    firsts, numbers = distinct_values(column)
+    return np.flatnonzero(count_hints(from_series(column[firsts]))[numbers])
 
 
 def _shared_length(first: str, second: str) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
+from goalseg.compiled import Array, blocks, first_at_least, in_threads, inlined, kernel
 from goalseg.crf import decoding, scoring
 from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT
 from goalseg.crf.scoring import Observed, Scorer
@@ -145,7 +145,7 @@ def keys_by(table: pl.DataFrame | Spool, by: Sequence[str]) -> Array | None:
 def _lane_at(starts: Array, position: int, number: int) -> int:
     """The lane of a position, given that of the one before, or -1."""
     if number < 0:
-        return relations.first_at_least(starts, position + 1) - 1
+        return first_at_least(starts, position + 1) - 1
     return number + bool(position == starts[number + 1])
 
 

@@ -25,6 +25,7 @@ from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, STRING, Sc
 from goalseg.sql.shape import Shape
 from goalseg.sql.texts import from_series, pack
 
+_TEXT = ("sql", "effective_sql", "params", "dialect", "value_hashes")
 NAMES = ("user", "application", "source", "session", "trace")
 NUMBERS = ("time", "duration", "row_count", "failed")
 NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE
@@ -106,6 +107,23 @@ class _Part(NamedTuple):
 
 
 def _ingest_part(table: pl.DataFrame, records: Array, custom_columns: Sequence[str]) -> _Part:
+    # Programs send the same texts again and again, and hashing is far quicker than scanning.
+    texts = table[[name for name in _TEXT if name in table]]
+    first_rows, text_of = distinct(texts.hash_rows().to_numpy())
+    scanned, shape_of, examples = _scan(texts[first_rows])
+    scanned = scanned.take(text_of)
+    sizes, cells = _answers(text_column(table, "rows"))
+    values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
+    used = fill_records(scanned, _names(table), _numbers(table), sizes, cells, records, values)
+    records["shape"] = shape_of[text_of]
+    for index, name in enumerate(custom_columns):
+        if name in table.columns:
+            records["custom"][:, index] = _levels(table[name])
+    return _Part(records, examples, values[:used])
+
+
+def _scan(table: pl.DataFrame) -> tuple[Scan, Array, dict[int, tuple[str, str]]]:
+    """Also number the shapes, and give each one's first text and dialect by its key."""
     texts = query_texts(table)
     if "value_hashes" in table.columns:
         texts = texts.zip_with(table["value_hashes"].is_null(), table["sql"])
@@ -113,15 +131,9 @@ def _ingest_part(table: pl.DataFrame, records: Array, custom_columns: Sequence[s
     for row, hashes in enumerate(table.get_column("value_hashes", default=[])):
         if hashes is not None:
             use_value_hashes(scanned.literals[scanned.offsets[row] : scanned.offsets[row + 1]], hashes)
-    sizes, cells = _answers(text_column(table, "rows"))
-    values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
-    used = fill_records(scanned, _names(table), _numbers(table), sizes, cells, records, values)
-    firsts, records["shape"] = distinct(scanned.keys)
-    for index, name in enumerate(custom_columns):
-        if name in table.columns:
-            records["custom"][:, index] = _levels(table[name])
+    firsts, numbers = distinct(scanned.keys)
     examples = zip(texts[firsts].to_list(), table["dialect"][firsts].to_list(), strict=True)
-    return _Part(records, dict(zip(scanned.keys[firsts].tolist(), examples, strict=True)), values[:used])
+    return scanned, numbers, dict(zip(scanned.keys[firsts].tolist(), examples, strict=True))
 
 
 def _answers(column: pl.Series) -> tuple[Array, Array]:

@@ -32,6 +32,14 @@ class Scan(NamedTuple):
     shapes: Texts  # all empty unless asked for
     spellings: Array  # uint8 [query, SPELLING_SIZE]
 
+    def take(self, rows: Array) -> "Scan":
+        """The scan of these queries, without their shapes' texts."""
+        counts = np.diff(self.offsets)[rows]
+        offsets = np.concatenate([[0], counts.cumsum()])
+        places = np.arange(offsets[-1]) + np.repeat(self.offsets[rows] - offsets[:-1], counts)
+        no_shapes = Texts(self.shapes.data[:0], np.zeros_like(offsets))
+        return Scan(self.keys[rows], offsets, self.literals.take(places), no_shapes, self.spellings.take(rows, axis=0))
+
 
 def scan(texts: Texts, styles: Array, *, keep_shapes: bool = False) -> Scan:
     """Scan each text in its style, an int64 from `dialects.style`."""
