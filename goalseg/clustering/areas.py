@@ -65,7 +65,7 @@ def access_areas(members: Members, database: File | None, statistics_file: File 
     statistics |= read_statistics(statistics_file) if statistics_file else {}
 
     leaves = pl.DataFrame({"shape": shapes}).with_row_index("query").join(filters.leaves, on="shape")
-    literals = literals_of(queries.texts.gather(rows), queries.table["dialect"].gather(rows))
+    literals = literals_of(*queries.texts(rows))
     text = pl.col("text")
     values = leaves.join(literals, on=["query", "slot"], how="left").with_columns(
         text=pl.when(pl.col("slot") < 0)

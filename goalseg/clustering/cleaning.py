@@ -17,7 +17,7 @@ _SLACK = 0.01  # of a window's width, for bounds that were rounded
 
 def robot_queries(queries: Queries) -> Array:
     """By row: whether it is among ROBOT_RUN or more of one user and shape, each range adjoining the one before."""
-    flags = np.zeros(len(queries.table), bool)
+    flags = np.zeros(len(queries), bool)
     windows = [(number, *slots) for number, shape in enumerate(queries.shapes) for slots in _windows(shape)]
     slots = pl.DataFrame(windows, {"shape": pl.Int64, "lower": pl.Int32, "upper": pl.Int32}, orient="row")
     lanes = queries.segmented.lanes
@@ -28,7 +28,7 @@ def robot_queries(queries: Queries) -> Array:
         pl.len().over("user", "shape") >= ROBOT_RUN
     )
     asked = asked.sort("user", "shape", maintain_order=True).with_row_index("query")
-    literals = literals_of(queries.texts.gather(asked["row"]), queries.table["dialect"].gather(asked["row"]))
+    literals = literals_of(*queries.texts(asked["row"].to_numpy()))
     literals = literals.select("query", "slot", at=pl.coalesce(as_number(pl.col("text")), as_days(pl.col("text"))))
     ranges = asked.join(slots.with_row_index("window"), on="shape")
     for slot, end in (("lower", "low"), ("upper", "high")):

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from goalseg.clustering.members import Members, Queries
-from goalseg.clustering.space import COSINE, JACCARD, Space, build_space, number_distinct
+from goalseg.clustering.space import COSINE, JACCARD, Space, build_space
 from goalseg.compiled import Array
+from goalseg.distinct import distinct
 from goalseg.sql.outline import Outline, comparisons_in
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 
@@ -60,7 +61,7 @@ def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, 
     queries = members.queries
     used = members.shape_uses
     sets = used.group_by("item").agg(pl.col("task").first()).sort("item")["task"].to_numpy()
-    firsts, items = number_distinct(sets)
+    firsts, items = distinct(sets)
     examples = pl.DataFrame({"item": firsts}).with_row_index("number").join(used, on="item")
     listed = [
         (number, *feature)

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from goalseg.clustering.names import name_of
-from goalseg.clustering.space import number_distinct
 from goalseg.compiled import Array
+from goalseg.distinct import distinct
 from goalseg.logs import query_texts
 from goalseg.segmentation.labels import RECURSION
 from goalseg.segmentation.pipeline import Segmented
@@ -21,18 +21,27 @@ IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATT
 
 
 class Queries:
-    """A segmented log, by row."""
+    """A segmented log, by row. Its text is not held, but read where it is needed."""
 
     def __init__(self, segmented: Segmented) -> None:
         self.segmented = segmented
-        self.table = segmented.log.table
+        self.parts = segmented.log.parts
         self.shapes = segmented.lanes.book.shapes
         self.shape_numbers = segmented.shape_numbers.astype(np.int64)
         self.catalog = segmented.lanes.catalog
 
-    @cached_property
-    def texts(self) -> pl.Series:
-        return query_texts(self.table)
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def texts(self, rows: Array) -> tuple[pl.Series, pl.Series]:
+        """What these queries ran, and their dialects."""
+        table = self.parts.gather(rows)
+        return query_texts(table), table["dialect"]
+
+    def columns(self, **types: type[pl.DataType]) -> pl.DataFrame:
+        """One that the log lacks is all null, of the given type."""
+        lacking = [pl.lit(None, kind).alias(name) for name, kind in types.items() if name not in self.parts.columns]
+        return pl.concat(self.parts.map(lambda part, _: part.with_columns(lacking)[list(types)]))
 
     @cached_property
     def identities(self) -> Array:
@@ -49,11 +58,9 @@ class Queries:
     @cached_property
     def outlines(self) -> list[Outline]:
         """By shape."""
-        numbers, rows = np.unique(self.shape_numbers, return_index=True)
+        rows = distinct(self.shape_numbers.view(np.uint64)).firsts
         examples = defaultdict(list)
-        for number, text, dialect in zip(
-            numbers, self.texts.gather(rows), self.table["dialect"].gather(rows), strict=True
-        ):
+        for number, text, dialect in zip(self.shape_numbers[rows], *self.texts(rows), strict=True):
             if self.shapes[number].parsed and self.shapes[number].kind not in IDLE_KINDS:
                 examples[dialect].append((number, text))
         found = [Outline()] * len(self.shapes)
@@ -78,7 +85,7 @@ class Members:
 
     @classmethod
     def of(cls, queries: Queries, *, goals: bool) -> "Members":
-        rows = np.arange(len(queries.table))
+        rows = np.arange(len(queries))
         ids, owners = np.unique(queries.segmented.goals, return_inverse=True) if goals else (rows, rows)
         return cls(queries, ids, rows, owners, goals)
 
@@ -128,7 +135,7 @@ class Members:
 
     def distinct_queries(self) -> tuple[Array, Array]:
         """One row of the log for each distinct query, and which of those each of `rows` is."""
-        firsts, numbers = number_distinct(self.queries.identities[self.rows])
+        firsts, numbers = distinct(self.queries.identities[self.rows])
         return self.rows[firsts], numbers
 
     @cached_property
@@ -147,7 +154,7 @@ class Members:
             bound += [(number, catalog.attribute(*name), *name, catalog.identifies(*name)) for name in equal]
             given += [(number, catalog.attribute(*name)) for name in self._projected(shape) - equal]
         frame = self.frame().with_columns(
-            position=lanes.in_table_order(np.arange(len(lanes.order)))[self.rows],
+            position=self.queries.segmented.positions[self.rows],
             loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows] == RECURSION,
         )
         binding = pl.DataFrame(bound, schema, orient="row")

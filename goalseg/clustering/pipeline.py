@@ -93,10 +93,11 @@ class Clustering:
 
     def agreement(self, column: str) -> scores.Agreement:
         """Compare with the classes in a column of the log. A goal has the class of its first query."""
-        table = self.members.queries.table
-        if column not in table.columns or table[column].dtype.is_nested():
-            raise InputError(f"no classes in a column {column!r}: the columns are {', '.join(table.columns)}")
-        classes = table[column].gather(self.members.ids).rank("dense")
+        queries = self.members.queries
+        given = queries.columns(**{column: pl.String})[column]
+        if not given.count() or given.dtype.is_nested():
+            raise InputError(f"no classes in a column {column!r}: the columns are {', '.join(queries.parts.columns)}")
+        classes = given.gather(self.members.ids).rank("dense")
         return scores.agreement(classes.drop_nulls().to_numpy(), self.labels[classes.is_not_null().to_numpy()])
 
     def account(self) -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, blocks, in_threads, inlined, kernel
+from goalseg.distinct import distinct
 
 COSINE, JACCARD, OVERLAP, CLOSENESS = range(4)
 TOKEN = np.dtype([("key", "i8"), ("weight", "f8")])
@@ -63,14 +64,8 @@ def collapse(space: Space) -> tuple[Space, Array]:
         columns = pl.DataFrame({name: records[name].copy() for name in records.dtype.names or ()})
         sums = np.concatenate([np.zeros(1, np.uint64), columns.hash_rows().to_numpy().cumsum()])
         hashes += np.diff(sums[starts])
-    firsts, numbers = number_distinct(hashes)
+    firsts, numbers = distinct(hashes)
     return space.take(firsts), numbers
-
-
-def number_distinct(values: Array) -> tuple[Array, Array]:
-    """Where each distinct value first appears, in that order, and each value's number."""
-    _, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return np.sort(firsts), firsts.argsort().argsort()[inverse]
 
 
 def gather_runs(starts: Array, chosen: Array) -> tuple[Array, Array]:

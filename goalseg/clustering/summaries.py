@@ -104,14 +104,10 @@ def summary_table(summaries: list[ClusterSummary]) -> pl.DataFrame:
 
 def _totals(members: Members, labels: Array) -> pl.DataFrame:
     """A goal's totals take in its transaction control too, since a COMMIT can be most of its time."""
-    table = members.queries.table
-    by_id = np.full(len(table), -1)
+    by_id = np.full(len(members.queries), -1)
     by_id[members.ids] = labels
-    columns = {"user": pl.String, "duration_ms": pl.Float64}
-    rows = pl.DataFrame({"cluster": by_id[members.queries.segmented.goals] if members.are_goals else by_id})
-    rows = rows.with_columns(
-        table[name] if name in table else pl.lit(None, kind).alias(name) for name, kind in columns.items()
-    )
+    rows = members.queries.columns(user=pl.String, duration_ms=pl.Float64)
+    rows = rows.with_columns(cluster=by_id[members.queries.segmented.goals] if members.are_goals else by_id)
     by_user = rows.filter(pl.col("cluster") >= 0).group_by("cluster", "user")
     counted = by_user.agg(queries=pl.len(), timed=pl.col("duration_ms").count(), total=pl.col("duration_ms").sum())
     in_order = counted.sort("cluster", "queries", "user", descending=[False, True, False])

@@ -13,8 +13,9 @@ import polars as pl
 
 from goalseg.clustering.database import MAX_ROWS, open_database
 from goalseg.clustering.members import Members
-from goalseg.clustering.space import JACCARD, Space, build_space, number_distinct
+from goalseg.clustering.space import JACCARD, Space, build_space
 from goalseg.compiled import Array
+from goalseg.distinct import distinct
 from goalseg.errors import InputError
 from goalseg.segmentation.options import File
 from goalseg.sql.shape import Kind
@@ -26,16 +27,16 @@ Answer = list[Iterable[object]] | None
 def witness_space(members: Members, database: File | None) -> tuple[Space, list[str]]:
     """Logged rows count first. A query without any rows has itself as its only witness, and so equals its repeats."""
     queries = members.queries
-    logged = queries.table.get_column("rows", default=pl.repeat(None, len(queries.table), dtype=pl.String, eager=True))
+    logged = queries.columns(rows=pl.String)["rows"]
     if not database and not logged.count():
         raise InputError("the witness measure needs answers: a rows column in the log, or --database FILE")
-    is_fed = np.zeros(len(queries.table), bool)
+    is_fed = np.zeros(len(queries), bool)
     is_fed[members.fed["row"].to_numpy()] = True
     only_fed = members.count(~is_fed) == 0
     uses = members.frame().filter(~is_fed[members.rows] | only_fed[members.owners])
     rows = uses["row"].to_numpy()
     keys = pl.DataFrame({"query": queries.identities[rows], "answer": logged.gather(rows)}).hash_rows()
-    firsts, numbers = number_distinct(keys.to_numpy())
+    firsts, numbers = distinct(keys.to_numpy())
     examples = rows[firsts]
 
     answers = [_logged_answer(text) for text in logged.gather(examples)]
@@ -66,10 +67,10 @@ def _logged_answer(text: str | None) -> Answer:
 def _run_again(members: Members, rows: Array, file: File) -> Iterator[Answer]:
     queries = members.queries
     with open_database(file) as database:
-        for row in rows.tolist():
+        for row, text, dialect in zip(rows, *queries.texts(rows), strict=True):
             shape, sql = queries.shapes[queries.shape_numbers[row]], None
             if shape.parsed and shape.kind == Kind.READ:
-                sql = translate_read(queries.texts[row], queries.table["dialect"][row], database.dialect)
+                sql = translate_read(text, dialect, database.dialect)
             answer = database.rows(sql) if sql else None
             yield None if answer is None else list(answer)
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 import msgspec
@@ -12,6 +12,10 @@ from goalseg.compiled import Array, blocks, kernel, mix
 from goalseg.profiling.summaries import Summary, as_points, distances_between
 
 Schema = tuple[str, ...]  # sorted, without repeats
+
+
+def as_schema(attributes: Iterable[str]) -> Schema:
+    return tuple(sorted(set(attributes)))
 
 
 class Bucket(msgspec.Struct, gc=False):

@@ -1,19 +1,21 @@
 """The schemas of goals: the tables and columns that their queries touch."""
 
-from collections.abc import Iterator
-from datetime import datetime
-from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from goalseg.distinct import distinct_values
+from goalseg.profiling.coreset import Schema, as_schema
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.shape import STAR, Kind, Shape
 
 
-class ClosedGoal(NamedTuple):
-    attributes: frozenset[str]
-    time: datetime | None  # of its last query
+class ClosedGoals(NamedTuple):
+    schemas: list[Schema]
+    times: pl.Series  # of each one's last query
+    without_table: int  # how many were left out
 
 
 def attributes_of(shape: Shape) -> frozenset[str]:
@@ -30,14 +32,15 @@ def attributes_of(shape: Shape) -> frozenset[str]:
     return frozenset([*shape.tables, *shape.written, *names])
 
 
-def closed_goals(segmented: Segmented) -> Iterator[ClosedGoal]:
+def closed_goals(segmented: Segmented) -> ClosedGoals:
     """The goals in the order of their last queries: by time if all have one, else as in the input."""
-    table = segmented.log.table
-    times = table["time"] if "time" in table.columns else None
+    parts = segmented.log.parts
+    times = pl.concat(parts.map(lambda part, _: part["time"])) if "time" in parts.columns else None
     queries = pl.DataFrame({"goal": segmented.goals, "shape": segmented.shape_numbers, "time": times}).with_row_index()
     goals = queries.group_by("goal").agg(pl.col("shape").unique().sort(), pl.col("index", "time").max())
     goals = goals.sort("index" if goals["time"].has_nulls() else ["time", "index"])
     by_shape = [attributes_of(shape) for shape in segmented.lanes.book.shapes]
-    union = cache(lambda shapes: frozenset().union(*(by_shape[shape] for shape in shapes)))
-    for shapes, time in goals.select("shape", "time").iter_rows():
-        yield ClosedGoal(union(tuple(shapes)), time)
+    firsts, numbers = distinct_values(goals["shape"])
+    schemas = [as_schema(chain(*(by_shape[shape] for shape in shapes))) for shapes in goals["shape"][firsts].to_list()]
+    kept = np.array([bool(schema) for schema in schemas])[numbers]
+    return ClosedGoals([schemas[at] for at in numbers[kept].tolist()], goals["time"].filter(kept), int((~kept).sum()))

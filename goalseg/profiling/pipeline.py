@@ -93,14 +93,13 @@ def profile_goals(
     segmented: Segmented, *, window: int | None = None, period: int | None = None, max_clusters: int = 20
 ) -> Profile:
     """Profile the goals of a decoded log. Unless told otherwise, a short log gets shorter panes."""
-    every = list(closed_goals(segmented))
-    goals = [goal for goal in every if goal.attributes]
+    goals = closed_goals(segmented)
     if window is None and period is None:
-        period = min(max(len(goals) // _PANES_A_LOG, _SHORTEST_PERIOD), PERIOD)
+        period = min(max(len(goals.schemas) // _PANES_A_LOG, _SHORTEST_PERIOD), PERIOD)
     profiler = Profiler(window=window, period=period, max_clusters=max_clusters)
-    panes = list(panes_of((goal.attributes for goal in goals), profiler))
-    account = [f"goals profiled: {len(goals):,}; left out, as they name no table: {len(every) - len(goals):,}"]
-    times = [goals[pane.seen - 1].time for pane in panes]
+    panes = list(filter(None, [*map(profiler.take, goals.schemas), profiler.close()]))
+    account = [f"goals profiled: {len(goals.schemas):,}; left out, as they name no table: {goals.without_table:,}"]
+    times = [goals.times[pane.seen - 1] for pane in panes]
     return Profile("goal", profiler.state.window, profiler.state.period, panes, times, account)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from goalseg.compiled import Array
 from goalseg.errors import InputError
-from goalseg.profiling.coreset import Bucket, Coreset, Schema
+from goalseg.profiling.coreset import Bucket, Coreset, Schema, as_schema
 from goalseg.profiling.kmeans import Clustering, distances_to
 from goalseg.profiling.panes import Cluster, Pane
 from goalseg.profiling.rules import Reviser
@@ -75,7 +75,11 @@ class Profiler:
 
     def update(self, attributes: Iterable[str]) -> Pane | None:
         """Take one schema. Return the profile if that fills a pane."""
-        self.state.pending.append(tuple(sorted(set(attributes))))
+        return self.take(as_schema(attributes))
+
+    def take(self, schema: Schema) -> Pane | None:
+        """As `update`, for attributes that are already sorted and free of repeats."""
+        self.state.pending.append(schema)
         return self._advance() if len(self.state.pending) == self.state.period else None
 
     def close(self) -> Pane | None:

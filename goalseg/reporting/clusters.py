@@ -2,6 +2,7 @@
 
 from datetime import datetime, time
 
+import numpy as np
 from rich.console import Console
 from rich.text import Text
 
@@ -59,11 +60,10 @@ def _print_cluster(summary: ClusterSummary, clustering: Clustering, noun: str, o
             (f"  area, {100 * summary.coverage:.3g}% of {whole}: ", "dim"),
             plain("; ".join(map(_extent, summary.area))),
         )
-    queries = clustering.members.queries
     shown = summary.typical_queries[:_QUERIES_SHOWN]
     label = f"  typical, {noun} {summary.typical}: "
-    for number, row in enumerate(shown):
-        line((" " * len(label) if number else label, "dim"), brief_sql(queries.table["sql"][row] or ""))
+    for number, sql in enumerate(clustering.members.queries.parts.gather(np.array(shown))["sql"]):
+        line((" " * len(label) if number else label, "dim"), brief_sql(sql or ""))
     if more := len(summary.typical_queries) - len(shown):
         line((f"{'':{len(label)}}… and {count(more, 'more shape')}", "dim"))
     out.print()
