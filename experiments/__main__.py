@@ -16,6 +16,7 @@ EXPERIMENTS = {
     "clustering": "score and time the similarity measures",
     "profiling": "score and time streaming profiles",
     "networks": "check, time and score keyword networks",
+    "report": "time the report of a large log against pgBadger's",
     "fuzzing": "fuzz the parsers that we wrote",
     "speed": "time the commands against their peers",
 }

@@ -1,5 +1,6 @@
 """From logs or search queries to a network."""
 
+from collections import Counter
 from collections.abc import Iterable
 from math import isfinite
 from typing import TYPE_CHECKING, TypedDict, Unpack, cast
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 NEIGHBOURS = 10
 _GOAL_THRESHOLD = 0.3
+_ROUTINE_KINDS = 10
 
 
 class Settings(TypedDict, total=False):
@@ -89,7 +91,10 @@ def _tables_of(segmented: Segmented, goals: list[int]) -> dict[int, list[str]]:
     rows = np.isin(segmented.goals, goals)
     for goal, shape in dict.fromkeys(zip(segmented.goals[rows], segmented.shape_numbers[rows], strict=True)):
         tables[goal] += segmented.lanes.book.shapes[shape].tables
-    return tables
+    # A table that most kinds of goal read, such as one of sessions, would be in the name of every community.
+    spread = Counter(table for own in tables.values() for table in set(own))
+    most = max(len(goals) / 2, _ROUTINE_KINDS)
+    return {goal: [table for table in own if spread[table] <= most] or own for goal, own in tables.items()}
 
 
 def _build(items: Items, pairs: Iterable[Edges], account: list[str], settings: Settings) -> Network:

@@ -21,12 +21,15 @@ from goalseg.reporting.pages.ledger import SLICES, Ledger, ledger_of
 from goalseg.reporting.pages.relating import withhold_values
 from goalseg.reporting.pages.rendering import Page, is_page, render
 from goalseg.reporting.pages.trends import trends
+from goalseg.reporting.pages.typesetting import KEYWORDS
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.options import File, Options
 from goalseg.segmentation.pipeline import Segmented, run
 
 _STYLES = ["page.css", "charts.css", "report.css"]
-_SCRIPTS = [f"{name}.js" for name in ("dom", "totals", "tasks", "findings", "timeline", "goal", "network", "report")]
+_SCRIPTS = [
+    f"{name}.js" for name in ("dom", "totals", "sql", "tasks", "findings", "timeline", "goal", "network", "report")
+]
 _COMMUNITIES_DRAWN = 12
 _QUERIES_A_FINDING = 2
 
@@ -62,6 +65,7 @@ def report_of(segmented: Segmented, paths: list[str], *, show_literals: bool) ->
     totals = _totals(explained, ledger)
     data = {
         "labels": LABELS,
+        "keywords": sorted(map(str.upper, KEYWORDS)),
         "slices": SLICES,
         "span": ledger.span,
         "hasDurations": totals["ms"] is not None,
@@ -136,7 +140,8 @@ def _findings(explained: Explained, ledger: Ledger, discretion: Discretion, text
                 **{name: finding[name] for name in ("kind", "fault", "goal", "evidence", "nested", "across_sources")},
                 **{name: discretion.name(finding[name] or "") for name in ("parent", "child", "key")},
                 "sent": [(texts[sql], times) for sql, times in sent],
-                "sql": texts[discretion.rewrite(finding["sql"], finding["goal"])] if finding["sql"] else None,
+                "unlisted": len(rows) - runs["len"].sum(),
+                "sql": texts[discretion.rewrite(finding["sql"], rows)] if finding["sql"] else None,
             }
         )
     return records
@@ -144,7 +149,7 @@ def _findings(explained: Explained, ledger: Ledger, discretion: Discretion, text
 
 def _without_folders(lines: list[str], paths: list[str]) -> list[str]:
     """A folder's name can be a person's or a customer's."""
-    folders = {os.path.dirname(path.rstrip(os.sep)) for path in paths} | {str(Path(path).parent) for path in paths}  # noqa: PTH120
-    for folder in sorted(folders - {"", "."}, key=len, reverse=True):
-        lines = [re.sub(rf"(?<!\S){re.escape(os.path.join(folder, ''))}", "", line) for line in lines]  # noqa: PTH118
+    # A file is named as it was given, and one in a folder as `Path` spells it.
+    for path in sorted({*paths, *(str(Path(path)) for path in paths)}, key=len, reverse=True):
+        lines = [re.sub(rf"(?<!\S){re.escape(path)}", Path(path).name.replace("\\", r"\\"), line) for line in lines]
     return lines

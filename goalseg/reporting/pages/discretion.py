@@ -5,12 +5,13 @@ double quotes, and anything in a statement that was not understood, whose quotes
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 
 import numpy as np
 
 from goalseg.logs import query_texts
+from goalseg.reporting.pages.typesetting import KEYWORDS, NAME, QUOTED, WORD, in_lines, spaced
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql import dialects
 from goalseg.sql.scanner import scan
@@ -20,26 +21,20 @@ from goalseg.sql.texts import pack
 LONGEST_QUERY = 4000
 LONGEST_REWRITE = 20_000
 _HIDDEN = "…"
+_SENT = ("sql", "params", "effective_sql")
 _CONTROL_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT)
-_KEYWORD_TEXT = """
-    add all alter and any array as asc avg begin between by call case cast close coalesce columns commit committed
-    conflict copy count create cross deallocate declare default delete desc describe discard distinct do drop else end
-    except execute exists explain fetch for from full group having ilike in index inner insert intersect interval into
-    is isolation join lateral left level like limit listen local locked max min names not nothing notify null offset on
-    only or order outer over partition prepare read recursive release reset returning right rollback savepoint select
-    set show skip start sum table tables then to top transaction union update use using values view when where with
-"""
-_KEYWORDS = frozenset(_KEYWORD_TEXT.split())
-_BEFORE_NAMES = frozenset(["any", "array", "avg", "cast", "coalesce", "count", "left", "max", "min", "right", "sum"])
-_WORD = re.compile(r"[^\s!-/:-@\[-^`{-~]+")
-_QUOTED = r'"(?:[^"]|"")*"'
-_QUOTED_VALUE = re.compile(
-    rf'(?:[=<>~|]|\b(?:i?like|between|then|else)\b|\bbetween{_QUOTED}and) ?(?:\w+\()?(?={_QUOTED}(?![."(]))({_QUOTED})'
-    rf'|\b(?:in|values)((?:,?\((?!select)(?:{_QUOTED}|[^()"])*\))+)'
+_MAY_BE_VALUE = re.compile(
+    rf'(?:[=<>~|]|\b(?:i?like|then|else)\b) ?(?:\w+\()?(?P<compared>{QUOTED})(?![."(])'
+    rf"|\bbetween(?P<ends>{QUOTED}(?:and{QUOTED})?)(?![.])"
+    rf'|\b(?:in|values)(?P<listed>(?:,?\((?!select)(?:{QUOTED}|[^()"])*\))+)'
+    rf"|\?(?!(?:{'|'.join(sorted(KEYWORDS))})\b)(?P<after_a_string>\w+)"  # as in 'O'Neil
+    r"|(?<![\w$])(?P<numeral>\d\w*)"  # such as 1_000, which the scanner takes for a name
+    rf"|{NAME}"
 )
-_NUMERAL = re.compile(r'(?<![\w"`\[$])\d\w*')  # such as 1_000, which the scanner takes for a name
-_TOKEN = re.compile(rf"{_QUOTED}|`[^`]*`|\[[^\]?]+\]|::|[-+*/<>=~!%^&|]+|{_WORD.pattern}|\S")
-_LONG_LIST = re.compile(r"\?(?:, \?){8,}")
+_HINT = re.compile(r"/\*.*?(?:\*/ ?|$)", re.DOTALL)  # the one kind of comment that a rewrite keeps
+_LONG_LIST = re.compile(r"(\?|CAST\(\? AS [\w ]+\))(?:, \1){4,}")
+# A recursive rewrite counts its own steps. Those numbers are not the log's, and the query makes no sense without them.
+_BEFORE_STEP_COUNT = re.compile(rb"reached_steps(?: [+<]|\) AS \(SELECT [^,]+,) $")
 
 
 class Discretion:
@@ -60,32 +55,31 @@ class Discretion:
             texts = [masked[number] for number in numbers]
         return [cut(text, LONGEST_QUERY) for text in texts]
 
-    def rewrite(self, sql: str, row: int) -> str:
-        """SQL that goalseg wrote for the goal of this row. It has no comments."""
+    def rewrite(self, sql: str, rows: list[int]) -> str:
+        """SQL that goalseg wrote for the queries at these rows."""
         if not self.show_literals:
-            texts, style = pack([sql]), dialects.style(self._segmented.log.table["dialect"][row])
-            literals, data = scan(texts, np.array([style])).literals, texts.data.tobytes()
-            kept = zip([0, *literals["stop"]], [*literals["start"], len(data)], strict=True)
-            sql = b"?".join(data[start:stop] for start, stop in kept).decode(errors="replace")
-            sql = self.name(_LONG_LIST.sub(f"?, ?, ?, {_HIDDEN}", sql))
-        return cut(sql, LONGEST_REWRITE)
+            table = self._segmented.log.table
+            sql = _without_literals(sql, table["dialect"][rows[0]])
+            # Writing SQL can take a value out of its quotes, as with a JSON path.
+            sent = (text for name in _SENT if name in table for text in table[name].gather(rows).drop_nulls())
+            unknown = {word for word in _words(" ".join(sent)) - self._vocabulary if not word.isdigit()}
+            sql = _LONG_LIST.sub(rf"\1, \1, {_HIDDEN}", _hide(_HINT.sub("", sql), unknown))
+        return cut(in_lines(sql), LONGEST_REWRITE)
 
     def name(self, text: str) -> str:
         """A text that was built from names of tables and columns."""
-        if self.show_literals or not self._suspects:
-            return text
-        return _WORD.sub(lambda word: _HIDDEN if word[0].lower() in self._suspects else word[0], text)
+        return text if self.show_literals else _hide(text, self._suspects)
 
     def _masked(self, shape: Shape) -> str:
         text = shape.text[: 2 * LONGEST_QUERY]
-        return _spaced(_WORD.sub(lambda word: word[0] if word[0].lower() in self._vocabulary else _HIDDEN, text))
+        return spaced(WORD.sub(lambda word: word[0] if word[0].lower() in self._vocabulary else _HIDDEN, text))
 
     @cached_property
     def _vocabulary(self) -> frozenset[str]:
         """The words that some understood statement has where no value can stand."""
-        texts = (_NUMERAL.sub(" ", _QUOTED_VALUE.sub(" ", shape.text)) for shape in self._shapes if _understood(shape))
+        texts = (_without_values(shape.text) for shape in self._shapes if _understood(shape))
         tables = (table for shape in self._shapes if _understood(shape) for table in shape.tables)
-        return _KEYWORDS.union(*map(_words, texts), *map(_words, tables))
+        return KEYWORDS.union(*map(_words, texts), *map(_words, tables))
 
     @cached_property
     def _suspects(self) -> frozenset[str]:
@@ -95,6 +89,21 @@ class Discretion:
 
 def cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]} … (cut short)"
+
+
+def _hide(text: str, words: Container[str]) -> str:
+    return WORD.sub(lambda word: _HIDDEN if word[0].lower() in words else word[0], text)
+
+
+def _without_literals(sql: str, dialect: str) -> str:
+    """Unlike planning's, this hides TRUE, FALSE and placeholders too: T-SQL's `$5` is money."""
+    texts = pack([sql])
+    data, kept, done = texts.data.tobytes(), [], 0
+    for _, start, stop, *_ in scan(texts, np.array([dialects.style(dialect)])).literals.tolist():
+        if not _BEFORE_STEP_COUNT.search(data[max(start - 200, 0) : start]):
+            kept.append(data[done:start])
+            done = stop
+    return b"?".join([*kept, data[done:]]).decode(errors="replace")
 
 
 def _understood(shape: Shape) -> bool:
@@ -108,8 +117,7 @@ def _understood(shape: Shape) -> bool:
 
 def _doubts(shape: Shape) -> Iterator[str]:
     if _understood(shape):
-        yield from (value for found in _QUOTED_VALUE.findall(shape.text) for value in found)
-        yield from _NUMERAL.findall(shape.text)
+        yield from (found[found.lastgroup] for found in _MAY_BE_VALUE.finditer(shape.text) if found.lastgroup)
     else:
         yield from shape.tables
         yield from (column.name for output in shape.outputs for column in output.columns)
@@ -117,20 +125,9 @@ def _doubts(shape: Shape) -> Iterator[str]:
         yield from (column.name for pair in shape.joins for column in pair)
 
 
+def _without_values(shape: str) -> str:
+    return _MAY_BE_VALUE.sub(lambda found: " " if found.lastgroup else found[0], shape)
+
+
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.lower()))
-
-
-def _spaced(shape: str) -> str:
-    """Give a shape the spaces and capitals that people expect.
-
-    >>> _spaced('select count(*),t.a from"t"where t.order in(?)and b>=?::int')
-    'SELECT COUNT(*), t.a FROM "t" WHERE t.order IN (?) AND b >= ?::int'
-    """
-    tokens, parts = _TOKEN.findall(shape), []
-    for before, token, after in zip(["(", *tokens], tokens, [*tokens[1:], ""], strict=False):
-        calls = token == "(" and _WORD.match(before) and (before not in _KEYWORDS or before in _BEFORE_NAMES)
-        joined = calls or before in ("(", "[", ".", "::", "@", "#") or token in (")", "[", "]", ",", ".", "::", ";")
-        is_keyword = token in _KEYWORDS and "." not in (before, after)
-        parts.append(" " * (not joined) + (token.upper() if is_keyword else token))
-    return "".join(parts)
+    return set(WORD.findall(text.lower()))

@@ -118,7 +118,6 @@ def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.
             "shape": segmented.shape_numbers[rows],
             "source": source_names(table),
             "ms": table.get_column("duration_ms", default=pl.Series([None] * len(rows), dtype=pl.Float64)),
-            "idle": pl.Series(segmented.lanes.queries["idle"][positions].astype(float), nan_to_null=True),
             "error": text_column(table, "error"),
             "answer": text_column(table, "rows"),
         }
@@ -126,7 +125,6 @@ def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.
     turn = pl.int_range(pl.len()).over("run").clip(0, _TURNS_SHOWN * discretion.show_literals)
     runs = queries.group_by("run", turn.alias("turn"), maintain_order=True).agg(
         pl.col("position", "row", "goal", "label", "source", "error", "answer").first(),
-        pl.col("idle").first().round(3),
         pl.col("confidence").min().round(3),
         count=pl.len(),
         ms=pl.when(pl.col("ms").count() > 0).then(pl.col("ms").sum().round(3)),
@@ -158,7 +156,7 @@ def _plan(plan: Plan, discretion: Discretion, texts: Texts) -> Record:
             for step in steps[:_RUNS_A_GOAL]
         ],
         "unlistedSteps": len(steps[_RUNS_A_GOAL:]),
-        "sql": texts[discretion.rewrite(plan.sql, plan.goal)] if plan.sql else None,
+        "sql": texts[discretion.rewrite(plan.sql, plan.queries)] if plan.sql and len(plan.queries) > 1 else None,
         "reason": plan.reason,
         "evidence": plan.evidence,
     }

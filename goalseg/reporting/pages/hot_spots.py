@@ -15,10 +15,10 @@ from goalseg.segmentation.pipeline import Segmented
 
 SAMPLE = 100_000
 WIDTH, HEIGHT = 440, 240  # of a map's plot
-_LISTED = 12
+_LISTED = 10
 _MAPS = 4
-_BOXES_A_MAP = 10
-_LEAST_SIDE = 5
+_BOXES_A_MAP = 6
+_LEAST_SIDE = 7
 _BAND = 26
 _DAY = 86_400
 
@@ -34,12 +34,26 @@ class Side(NamedTuple):
 
 @dataclass
 class Spot:
-    summary: ClusterSummary
+    """A cluster, or several that differ only in values that are not shown."""
+
     name: str
     sides: list[Side]
-    area: list[str]  # in words
+    area: tuple[str, ...]  # in words
+    clusters: list[ClusterSummary]
     number: int = 0
     sql: str = ""
+
+    @property
+    def size(self) -> int:
+        return sum(cluster.size for cluster in self.clusters)
+
+    @property
+    def total_ms(self) -> float:
+        return sum(cluster.total_ms or 0 for cluster in self.clusters)
+
+    @property
+    def users(self) -> int:
+        return len({user for cluster in self.clusters for user in cluster.users})
 
 
 class Axis(NamedTuple):
@@ -67,37 +81,47 @@ class HotSpots(NamedTuple):
     maps: list[Map]
     found: int
     sampled: bool
-    account: list[str]
 
 
 def hot_spots(segmented: Segmented, discretion: Discretion) -> HotSpots:
     clustering = find_clusters(segmented, Settings(of="queries", similarity="overlap", sample=SAMPLE))
-    spots = [_spot(summary, discretion) for summary in clustering.summaries()]
+    spots = _spots(clustering.summaries(), segmented, discretion)
     by_axes = defaultdict(list)
     for spot in spots:
-        if spot.sides:
-            by_axes[tuple(side.name for side in spot.sides[:2])].append(spot)
-    ranked = sorted(by_axes.values(), key=lambda own: (-len(own[0].sides[:2]), -sum(s.summary.size for s in own)))
-    mapped = [own[:_BOXES_A_MAP] for own in ranked[:_MAPS]]
-    drawn = {spot.summary.cluster for own in mapped for spot in own}
-    listed = [spot for rank, spot in enumerate(spots) if rank < _LISTED or spot.summary.cluster in drawn]
+        by_axes[tuple(side.name for side in spot.sides[:2])].append(spot)
+    ranked = sorted(by_axes.values(), key=lambda own: (-len(own[0].sides[:2]), -sum(spot.size for spot in own)))
+    mapped = [own[:_BOXES_A_MAP] for own in ranked if _is_worth_a_map(own[:_BOXES_A_MAP])][:_MAPS]
+    listed = [spot for rank, spot in enumerate(spots) if rank < _LISTED or any(spot in own for own in mapped)]
     for number, spot in enumerate(listed, 1):
-        spot.number, spot.sql = number, discretion.queries([spot.summary.typical])[0]
-    sampled = bool((clustering.left_out == "unsampled").any())
-    return HotSpots(listed, list(map(_map, mapped)), len(spots), sampled, clustering.account())
+        spot.number, spot.sql = number, discretion.queries([spot.clusters[0].typical])[0]
+    return HotSpots(listed, list(map(_map, mapped)), len(spots), bool((clustering.left_out == "unsampled").any()))
+
+
+def _spots(summaries: list[ClusterSummary], segmented: Segmented, discretion: Discretion) -> list[Spot]:
+    spots: dict[object, Spot] = {}
+    for summary in summaries:
+        if segmented.lanes.book.shapes[segmented.shape_numbers[summary.typical]].tables:
+            spot = _spot(summary, discretion)
+            spots.setdefault((spot.name, spot.area), spot).clusters.append(summary)
+    return sorted(spots.values(), key=lambda spot: -spot.size)
 
 
 def _spot(summary: ClusterSummary, discretion: Discretion) -> Spot:
     sides, area = [], []
     for extent in summary.area:
         name = discretion.name(f"{extent.table}.{extent.column}".lstrip("."))
-        side = _side(name, extent, show_literals=discretion.show_literals)
-        sides += [side] if side else []
-        if side:
+        if side := _side(name, extent, show_literals=discretion.show_literals):
+            sides.append(side)
             area.append(f"{name} {_in_words(side)}")
         else:
             area.append(f"{name}: {'a range' if extent.values is None else count(extent.values, 'value')}")
-    return Spot(summary, discretion.name(summary.name), sides, area)
+    return Spot(discretion.name(summary.name), sides, tuple(area), [])
+
+
+def _is_worth_a_map(spots: list[Spot]) -> bool:
+    """On one axis, ranges with open ends say no more than their words do."""
+    sides = [side for spot in spots for side in spot.sides]
+    return len(spots[0].sides) > 1 or any(side.low is not None and side.high is not None for side in sides)
 
 
 def _side(name: str, extent: Extent, *, show_literals: bool) -> Side | None:

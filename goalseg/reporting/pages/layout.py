@@ -2,7 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from heapq import nlargest
 from math import sqrt
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import networkx as nx
@@ -20,8 +22,8 @@ _MEMBERS_DRAWN = 40
 _SMALLEST, _LARGEST = 4.5, 12
 _ROOM = 20  # a disc's radius, for each root of a member
 _LEAST_CELL = 180
-_CAPTION = 44
-_LETTER = 7  # the width that a caption allows for one
+_CAPTION = 56
+_LETTER = 8  # the width that a caption allows for one
 _BRIDGES = 8
 
 
@@ -46,7 +48,7 @@ class Disc(NamedTuple):
     x: float
     y: float
     radius: float
-    letters: int  # that fit under it
+    caption: list[str]
 
 
 class Drawing(NamedTuple):
@@ -57,7 +59,6 @@ class Drawing(NamedTuple):
     bridges: list[dict[str, Any]]
     size: int  # of the whole graph
     communities: int
-    alone: int
 
 
 def draw(graph: "Graph", most_communities: int) -> Drawing:
@@ -66,17 +67,19 @@ def draw(graph: "Graph", most_communities: int) -> Drawing:
     members = defaultdict(list)
     for node in sorted(graph, key=lambda node: (-facts[node]["degree"], -facts[node]["count"], node)):
         members[facts[node]["community"]].append(node)
-    alone = len(members.pop(ALONE, []))
-    bridges = sorted((node for node in graph if facts[node]["betweenness"]), key=lambda n: -facts[n]["betweenness"])
-    ranks = {node: rank for rank, node in enumerate(bridges[:_BRIDGES], 1)}
+    alone = members.pop(ALONE, [])
+    chosen = [(facts[own[0]]["community_name"], own) for _, own in sorted(members.items())[:most_communities]]
+    chosen += [("(like no other)", alone)] if alone and 0 < len(chosen) < most_communities else []
+    between = (node for _, own in chosen for node in own if facts[node]["betweenness"])
+    ranks = {node: at for at, node in enumerate(nlargest(_BRIDGES, between, lambda n: facts[n]["betweenness"]), 1)}
     groups = [
         Group(
-            facts[own[0]]["community_name"],
+            name,
             own,
             sum(facts[node]["count"] for node in own),
             sorted(own, key=lambda node: node not in ranks)[:_MEMBERS_DRAWN],
         )
-        for _, own in sorted(members.items())[:most_communities]
+        for name, own in chosen
     ]
     discs, height = _discs(list(_related_in_turn(graph, groups)))
     drawn = [node for group in groups for node in group.drawn]
@@ -93,7 +96,7 @@ def draw(graph: "Graph", most_communities: int) -> Drawing:
         (a, b, 0.3 + 2.2 * (weight / heaviest) ** 2, facts[a]["community"] == facts[b]["community"])
         for a, b, weight in pairs
     ]
-    return Drawing(nodes, edges, discs, height, [facts[node] for node in ranks], len(graph), len(members), alone)
+    return Drawing(nodes, edges, discs, height, [facts[node] for node in ranks], len(graph), len(members))
 
 
 def _related_in_turn(graph: "Graph", groups: list[Group]) -> Iterator[Group]:
@@ -120,10 +123,16 @@ def _discs(groups: list[Group]) -> tuple[list[Disc], float]:
         largest, spare = max(radius for _, radius, _ in row), (WIDTH - sum(cell for *_, cell in row)) / len(row)
         left = 0.0
         for group, radius, cell in row[:: -1 if number % 2 else 1]:
-            discs.append(Disc(group, left + (cell + spare) / 2, top + largest, radius, int((cell + spare) / _LETTER)))
+            caption = _caption(group.name, int((cell + spare) / _LETTER) - 1)
+            discs.append(Disc(group, left + (cell + spare) / 2, top + largest, radius, caption))
             left += cell + spare
         top += 2 * largest + _CAPTION + 8
     return discs, top
+
+
+def _caption(name: str, letters: int) -> list[str]:
+    lines = wrap(name, letters)
+    return lines if len(lines) <= 2 else [lines[0], f"{lines[1][: letters - 1]}…"]
 
 
 def _within(graph: "Graph", disc: Disc, radii: Array) -> Array:

@@ -54,7 +54,7 @@ def ledger_of(explained: Explained) -> Ledger:
     totals = {"tasks": len(tasks) - TASKS, "users": len(users) - named, "sources": len(sources) - named}
     return Ledger(
         numbered,
-        _listed(tasks, TASKS, "goals"),
+        _listed(tasks, TASKS, "tasks"),
         _listed(users, named, "users"),
         _listed(sources, named, "sources"),
         groups,

@@ -34,19 +34,6 @@ function duration(ms) {
   return ms > 0 && ms < 0.05 ? "<0.1 ms" : `${(ms / size).toFixed(1).replace(/\B(?=(\d{3})+\.)/g, ",")} ${unit}`;
 }
 
-// Words in capitals are taken for keywords.
-const highlighted = (sql) => sql.split(/(?<![\w"'.])([A-Z]{2,})(?![\w"'])/).map((part, at) => (at % 2 ? make("b", {}, part) : part));
-
-function copyable(title, sql) {
-  const block = make("pre", {}, highlighted(sql));
-  function copy(event) {
-    getSelection().selectAllChildren(block);
-    // Unlike the clipboard API, this works in a page opened over plain HTTP and in a notebook's frame.
-    event.target.textContent = document.execCommand("copy") ? "Copied" : "Selected";
-  }
-  return make("div.remedy", {}, make("h4", {}, title, make("button.link.copy", { click: copy }, "Copy")), block);
-}
-
 function sparkline(values) {
   const top = Math.max(...values);
   const bar = (value, at) => {

@@ -61,7 +61,7 @@ function findingCard(finding, rank) {
   return make("details.finding.card", { open: finding.fault && rank < 2 && "" }, summary,
     make("div", {},
       make("p", {}, meaning),
-      make("div.pair", {}, make("div", {}, sent), finding.sql !== null && copyable("Send this instead", data.texts[finding.sql])),
+      make("div.pair", {}, make("div", {}, sent, finding.unlisted > 0 && make("h4", {}, `and ${count(finding.unlisted, "other query")}`)), finding.sql !== null && copyable("Send this instead", data.texts[finding.sql])),
       make("p.note", {}, evidence.filter(Boolean).join(" "), " ",
         goalsById.has(finding.goal) ? goalLink(finding.goal, `Open goal ${finding.goal}`) : `See goal ${finding.goal}.`)));
 }

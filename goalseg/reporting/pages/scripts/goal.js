@@ -4,32 +4,37 @@ const STEP_VERBS = {
   single: "Read", union: "Read in pieces:", loop: "Loop over", traversal: "Walk through", pages: "Page through",
   replaced: "An attempt, later replaced, on", write: "Write to", unreadable: "Another statement on",
 };
+// The tables and the filter say more than a long select list does.
+const LONG_SELECT_LIST = /^(SELECT [^,]{1,50},).{50,}?( FROM )/is;
 const OTHER_EXAMPLES = 12;
 
 function showGoal(goal, totals) {
   if (!goal) return fill(byId("goal"), make("p.quiet", {}, "No goal whose queries this report holds fits the filters."));
   const others = totals.goals.filter((other) => other.name === goal.name && other !== goal).slice(0, OTHER_EXAMPLES);
   const manySources = new Set(goal.runs.map((run) => run.source)).size > 1;
-  const head = make("tr", {}, make("th", {}, "Label"), make("th", {}, "Query (choose one for the reasons behind its label)"),
+  const head = make("tr", {}, make("th", {}, "Label"), make("th", {}, "Query (choose one for its whole text and the reasons for its label)"),
     data.hasDurations && make("th.number", {}, "Time"), make("th.number", { title: "How sure the model is of the label" }, "Confidence"));
   fill(byId("goal"),
     make("h3", {}, `Goal ${goal.id}: ${goal.name} `, kindTags(data.groups[goal.group].kinds)),
     make("p.quiet", {}, dotted(goal.userName, goal.time && moment(goal.time), count(goal.queries, "query"), goal.ms !== null && duration(goal.ms))),
-    make("table", {}, make("thead", {}, head), make("tbody", {}, goal.runs.map((run, at) => runRow(run, at, manySources)))),
+    make("table", {}, make("thead", {}, head), make("tbody", {}, goal.runs.map((run) => runRow(run, manySources)))),
     goal.unlisted > 0 && make("p.note", {}, `Not listed: ${count(goal.unlisted, "later query")}.`),
     make("div.pair", {}, planOf(goal), oneQuery(goal)),
     others.length > 0 && make("p.note.others", {}, "More goals of this task:", others.map((other) => goalLink(other.id, other.id))));
 }
 
-function runRow(run, at, withSource) {
+function runRow(run, withSource) {
   const label = data.labels[run.label];
-  const pause = run.idle === undefined ? "" : ` It came after a pause of ${duration(run.idle)}.`;
-  const query = make("details", { open: at === 0 && "" },
+  const sql = data.texts[run.sql] || "(empty)";
+  const brief = sql.replace(LONG_SELECT_LIST, "$1 …$2");
+  const reasons = data.texts[run.reasons].replace("its lane", "its user or connection").split("; ");
+  const query = make("details", {},
     make("summary", {},
       run.failed && make("span.tag.fault", {}, "failed"),
       withSource && make("span.tag", {}, data.texts[run.source]),
-      make("code", {}, highlighted(data.texts[run.sql] || "(empty)"))),
-    make("p.note.reasons", {}, `Why ${label}: ${data.texts[run.reasons]}.${pause}`),
+      make("code.brief", {}, highlighted(brief.slice(0, 600))),
+      make("code.whole", {}, highlighted(sql))),
+    make("div.note.reasons", {}, `What weighed most for the label ${label}:`, make("ul", {}, reasons.map((reason) => make("li", {}, reason)))),
     run.error && make("pre", {}, `Error: ${run.error}`),
     run.answer && make("pre", {}, `Rows: ${run.answer}`));
   return make("tr", {},
@@ -54,6 +59,7 @@ function planOf(goal) {
 }
 
 function oneQuery(goal) {
+  if (goal.queries === 1) return null;
   if (goal.sql === null) return make("div", {}, make("h4", {}, "As one query"), make("p.note", {}, `There is none: ${goal.reason}.`));
   return copyable(goal.evidence === "rows" ? "As one query" : "As one query (inferred: check it before use)", data.texts[goal.sql]);
 }

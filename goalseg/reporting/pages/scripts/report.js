@@ -36,6 +36,7 @@ function follow(address) {
 
 function offer(id, all, options) {
   const sorted = options.toSorted((a, b) => a[1].localeCompare(b[1], "en", { numeric: true }));
+  byId(id).hidden = options.length < (id === "kind" ? 1 : 2);
   fill(byId(id), [["", all], ...sorted].map(([value, text]) => make("option", { value }, text)));
 }
 

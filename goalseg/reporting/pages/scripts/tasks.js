@@ -11,6 +11,8 @@ const TASK_KEYS = {
   users: (task) => task.users.size,
 };
 
+const isRest = (task) => data.hasOtherTasks && task.id === data.tasks.length - 1;
+
 function showTasks(totals) {
   if (!totals.tasks.length) return fill(byId("task-list"), empty("No goal fits the filters."));
   const change = (changes) => Object.assign(ranking, changes) && showTasks(totals);
@@ -21,36 +23,38 @@ function showTasks(totals) {
     return make(selector, { "aria-sort": order }, make("button.link", { click }, title));
   }
   const key = TASK_KEYS[ranking.by];
-  const isRest = (task) => data.hasOtherTasks && task.id === data.tasks.length - 1;
   const compare = (a, b) => ((key(a) > key(b)) - (key(a) < key(b))) * (ranking.descending ? -1 : 1);
-  const tasks = totals.tasks.toSorted((a, b) => isRest(a) - isRest(b) || compare(a, b) || a.id - b.id);
+  const tasks = totals.tasks.filter((task) => !isRest(task)).sort((a, b) => compare(a, b) || a.id - b.id);
   const head = make("tr", {},
     heading("th", "Task", "name"),
     data.hasDurations ? heading("th.number", "Total time", "ms") : heading("th.number", "Queries", "queries"),
     make("th.share", {}, "Share"),
     heading("th.number", "Goals", "goals"),
-    heading("th.number", "Queries each", "each"),
+    heading("th.number", "Queries a goal", "each"),
     heading("th", "Users", "users"),
     make("th.trend", { title: "Goals, from the start of the log to its end" }, "Trend"));
-  const rows = tasks.slice(0, ranking.shown).map((task) => taskRow(task, totals));
+  const listed = [...tasks.slice(0, ranking.shown), ...(ranking.shown < tasks.length ? [] : totals.tasks.filter(isRest))];
+  const top = Math.max(...listed.map((task) => task[COST])) || 1;
+  const rows = listed.map((task) => taskRow(task, top, totals));
   fill(byId("task-list"),
     make("table", {}, make("thead", {}, head), make("tbody", {}, rows)),
-    more(ranking.shown, tasks.length, (shown) => change({ shown })));
+    more(ranking.shown, tasks.length, (shown) => change({ shown })),
+    data.hasOtherTasks && make("p.note", {}, `Only the ${number(data.tasks.length - 1)} costliest tasks are named. Shares count them all.`));
 }
 
-function taskRow(task, totals) {
+function taskRow(task, top, totals) {
   // The page's goals begin with the best examples. Under a filter, none of them may fit.
-  const isOfTask = (goal) => goal.task === task.id;
+  const isOfTask = (goal) => goal.task === task.id && !isRest(task);
   const example = totals.goals.find(isOfTask) ?? data.goals.find(isOfTask);
   const [name, share] = [data.tasks[task.id], task[COST] / totals.all[COST] || 0];
   const users = [...task.users].sort((a, b) => b[1] - a[1]).slice(0, 20).map(([user]) => data.users[user]);
-  const bar = (selector, width) => make(selector, { width, height: 8, rx: 2 });
+  const bar = make("rect", { width: (56 * task[COST]) / top, height: 8, rx: 2 });
   return make("tr", {},
     make("td", {}, example ? goalLink(example.id, name) : name, kindTags([...task.kinds].filter((kind) => faultKinds.has(kind)))),
     make("td.number", {}, data.hasDurations ? duration(task.ms) : number(task.queries)),
-    make("td.share", {}, make("svg", { width: 72, height: 8 }, bar("rect.track", 72), bar("rect", 72 * share)), percent(share)),
+    make("td.share", {}, make("svg", { width: 56, height: 8 }, bar), percent(share)),
     make("td.number", {}, number(task.goals)),
     make("td.number", {}, number(task.queries / task.goals)),
-    make("td", { title: users.join(", ") }, usersInWords(task.users)),
+    make("td", { title: users.join(", ") }, make("div.users", {}, usersInWords(task.users))),
     make("td.trend", {}, sparkline(task.trend)));
 }

@@ -4,6 +4,7 @@ const ROLES = { Initial: "starts a goal", Subgoal: "a further step", Union: "a p
 const GOALS_AROUND = 40;
 const MARKS_A_GOAL = 24;
 const SOURCE_ROWS = 8;
+const IS_ONE_DAY = data.span?.[0].slice(0, 10) === data.span?.[1].slice(0, 10);
 let usersShown = 5;
 
 const roleMark = (label, times = 1) => make(`span.role.${label}`, { title: label }, label[0], times > 1 && ` ×${number(times)}`);
@@ -63,7 +64,7 @@ function stretch(goal, sources, isChosen) {
   });
   return make("button.stretch", { click: () => choose(goal), "aria-current": isChosen, title: goal.name },
     make("b", {}, goal.name),
-    make("span.quiet", {}, goal.time ? goal.time.slice(11, 19) : `goal ${goal.id}`),
+    make("span.quiet", {}, goal.time ? moment(goal.time).slice(IS_ONE_DAY ? 11 : 0) : `goal ${goal.id}`),
     make("span.marks", {}, marks, goal.runs.length > MARKS_A_GOAL && laterMark()));
 }
 

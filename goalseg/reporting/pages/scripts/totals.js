@@ -58,7 +58,8 @@ function totalsNow() {
 }
 
 function usersInWords(users) {
-  return users.size === 1 ? data.users[[...users.keys()][0]] : count(users.size, "user");
+  const first = data.users[[...users.keys()][0]];
+  return users.size > 1 ? count(users.size, "user") : first.replace(/^\d+$/, "user $&");
 }
 
 const kindTags = (kinds) => [...kinds].map((kind) => make(faultKinds.has(kind) ? "span.tag.fault" : "span.tag", {}, KINDS[kind][0]));
