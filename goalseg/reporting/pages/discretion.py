@@ -19,7 +19,7 @@ from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.texts import pack
 
 LONGEST_QUERY = 4000
-LONGEST_REWRITE = 20_000
+LONGEST_REWRITE = 10_000
 _HIDDEN = "…"
 _SENT = ("sql", "params", "effective_sql")
 _CONTROL_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT)

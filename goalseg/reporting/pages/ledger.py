@@ -38,18 +38,19 @@ def ledger_of(explained: Explained) -> Ledger:
     tasks = _ranked(goals, "name", "duration_ms")
     users = _ranked(goals, "user", "round_trips")
     sources = _ranked(goals.explode("sources"), "sources", "round_trips")
+    ranked = recurring(explained.findings).sort(
+        "fault", "time_saved_ms", "round_trips_saved", "goals", descending=True, nulls_last=True, maintain_order=True
+    )
     named = NAMED
     while True:
         numbered, groups = _numbered(goals, tasks[:TASKS], users[:named], sources[:named])
         cells = numbered.group_by("task", "user", "group", "slice", maintain_order=True).agg(
             pl.len(), pl.col("round_trips").sum(), pl.col("duration_ms").sum().round(3)
         )
-        if len(cells) <= MOST_CELLS or not named:
+        finding_cells = _finding_cells(explained.findings, ranked.head(FINDINGS), numbered)
+        if len(cells) + len(finding_cells) <= MOST_CELLS or not named:
             break
         named //= 2
-    ranked = recurring(explained.findings).sort(
-        "fault", "time_saved_ms", "round_trips_saved", "goals", descending=True, nulls_last=True, maintain_order=True
-    )
     first, last = cast(datetime | None, goals["time"].min()), cast(datetime, goals["time"].max())
     totals = {"tasks": len(tasks) - TASKS, "users": len(users) - named, "sources": len(sources) - named}
     return Ledger(
@@ -60,7 +61,7 @@ def ledger_of(explained: Explained) -> Ledger:
         groups,
         ranked.head(FINDINGS),
         cells,
-        _finding_cells(explained.findings, ranked.head(FINDINGS), numbered),
+        finding_cells,
         {what: over for what, over in {**totals, "findings": len(ranked) - FINDINGS}.items() if over > 0},
         (first, last) if first else None,
     )
