@@ -72,6 +72,6 @@ def _seconds_until_usable(file: Path) -> float:
 
 def _photograph(file: Path, picture: Path) -> None:
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1100, "height": 1130})
+        page = browser.new_page(viewport={"width": 1100, "height": 1205})
         page.goto(file.as_uri())
         page.screenshot(path=picture)
