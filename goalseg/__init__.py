@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from goalseg.segmentation.live.stream import Stream as Stream
     from goalseg.segmentation.live.watcher import watch as watch
     from goalseg.segmentation.pipeline import segment as segment
+    from goalseg.segmentation.pipeline import segment_to as segment_to
     from goalseg.segmentation.workload import Workload as Workload
 
 # Imported on first use, so that `goalseg --help` loads neither Numba nor Polars.
@@ -53,6 +54,7 @@ _HOMES = {
     "record": "integrations.recorder",
     "report": "reporting.pages.assembling",
     "segment": "segmentation.pipeline",
+    "segment_to": "segmentation.pipeline",
     "train": "segmentation.learning",
     "watch": "segmentation.live.watcher",
 }

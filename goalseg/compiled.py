@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
@@ -102,8 +102,8 @@ def blocks(total: int, size: int) -> list[tuple[int, int]]:
 @inlined
 def mix(first: Any, second: Any) -> Any:
     """Hash two integers into 64 bits. Stored state holds these hashes, so the function must never change."""
-    mixed = (np.uint64(first) ^ (np.uint64(first) >> np.uint64(29))) * _MULTIPLIER + np.uint64(second)
-    mixed = (mixed ^ (mixed >> np.uint64(32))) * _MULTIPLIER
+    mixed = (np.uint64(first) ^ (np.uint64(first) >> np.uint64(29))) * MULTIPLIER + np.uint64(second)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * MULTIPLIER
     return mixed ^ (mixed >> np.uint64(29))
 
 
@@ -121,6 +121,17 @@ def first_at_least(ascending: Array, value: int) -> int:
 def count_bits(_context: Any, word: Any) -> Any:
     """The number of set bits in a 64-bit word, as one instruction."""
     return numba.int64(word), lambda _target, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def word_at(_context: Any, data: Any, _at: Any) -> Any:
+    """The eight bytes from `data[at]` on, as one unaligned load. They must all lie in `data`."""
+
+    def load(target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        first = builder.gep(target.make_array(data)(target, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(first, target.get_value_type(numba.uint64).as_pointer()), align=1)
+
+    return numba.uint64(data, numba.int64), load
 
 
 def on_first_compile(notify: Callable[[], None]) -> None:

@@ -1,11 +1,11 @@
 """Numbering the distinct keys of an array, so that work is done once for each, or rows are grouped by them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, kernel, mix
+from goalseg.compiled import MULTIPLIER, Array, inlined, kernel, mix, word_at
 
 
 class Distinct(NamedTuple):
@@ -24,9 +24,15 @@ class Grouping(NamedTuple):
 
 def distinct(keys: Array) -> Distinct:
     """`keys` are uint64."""
-    firsts, numbers = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
-    places = np.zeros(2 << len(keys).bit_length(), np.int32)
-    return Distinct(firsts[: _number(np.require(keys, requirements=("C", "W")), places, firsts, numbers)], numbers)
+    found, places = _room_for(len(keys))
+    count = _number_keys(np.require(keys, requirements=("C", "W")), places, found)
+    return found._replace(firsts=found.firsts[:count])
+
+
+def distinct_spans(data: Array, starts: Array, stops: Array) -> Distinct:
+    """The keys are stretches of bytes."""
+    found, places = _room_for(len(starts))
+    return found._replace(firsts=found.firsts[: _number_spans(data, starts, stops, places, found)])
 
 
 def distinct_values(column: pl.Series) -> Distinct:
@@ -42,19 +48,63 @@ def grouped(keys: Distinct, rows: Array | None = None) -> Grouping:
     return Grouping(order, starts)
 
 
+def _room_for(size: int) -> tuple[Distinct, Array]:
+    """Also an empty hash table, for numbers plus one."""
+    return Distinct(np.empty(size, np.int64), np.empty(size, np.int32)), np.zeros(2 << size.bit_length(), np.int32)
+
+
 @kernel
-def _number(keys: Array, places: Array, firsts: Array, numbers: Array) -> int:
-    """`places` is a hash table of numbers, plus one. Return how many keys there are."""
+def _number_keys(keys: Array, places: Array, found: Distinct) -> int:
     count, mask = 0, np.uint64(len(places) - 1)
     for row in range(len(keys)):
         place = mix(keys[row], 0) & mask
-        while places[place] and keys[firsts[places[place] - 1]] != keys[row]:
+        while places[place] and keys[found.firsts[places[place] - 1]] != keys[row]:
             place = (place + np.uint64(1)) & mask
-        if not places[place]:
-            firsts[count] = row
-            places[place] = count = count + 1
-        numbers[row] = places[place] - 1
+        count = _enter(row, places[place:], count, found)
     return count
+
+
+@kernel
+def _number_spans(data: Array, starts: Array, stops: Array, places: Array, found: Distinct) -> int:
+    count, mask = 0, np.uint64(len(places) - 1)
+    for row in range(len(starts)):
+        start, size = starts[row], stops[row] - starts[row]
+        place = _hash_bytes(data, start, size) & mask
+        while places[place]:
+            other = found.firsts[places[place] - 1]
+            if stops[other] - starts[other] == size and _same_bytes(data, start, starts[other], size):
+                break
+            place = (place + np.uint64(1)) & mask
+        count = _enter(row, places[place:], count, found)
+    return count
+
+
+@inlined
+def _enter(row: int, place: Array, count: int, found: Distinct) -> int:
+    """Number a row by its place in the hash table. Return how many keys there now are."""
+    if not place[0]:
+        found.firsts[count] = row
+        place[0] = count = count + 1
+    found.numbers[row] = place[0] - 1
+    return count
+
+
+@inlined
+def _hash_bytes(data: Array, start: int, size: int) -> Any:
+    hashed, rest = np.uint64(size), np.uint64(0)
+    for at in range(start, start + size - 7, 8):
+        hashed = (hashed ^ (hashed >> np.uint64(32)) ^ word_at(data, at)) * MULTIPLIER
+    for at in range(start + size - size % 8, start + size):
+        rest = rest << np.uint64(8) | data[np.uint64(at)]
+    return mix(hashed, rest)
+
+
+@inlined
+def _same_bytes(data: Array, first: int, second: int, size: int) -> bool:
+    differences = np.uint8(0)
+    for at in range(size):
+        differences |= np.uint8(data[np.uint64(first + at)] ^ data[np.uint64(second + at)])
+    return not differences
 
 
 @kernel

@@ -195,6 +195,9 @@ def test_a_column_of_ones_own_becomes_an_observation(tmp_path):
     assert fitted.score(log(1)) == 1
     fitted.save(tmp_path / "model.json")
     assert load_model(tmp_path / "model.json").columns == ["clicked"]
+    with pytest.raises(goalseg.InputError, match="whole numbers"):
+        fitted.predict(log(1).with_columns(clicked=1.5))
+    assert "'clicked', which the input lacks" in run(SAMPLE, {"model": tmp_path / "model.json"}).account()[1]
     stream = goalseg.Stream(model=tmp_path / "model.json")
     assert [stream.push(query)[-1].label for query in log(1).head(40).to_dicts()] == fitted.predict(log(1))[
         :40

@@ -13,8 +13,9 @@ from goalseg.distinct import distinct, grouped
 from goalseg.errors import InputError
 from goalseg.features.records import QUERY
 from goalseg.logs import Spool, spool, write_table
+from goalseg.logs.spans import spans_of
 from goalseg.segmentation.ordering import put_in_order
-from goalseg.segmentation.pipeline import run, segment_to
+from goalseg.segmentation.pipeline import run
 
 SAMPLE = ROOT / "data/sample.log"
 BATCHES = [
@@ -50,7 +51,7 @@ def test_writing_in_parts_gives_the_same_file(small_parts, tmp_path, suffix, opt
     whole, in_parts = tmp_path / f"whole.{suffix}", tmp_path / f"parts.{suffix}"
     write_table(goalseg.segment(SAMPLE, **options), whole)
     small_parts()
-    segment_to(in_parts, SAMPLE, **options)
+    goalseg.segment_to(SAMPLE, in_parts, **options)
     read = pl.read_parquet if suffix == "parquet" else lambda path: pl.DataFrame({"text": path.read_text()})
     assert_frame_equal(read(in_parts), read(whole))
 
@@ -74,6 +75,11 @@ def test_grouping_agrees_with_a_dictionary(keys):
         expected.setdefault(key, []).append(row)
     order, starts = grouped(distinct(np.array(keys, np.uint64)))
     assert [part.tolist() for part in np.split(order, starts[1:-1])] == list(expected.values())
+
+
+@given(st.lists(st.none() | st.text("aé", max_size=20)))
+def test_spans_that_repeat_come_back_as_they_were(texts):
+    assert spans_of(pl.Series(texts * 2, dtype=pl.String)).column().to_list() == texts * 2
 
 
 @given(st.permutations(range(9)))

@@ -13,7 +13,6 @@ from goalseg.features.signatures import jaccard, relation, share, tally
 from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
 
 _RECENT = 7  # pauses whose median the relative timeout is measured against
-_SECOND = 1_000_000
 _NEED_ROWS = relations.RECURSIVE | relations.FED | relations.ANSWERS_MEET
 _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
 
@@ -23,7 +22,7 @@ def set_idle(lane: Array, position: int) -> None:
     before, query = lane[position - 1], lane[position]
     timed = position > 0 and query["start"] != r.NO_TIME and before["start"] != r.NO_TIME
     # Between a server that stamps whole seconds and one that does not, a second of any pause may be rounding.
-    rounding = _SECOND * (before["source"] != query["source"] and _on_the_second(before) != _on_the_second(query))
+    rounding = r.SECOND * (before["source"] != query["source"] and on_the_second(before) != on_the_second(query))
     query["idle"] = max(query["start"] - before["end"] - rounding, 0) / 1000 if timed else np.nan
 
 
@@ -71,7 +70,7 @@ def _observe_gap(lane: Array, position: int, store: Store, seen: Array) -> None:
     if query["idle"] >= 0:
         seen[o.PAUSE] = level(o.PAUSE, query["idle"])
         seen[o.RECENT_PAUSE] = level(o.RECENT_PAUSE, (query["idle"] + TICK) / (_recent_median(lane, position) + TICK))
-        seen[o.WHOLE_SECONDS] = NO + (_on_the_second(before) and _on_the_second(query))
+        seen[o.WHOLE_SECONDS] = NO + (on_the_second(before) and on_the_second(query))
     seen[o.IN_TRANSACTION] = NO + in_transaction(lane, position)
     seen[o.CONNECTION] = 1 + (before["connection"] != query["connection"]) * (1 + query["new_connection"])
     lengths = store.shapes[before["shape"]]["token_count"], store.shapes[query["shape"]]["token_count"]
@@ -109,8 +108,8 @@ def _compare_spelling(earlier: Record, later: Record) -> tuple[int, int]:
 
 
 @inlined
-def _on_the_second(query: Record) -> bool:
-    return bool(query["start"] % _SECOND == 0 or query["end"] % _SECOND == 0)
+def on_the_second(query: Record) -> bool:
+    return bool(query["start"] % r.SECOND == 0 or query["end"] % r.SECOND == 0)
 
 
 @inlined

@@ -10,6 +10,7 @@ from goalseg.sql.scanner import SPELLING_SIZE
 REACH = 24  # the global scope: how many queries back a query is compared with
 REACH_AHEAD = 12  # shorter, since a stream has to observe this many again at each arrival
 NO_TIME = np.iinfo(np.int64).min
+SECOND = 1_000_000
 MAX_VALUES = 24  # literals of one query that are compared with other queries
 MAX_ANSWER_VALUES = 4096
 CUSTOM_OBSERVATIONS = 8

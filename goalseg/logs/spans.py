@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, inlined, kernel
+from goalseg.distinct import distinct_spans
 from goalseg.sql.texts import Texts, from_series, to_series
 
 TAB, NEWLINE, RETURN, SPACE, DOUBLE_QUOTE = b'\t\n\r "'
@@ -35,7 +36,10 @@ class Spans(NamedTuple):
         present = self.starts >= 0
         if not present.any():
             return pl.Series(dtype=pl.String).clear(len(present))
-        return only_where(present, to_series(self.texts()))
+        # Logs repeat themselves, so each distinct text is copied once, and its rows share it.
+        starts, stops = np.ascontiguousarray(self.starts), np.where(present, self.stops, self.starts)
+        firsts, numbers = distinct_spans(self.data, starts, stops)
+        return only_where(present, to_series(self.take(firsts).texts()).gather(numbers))
 
 
 def spans_of(column: pl.Series) -> Spans:

@@ -168,8 +168,8 @@ def _numbers(table: pl.DataFrame) -> Array:
 
 
 def _levels(column: pl.Series) -> Array:
-    levels = column.cast(pl.Int64, strict=False)
-    if levels.null_count() > column.null_count() or not levels.is_between(0, MAX_LEVELS - 1).all():
+    levels = column.cast(pl.Float64, strict=False)
+    if levels.null_count() > column.null_count() or not levels.is_in([*map(float, range(MAX_LEVELS))]).all():
         raise InputError(f"the column {column.name!r} must hold booleans or whole numbers from 0 to {MAX_LEVELS - 1}")
     return (levels + 1).fill_null(0).to_numpy()
 

@@ -13,12 +13,12 @@ from goalseg.compiled import Array, Record, inlined, kernel, mix
 from goalseg.features import counts
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
+from goalseg.features.observe import on_the_second
 
 _SWITCHES, _FOR_WORKERS, _FOR_POOL = range(3)
 _MIN_MARGIN = 3
 _MIN_SHARE = 0.02
 _STAMP_ERROR = 2000  # microseconds by which stamps of a millisecond may make two queries in turn seem to overlap
-_SECOND = 1_000_000
 
 # Columns of what is remembered of a connection, and of a user at a source. Hashes are cut to fit a float.
 _TICK, _SHAPE, _OPEN, _TRACE, _END, _CONNECTION = range(6)
@@ -58,8 +58,7 @@ def track(query: Record, shapes: Array, tracker: Tracker, votes: Counts, voting:
     continues_user = _expect(mix(mix(query["user"], 2), shared[_SHAPE]), key, tracker)
     if voting and shared[_SHAPE] != 0 and shared[_CONNECTION] != connection:
         timed = query["start"] != r.NO_TIME
-        coarse = query["start"] % _SECOND == 0 or query["end"] % _SECOND == 0
-        overlaps = timed and shared[_END] - query["start"] > (_SECOND if coarse else _STAMP_ERROR)
+        overlaps = timed and shared[_END] - query["start"] > (r.SECOND if on_the_second(query) else _STAMP_ERROR)
         row = votes.rows[counts.claim(votes, mix(query["user"], 0))]
         row[_SWITCHES] += 1
         row[_FOR_WORKERS] += overlaps or (not continues_user and (continues_own or shared[_OPEN] > 0))

@@ -36,10 +36,10 @@ def segment(inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]
     return run(inputs, options).frame(explain=explain)
 
 
-def segment_to(path: str | Path, inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]) -> None:
+def segment_to(inputs: Inputs, output: str | Path, *, explain: bool = False, **options: Unpack[Options]) -> None:
     """Write what `segment` returns to a file, whose extension picks the format, without holding the queries' text."""
-    check_output(path)
-    run(inputs, options).write(path, explain=explain)
+    check_output(output)
+    run(inputs, options).write(output, explain=explain)
 
 
 @dataclass
@@ -117,6 +117,9 @@ def run(inputs: Inputs, options: Options, workload: Workload | None = None) -> S
     model = model_of(options)
     weights = scorer(model, NAMES)
     log = read_log(inputs, read_options(options))
+    for name in model.columns:
+        if name not in log.parts.columns:
+            log.account.note(f"The model observes the column {name!r}, which the input lacks.")
     lanes = lanes_of(log.parts, options, model.columns, workload)
     return Segmented(log, lanes, decode(lanes, weights), model)
 

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from goalseg.distinct import distinct_values
 from goalseg.errors import InputError
 from goalseg.logs.postgres.messages import IDENTITY, NO_NAME
 from goalseg.logs.spans import spans_of
@@ -51,12 +52,13 @@ class Prefixes:
 
     def read(self, entries: pl.DataFrame) -> pl.DataFrame:
         """Add the fields of the `prefix` column, from which a leading stamp has already been taken."""
-        distinct = entries["prefix"].unique()
+        firsts, numbers = distinct_values(entries["prefix"])
+        distinct = entries["prefix"][firsts]
         fields = self._known.filter(pl.col("prefix").is_in(distinct.implode()))
         if not len(fields) or len(fields) < len(distinct):
             fields = self._fields_of(distinct.to_frame())
             self._known = pl.concat([fields, self._known], how="diagonal").head(_REMEMBERED).unique("prefix")
-        rows = entries["prefix"].replace_strict(fields["prefix"], pl.Series(np.arange(len(fields))))
+        rows = distinct.replace_strict(fields["prefix"], pl.Series(np.arange(len(fields))))[numbers]
         entries = entries.with_columns(
             pl.lit(field[0], field.dtype).alias(field.name) if field.n_unique() == 1 else field.gather(rows)
             for field in fields.drop("prefix")
