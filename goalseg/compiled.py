@@ -125,7 +125,7 @@ def count_bits(_context: Any, word: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def word_at(_context: Any, data: Any, _at: Any) -> Any:
-    """The eight bytes from `data[at]` on, as one unaligned load. They must all lie in `data`."""
+    """The eight bytes from `data[at]` on, the first lowest, as one load. They must all lie in `data`."""
 
     def load(target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         first = builder.gep(target.make_array(data)(target, builder, arguments[0]).data, [arguments[1]])

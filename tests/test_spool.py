@@ -13,6 +13,7 @@ from goalseg.distinct import distinct, grouped
 from goalseg.errors import InputError
 from goalseg.features.records import QUERY
 from goalseg.logs import Spool, spool, write_table
+from goalseg.logs.line_format import piece_of
 from goalseg.logs.spans import spans_of
 from goalseg.segmentation.ordering import put_in_order
 from goalseg.segmentation.pipeline import run
@@ -35,7 +36,7 @@ def small_parts(monkeypatch):
 
 def test_parts_of_unlike_columns_come_back_as_one_table(small_parts):
     small_parts()
-    parts = Spool(BATCHES, compress=True)
+    parts = Spool(BATCHES, may_spill=True)
     expected = pl.concat(BATCHES, how="diagonal_relaxed")[parts.columns]
     assert_frame_equal(parts.whole(), expected)
     rows = np.array([20, 0, 7, 7, 13, 1])
@@ -80,6 +81,12 @@ def test_grouping_agrees_with_a_dictionary(keys):
 @given(st.lists(st.none() | st.text("aé", max_size=20)))
 def test_spans_that_repeat_come_back_as_they_were(texts):
     assert spans_of(pl.Series(texts * 2, dtype=pl.String)).column().to_list() == texts * 2
+
+
+@given(st.text("a\n\x0b\tĊ", max_size=40))
+def test_lines_are_found_where_python_finds_them(text):
+    lines = piece_of(np.frombuffer(text.encode(), np.uint8)).lines().column().to_list()
+    assert lines == (text.removesuffix("\n").split("\n") if text else [])
 
 
 @given(st.permutations(range(9)))

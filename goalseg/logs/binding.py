@@ -33,7 +33,7 @@ def query_texts(table: pl.DataFrame) -> pl.Series:
     """
     texts = table["sql"].clone()
     if len(rows := text_column(table, "effective_sql").is_not_null().arg_true()):
-        texts.scatter(rows, table["effective_sql"].gather(rows))
+        texts.scatter(rows, table["effective_sql"][rows])
     if len(rows := text_column(table, "params").is_not_null().arg_true()):
         columns = texts, table["params"], text_column(table, "dialect").fill_null(DEFAULT)
         shares = [rows[start:stop] for start, stop in blocks(len(rows), _BLOCK)]
@@ -103,7 +103,7 @@ def _bind(sql: pl.Series, params: pl.Series, dialects: pl.Series) -> pl.Series:
     # Prepared statements repeat, so each text is scanned once.
     values, styles = from_series(params), styles_of(dialects)
     firsts, text_of = distinct(sql.hash().to_numpy() + styles.view(np.uint64))
-    texts, scanned = scan_column(sql.gather(firsts), dialects.gather(firsts))
+    texts, scanned = scan_column(sql[firsts], dialects[firsts])
     members = np.empty((np.diff(values.offsets).max() // 2 + 1, 4), np.int64)
     size = np.diff(texts.offsets)[text_of].sum() + 2 * len(values.data)
     bound = Texts(np.empty(size, np.uint8), np.zeros(len(sql) + 1, np.int64))

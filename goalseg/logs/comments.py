@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from goalseg.logs.context import text_column
+from goalseg.logs.context import spread, text_column
 
 _IN_BLOCK = r"/\*(?:[^*]|\*[^/])*?"
 _HINT = r"""traceparent=|Looker Query Context|Metabase::|"dbt"|user(?:name|_id)?='"""
@@ -25,7 +25,7 @@ def read_comments(queries: pl.DataFrame) -> pl.DataFrame:
     sql = pl.col("sql")
     person = pl.coalesce(tool + sql.str.extract(pattern) for tool, pattern in _PEOPLE)
     found = queries[rows].select(trace=sql.str.extract(_TRACE), person=person.str.replace_all("%40", "@"))
-    traces, people = (column.clear(len(queries)).scatter(rows, column) for column in found)
+    traces, people = (spread(column, rows, len(queries)) for column in found)
     if traces.count():
         queries = queries.with_columns(trace=text_column(queries, "trace").fill_null(traces))
     if people.count():

@@ -6,7 +6,7 @@ from itertools import islice
 import polars as pl
 
 from goalseg.logs.binding import bind_arguments
-from goalseg.logs.context import REMEMBERED, Context, text_column
+from goalseg.logs.context import REMEMBERED, Context, spread, text_column
 from goalseg.logs.secrets import Query, Secrets
 
 # Optional columns from a format. They are dropped here.
@@ -68,10 +68,10 @@ def _with_places(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Series, co
     for change, name in zip(changes, ("source", "schema"), strict=True):
         if not change.count() and not context.sessions.get(change.name):
             continue
-        spread = change.clear(len(queries)).scatter(rows, change)
+        by_row = spread(change, rows, len(queries))
         if NEW_SESSION in queries:
-            spread = spread.set(spread.is_null() & queries[NEW_SESSION], "")
-        values = context.carry(change.name, sessions, spread)
+            by_row = by_row.set(by_row.is_null() & queries[NEW_SESSION], "")
+        values = context.carry(change.name, sessions, by_row)
         if values.count():  # what the input itself states is surer
             queries = queries.with_columns(text_column(queries, name).fill_null(values))
     return queries
@@ -97,7 +97,7 @@ def _with_effective_sql(queries: pl.DataFrame, sessions: pl.Series, rows: pl.Ser
     if not any(texts):
         return queries
     stated = text_column(queries, "effective_sql")
-    return queries.with_columns(stated.fill_null(stated.clear(len(queries)).scatter(rows, texts)))
+    return queries.with_columns(stated.fill_null(spread(pl.Series(texts, dtype=pl.String), rows, len(queries))))
 
 
 def _follow(

@@ -10,6 +10,7 @@ from goalseg.logs.options import ReadOptions
 
 # Where an entry begins in its file. The names cannot clash with a table's own columns.
 LINE, OFFSET = "\0line", "\0offset"
+_NULL = pl.Series([None], dtype=pl.String)
 REMEMBERED = 200_000  # sessions; past that, the longest silent are forgotten
 
 
@@ -64,4 +65,14 @@ class Context:
 
 def text_column(table: pl.DataFrame, name: str) -> pl.Series:
     """A column of strings, all null where the table lacks it."""
-    return table[name] if name in table else pl.Series(name, dtype=pl.String).clear(len(table))
+    return table[name] if name in table else nulls(len(table)).alias(name)
+
+
+def nulls(size: int) -> pl.Series:
+    """Of strings. `clear(size)` would take a hundred times as long."""
+    return _NULL.new_from_index(0, size)
+
+
+def spread(values: pl.Series, rows: pl.Series, size: int) -> pl.Series:
+    """A column of strings with these values at these rows, and null elsewhere."""
+    return nulls(size).alias(values.name).scatter(rows, values)

@@ -45,7 +45,7 @@ def read_log(inputs: Inputs, options: ReadOptions = _DEFAULTS) -> Log:
     """Read paths, folders, `-` and frames into one table: rows in file order, files in the order given."""
     account = Account()
     only_files = all(isinstance(given, str | os.PathLike) for given in _listed(inputs))  # a frame is held anyway
-    return Log(Spool(read_batches(inputs, options, account), compress=only_files), account)
+    return Log(Spool(read_batches(inputs, options, account), may_spill=only_files), account)
 
 
 def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iterator[pl.DataFrame]:

@@ -137,8 +137,8 @@ class Secrets:
             return table
         names = [*Query._fields, *others]
         columns = [text_column(table, name) for name in names]
-        masked: list[list[Any]] = [column.gather(rows).to_list() for column in columns]
-        for at, (row, dialect) in enumerate(zip(rows.tolist(), dialects.gather(rows).to_list(), strict=True)):
+        masked: list[list[Any]] = [column[rows].to_list() for column in columns]
+        for at, (row, dialect) in enumerate(zip(rows.tolist(), dialects[rows].to_list(), strict=True)):
             self._found = {}
             if thorough[row]:
                 values = list(self._mask(Query(*(column[at] for column in masked[: len(Query._fields)])), dialect))
@@ -356,8 +356,8 @@ def _find_literals(
     """The byte spans of secret literals in these rows. Rows that need more than replacing them become `thorough`."""
     if not len(rows):
         return {}
-    sql = table["sql"].gather(rows)
-    texts, scanned = scan_column(sql, dialects.gather(rows), keep_shapes=True)
+    sql = table["sql"][rows]
+    texts, scanned = scan_column(sql, dialects[rows], keep_shapes=True)
     _, firsts, shape_of = np.unique(scanned.keys, return_index=True, return_inverse=True)
     shapes = [_analyse(scanned.shapes.text(first)) for first in firsts]
     owners = np.repeat(np.arange(len(rows)), np.diff(scanned.offsets))
@@ -369,9 +369,9 @@ def _find_literals(
     hidden_hints = count_hints(texts) > count_hints(scanned.shapes)  # in a string or a comment
     unusual = np.array([shape.unquoted or bool(shape.rereadings) for shape in shapes])[shape_of]
     thorough[rows[hidden_hints | unusual | sql.str.contains("\\'", literal=True).to_numpy()]] = True
-    thorough[rows[text_column(table, "error").gather(rows).is_not_null().to_numpy()]] = True
+    thorough[rows[text_column(table, "error")[rows].is_not_null().to_numpy()]] = True
     for name in ("params", "rows", "effective_sql"):
-        thorough[rows[owners[text_column(table, name).gather(rows).is_not_null().to_numpy()[owners]]]] = True
+        thorough[rows[owners[text_column(table, name)[rows].is_not_null().to_numpy()[owners]]]] = True
 
     spans: dict[int, list[tuple[int, int]]] = {}
     plain = literals["kind"] != PLACEHOLDER

@@ -7,6 +7,7 @@ import polars as pl
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.distinct import distinct_spans
+from goalseg.logs.context import nulls
 from goalseg.sql.texts import Texts, from_series, to_series
 
 TAB, NEWLINE, RETURN, SPACE, DOUBLE_QUOTE = b'\t\n\r "'
@@ -35,11 +36,11 @@ class Spans(NamedTuple):
     def column(self) -> pl.Series:
         present = self.starts >= 0
         if not present.any():
-            return pl.Series(dtype=pl.String).clear(len(present))
+            return nulls(len(present))
         # Logs repeat themselves, so each distinct text is copied once, and its rows share it.
         starts, stops = np.ascontiguousarray(self.starts), np.where(present, self.stops, self.starts)
         firsts, numbers = distinct_spans(self.data, starts, stops)
-        return only_where(present, to_series(self.take(firsts).texts()).gather(numbers))
+        return only_where(present, to_series(self.take(firsts).texts())[numbers])
 
 
 def spans_of(column: pl.Series) -> Spans:
@@ -50,7 +51,7 @@ def spans_of(column: pl.Series) -> Spans:
 def only_where(present: Array, column: pl.Series) -> pl.Series:
     if present.all():
         return column
-    return column.zip_with(pl.Series(present), column.clear(1)) if present.any() else column.clear(len(column))
+    return column.zip_with(pl.Series(present), pl.Series([None], dtype=column.dtype))
 
 
 def constant(text: str) -> Array:

@@ -4,9 +4,11 @@ import io
 import tempfile
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from goalseg.errors import InputError
 from goalseg.logs.finishing import in_order
 
 PART_ROWS = 32_768
-_HELD_BYTES = 32 << 20  # of each: parts kept as they are, and then compressed parts kept in memory
+_HELD_BYTES = 320 << 20
 
 
 class _Part(NamedTuple):
@@ -28,20 +30,19 @@ class _Part(NamedTuple):
 
 
 class Spool:
-    """A table in parts. With `compress`, all but the first are stored as Parquet in a temporary file with no name."""
+    """A table in parts. With `may_spill`, those of a large one are kept as Parquet in a temporary file with no name."""
 
-    def __init__(self, batches: Iterable[pl.DataFrame], *, compress: bool = False) -> None:
-        self._file, self._lock = tempfile.SpooledTemporaryFile(_HELD_BYTES), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        held = 0
-
-        def plan(part: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
-            nonlocal held
-            held += int(part.estimated_size()) if compress else 0
-            return part, held > _HELD_BYTES
-
-        parts = (plan(part) for batch in batches for part in batch.iter_slices(PART_ROWS))
-        self._parts = list(lazily_in_threads(lambda planned: self._keep(*planned), parts))
+    def __init__(self, batches: Iterable[pl.DataFrame], *, may_spill: bool = False) -> None:
+        batches, held, size = iter(batches), deque[pl.DataFrame](), 0
+        while size <= _HELD_BYTES and (batch := next(batches, None)) is not None:
+            held.append(batch)
+            size += _memory_of(batch) if may_spill else 0
+        batches = chain((held.popleft() for _ in range(len(held))), batches)
+        parts = (part for batch in batches for part in batch.iter_slices(PART_ROWS))
+        if size > _HELD_BYTES:
+            self._parts = list(lazily_in_threads(_Spill().keep, parts))
+        else:
+            self._parts = [_Part(part.clear(), len(part), part.clone) for part in parts]
         self._starts = [0, *accumulate(part.size for part in self._parts)]
         try:
             self._head = in_order(pl.concat([part.head for part in self._parts], how="diagonal_relaxed"))
@@ -91,24 +92,39 @@ class Spool:
         part = self._parts[at].load()
         return part if part.schema == self._head.schema else pl.concat([self._head, part], how="diagonal_relaxed")
 
-    def _keep(self, part: pl.DataFrame, compress: bool) -> _Part:
-        head = pl.DataFrame(schema=part.schema)
-        if not compress:
-            return _Part(head, len(part), lambda: part)
+
+class _Spill:
+    def __init__(self) -> None:
+        with _reporting_failure():
+            self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def keep(self, part: pl.DataFrame) -> _Part:
         packed = io.BytesIO()
         part.write_parquet(packed, compression="lz4", statistics=False)
-        try:
-            with self._lock:
-                span = self._file.tell(), self._file.write(packed.getbuffer())
-                self._file.flush()
-        except OSError as error:
-            problem = f"cannot keep the log's queries here: {error.strerror}; set TMPDIR to another folder"
-            raise InputError(problem, tempfile.gettempdir()) from None
-        return _Part(head, len(part), partial(_unpack, self._file, self._lock, *span))
+        with self._lock, _reporting_failure():
+            span = self._file.tell(), self._file.write(packed.getbuffer())
+            self._file.flush()
+        return _Part(part.clear(), len(part), partial(self._load, *span))
+
+    def _load(self, start: int, size: int) -> pl.DataFrame:
+        with self._lock:
+            self._file.seek(start)
+            packed = self._file.read(size)
+        return pl.read_parquet(packed)
 
 
-def _unpack(file: "tempfile.SpooledTemporaryFile[bytes]", lock: threading.Lock, start: int, size: int) -> pl.DataFrame:
-    with lock:
-        file.seek(start)
-        packed = file.read(size)
-    return pl.read_parquet(packed)
+@contextmanager
+def _reporting_failure() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        problem = f"cannot keep the log's queries here: {error.strerror}; set TMPDIR to another folder"
+        raise InputError(problem, tempfile.gettempdir()) from None
+
+
+def _memory_of(table: pl.DataFrame) -> int:
+    """Polars' own estimate counts a text once for each row that shares it."""
+    texts = table[[name for name, kind in table.schema.items() if kind == pl.String]]
+    shared = texts.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
+    return int(table.estimated_size() - texts.estimated_size() + shared)

@@ -30,7 +30,8 @@ def pack(strings: Sequence[str]) -> Texts:
 
 def from_series(series: pl.Series) -> Texts:
     """Pack a Polars string column. A null becomes the empty text."""
-    array = series.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    filled = series.fill_null("") if series.has_nulls() else series
+    array = filled.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
     _, offsets, data = array.buffers()
     text_bytes = np.frombuffer(data, np.uint8)
     text_bytes.flags.writeable = False

@@ -60,7 +60,7 @@ class Prefixes:
             self._known = pl.concat([fields, self._known], how="diagonal").head(_REMEMBERED).unique("prefix")
         rows = distinct.replace_strict(fields["prefix"], pl.Series(np.arange(len(fields))))[numbers]
         entries = entries.with_columns(
-            pl.lit(field[0], field.dtype).alias(field.name) if field.n_unique() == 1 else field.gather(rows)
+            field.new_from_index(0, len(rows)) if field.n_unique() == 1 else field[rows]
             for field in fields.drop("prefix")
         )
         clocks = ("inner_clock", "clock") if (self._stated or "").startswith("%s") else ("clock", "inner_clock")

@@ -6,7 +6,7 @@ A query that is logged as it starts is *open*: its session's next entry may be i
 import polars as pl
 
 from goalseg.logs.connections import NEW_SESSION, PREPARED
-from goalseg.logs.context import LINE, Context
+from goalseg.logs.context import LINE, Context, spread
 from goalseg.logs.line_format import LineFormat
 from goalseg.logs.literals import fingerprints
 from goalseg.logs.postgres.audit import has_audit, read_audit, remember_audit
@@ -114,7 +114,7 @@ def _follow_connects(entries: pl.DataFrame, context: Context) -> pl.DataFrame:
         return entries
     for name, pattern in _CONNECT_LINE.items():
         stated = entries["text"][turns].str.extract(pattern).fill_null("")
-        changes = stated.clear(len(entries)).scatter(turns, stated)
+        changes = spread(stated, turns, len(entries))
         if entries[name].has_nulls() or name == "user":
             entries = entries.with_columns(pl.col(name).fill_null(context.carry(name, entries["session"], changes)))
         else:
