@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from goalseg.cli.shared import Logs, Output, reads_logs, say, say_all
+from goalseg.errors import InputError
 
 if TYPE_CHECKING:
     from goalseg.segmentation.options import Options
@@ -19,6 +20,7 @@ def segment(
     explain: Annotated[
         bool, Option("--explain", help="Name the observations that weighed most for each label.")
     ] = False,
+    spark: Annotated[str | None, Option(metavar="MASTER", help="Label on this Spark cluster. Needs -o.")] = None,
 ) -> None:
     """Cut logs into goals and label every query.
 
@@ -29,6 +31,13 @@ def segment(
 
     if output:
         check_output(output)
+    if spark is not None:
+        if not output:
+            raise InputError("--spark needs -o FILE")
+        from goalseg.integrations.spark.files import segment_files
+
+        say_all(segment_files(logs, output, spark, options, explain=explain))
+        return
     segmented = run(logs, options)
     if output:
         segmented.write(output, explain=explain)

@@ -6,13 +6,15 @@ import polars as pl
 from pyspark.sql import DataFrame
 
 from goalseg.errors import InputError
-from goalseg.integrations.spark.labelling import SAMPLE_SIZE, count_parts, label
+from goalseg.integrations.spark.labelling import count_parts, label
 from goalseg.integrations.spark.parts import in_sessions
 from goalseg.integrations.spark.reading import convert, settle, with_maps_as_json
 from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_partitions
 from goalseg.logs import Secrets
 from goalseg.logs.finishing import finish
-from goalseg.segmentation.options import Options, read_options
+from goalseg.segmentation.options import Options, read_options, schema_of
+
+_SAMPLE_SIZE = 10_000
 
 
 class _MaskedLater(Secrets):
@@ -35,10 +37,10 @@ def segment(
     if parts is not None and parts < 1:
         raise InputError("parts must be at least 1")
     frame = with_maps_as_json(frame)
-    head = pl.DataFrame(frame.limit(SAMPLE_SIZE).toArrow())
+    head = pl.DataFrame(frame.limit(_SAMPLE_SIZE).toArrow())
     if not len(head) or not len((reading := settle(head, read_options(options))).sample):
         raise InputError("no queries: it has no rows that are queries", "the frame")
-    context, like = reading.context(), reading.sample.clear()
+    context, like, schema = reading.context(), reading.sample.clear(), schema_of(options, reading.sample)
 
     def convert_all(tables: Tables) -> Tables:
         return (convert(table, context) for table in tables)
@@ -51,7 +53,7 @@ def segment(
     like = like.with_columns(pl.Series(INDEX, dtype=pl.Int64))
     queries = map_partitions(in_sessions(numbered, parts), follow_sessions, like).persist()
     try:
-        found = label(queries, reading.sample, options, parts=parts, explain=explain, mask=_mask).persist()
+        found = label(queries, reading.sample, schema, options, parts=parts, explain=explain, mask=_mask).persist()
         found.count()
     finally:
         queries.unpersist()

@@ -1,4 +1,4 @@
-"""`goalseg segment --spark`: this machine reads and writes the files in batches, and the cluster labels."""
+"""`goalseg segment --spark`: this machine reads and writes the files in parts, and the cluster labels."""
 
 import os
 import shutil
@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from goalseg.errors import InputError
-from goalseg.integrations.spark.labelling import SAMPLE_SIZE, count_parts, label
+from goalseg.integrations.spark.labelling import TRIAL_SIZE, count_parts, label
 from goalseg.integrations.spark.sessions import session
-from goalseg.integrations.spark.tables import INDEX
-from goalseg.logs import Account, Inputs, check_output, read_batches, write_table
-from goalseg.logs.finishing import in_order
+from goalseg.integrations.spark.tables import INDEX, beside
+from goalseg.logs import Inputs, read_log, write_table
 from goalseg.logs.options import COLUMNS
-from goalseg.segmentation.options import Options, model_of, names_in, read_options
+from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
 
 _ENGINE_COLUMNS = {*COLUMNS, "value_hashes"} - {"id", "goal", "label"}
 _FOUND = ("index", "goal", "label", "confidence", "parsed")
@@ -23,48 +22,30 @@ _FOUND = ("index", "goal", "label", "confidence", "parsed")
 
 def segment_files(logs: Inputs, output: Path, master: str, options: Options, *, explain: bool = False) -> list[str]:
     """Write what `goalseg segment` writes, and return its account. Executors must see the output's folder."""
-    check_output(output)
-    account = Account()
     needed = {*_ENGINE_COLUMNS, *names_in(options.get("by")), *model_of(options).columns}
-    names = [*_FOUND, *["reasons"] * explain]
-    with _spool(output) as spool:
-        log = _read(logs, options, account, spool)
-        given = log.collect_schema().names()
-        slim = log.select(name for name in given if name in needed)
-        slim.with_columns(pl.row_index(INDEX).cast(pl.Int64)).sink_parquet(
-            spool / "queries.parquet", compression="snappy"
-        )
-        with session(master) as spark:
-            queries = spark.read.option("__globPaths__", "false").parquet(f"file:{spool}/queries.parquet")
-            sample, parts = slim.head(SAMPLE_SIZE).collect(), count_parts(queries, account.read)
-            labelled = label(queries, sample, options, parts=parts, explain=explain).select(names).persist()
-            labelled.orderBy("index").write.parquet(f"file:{spool}/found")
-            labelled.unpersist()
-        found = pl.scan_parquet(sorted((spool / "found").glob("part-*")), glob=False)
-        renamed = {name: f"input_{name}" for name in names if name in given}
-        passed = log.drop("rows", *renamed.values(), strict=False).rename(renamed)
-        write_table(pl.concat([found, passed], how="horizontal"), output)
-        totals = found.select(goals=(pl.col("index") == pl.col("goal")).sum(), unparsed=(~pl.col("parsed")).sum())
-        goals, unparsed = totals.collect().row(0)
-    return [*account.lines(), f"goals: {goals:,}; parts: {parts:,}; unparsed: {unparsed:,}"]
+    log = read_log(logs, read_options(options))
+    sent = [name for name in log.parts.columns if name in needed]
+    schema, trial = schema_of(options, log.parts), log.parts.gather(np.arange(min(len(log.parts), TRIAL_SIZE)))[sent]
 
+    def numbered(part: pl.DataFrame, rows: slice) -> pl.DataFrame:
+        return part[sent].with_columns(pl.Series(INDEX, np.arange(rows.start, rows.stop)))
 
-def _read(logs: Inputs, options: Options, account: Account, spool: Path) -> pl.LazyFrame:
-    scans = []
-    for number, batch in enumerate(read_batches(logs, read_options(options), account)):
-        batch.write_parquet(path := spool / f"{number}.parquet", compression="lz4", statistics=False)
-        scans.append(pl.scan_parquet(path, glob=False))
-    log = pl.concat(scans, how="diagonal_relaxed")
-    try:
-        return log.select(in_order(log.collect_schema().to_frame()).columns)
-    except (pl.exceptions.SchemaError, pl.exceptions.InvalidOperationError):
-        raise InputError("the inputs have columns of the same name but of types that do not mix") from None
+    with _exchange(output) as folder, session(master) as spark:
+        log.parts.lazy(numbered).sink_parquet(folder / "queries", compression="snappy", statistics=False)
+        queries = spark.read.option("__globPaths__", "false").parquet(f"file:{folder}/queries")
+        parts = count_parts(queries, len(log.parts))
+        labelled = label(queries, trial, schema, options, parts=parts, explain=explain)
+        labelled.select(*_FOUND, *["reasons"] * explain).write.parquet(f"file:{folder}/found")
+        found = pl.read_parquet(list((folder / "found").glob("part-*")), glob=False).sort("index")
+    write_table(log.parts.lazy(lambda part, rows: beside(found[rows], part)), output)
+    goals, unparsed = (found["index"] == found["goal"]).sum(), (~found["parsed"]).sum()
+    return [*log.account.lines(), f"goals: {goals:,}; parts: {parts:,}; unparsed: {unparsed:,}"]
 
 
 @contextmanager
-def _spool(output: Path) -> Iterator[Path]:
+def _exchange(output: Path) -> Iterator[Path]:
     """A folder beside the output. Its mode follows the umask, since executors may run as another user."""
-    folder = output.resolve().with_name(f"goalseg-spool-{os.getpid()}")
+    folder = output.resolve().with_name(f"goalseg-spark-{os.getpid()}")
     folder.mkdir()
     try:
         yield folder

@@ -10,17 +10,17 @@ from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
 from goalseg.integrations.spark.parts import in_parts
 from goalseg.integrations.spark.tables import INDEX, map_partitions
-from goalseg.logs import Account, Log
+from goalseg.logs import Account, Log, Spool
 from goalseg.segmentation.batch import build_lanes, decode
-from goalseg.segmentation.options import Options, model_of, names_in, schema_of
+from goalseg.segmentation.options import Options, model_of, names_in
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.segmentation.workload import Workload
 from goalseg.sql.catalog import Sightings
+from goalseg.sql.ddl import Schema
 
-SAMPLE_SIZE = 10_000
+TRIAL_SIZE = 10
 _PART_SIZE = 500_000
 _SMALLEST_PART = 50_000
-_TRIAL_SIZE = 10
 
 
 def count_parts(queries: DataFrame, size: int) -> int:
@@ -32,6 +32,7 @@ def count_parts(queries: DataFrame, size: int) -> int:
 def label(
     queries: DataFrame,
     sample: pl.DataFrame,
+    schema: Schema,
     options: Options,
     *,
     parts: int,
@@ -39,7 +40,7 @@ def label(
     mask: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table,
 ) -> DataFrame:
     """`queries` have been read, and numbered in INDEX. `sample` holds the first of them."""
-    model, schema, by = model_of(options), schema_of(options, sample), names_in(options.get("by"))
+    model, by = model_of(options), names_in(options.get("by"))
 
     def fold(table: pl.DataFrame) -> Workload:
         return build_lanes(table, schema, by=by, custom_columns=model.columns).workload
@@ -53,13 +54,12 @@ def label(
         workload = fold(table)
         workload.sightings = msgspec.json.decode(sightings, type=Sightings)
         lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, workload=workload)
-        found = Segmented(Log(table, Account()), lanes, decode(lanes, scorer(model, NAMES)), model).frame(
-            explain=explain
-        )
+        segmented = Segmented(Log(Spool.of(table), Account()), lanes, decode(lanes, scorer(model, NAMES)), model)
+        found = segmented.frame(explain=explain)
         return found.with_columns(index=part[INDEX], goal=part[INDEX].gather(found["goal"]))
 
     # A trial on the driver gives the result's columns, and refuses bad options before any job starts.
-    trial = sample.head(_TRIAL_SIZE).with_columns(pl.int_range(pl.len()).alias(INDEX))
+    trial = sample.head(TRIAL_SIZE).with_columns(pl.int_range(pl.len()).alias(INDEX))
     like = label_part(trial, msgspec.json.encode(Sightings()))
     queries, seen = in_parts(queries, by, parts), Sightings()
     for row in map_partitions(queries, note_sightings, note_sightings(trial)).collect():

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -27,6 +28,7 @@ def builder(master: str) -> SparkSession.Builder:
 @contextmanager
 def session(master: str) -> Iterator[SparkSession]:
     """A session whose failures are told in one line. Spark stops when this process ends."""
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # files never pass through pandas
     try:
         yield builder(master).config("spark.log.level", "ERROR").getOrCreate()
     except (Py4JJavaError, PySparkException) as error:

@@ -9,7 +9,7 @@ import polars as pl
 from goalseg.crf.model import Model
 from goalseg.errors import InputError
 from goalseg.integrations.spark.reading import Reading
-from goalseg.integrations.spark.tables import INDEX, conformed
+from goalseg.integrations.spark.tables import INDEX, beside, conformed
 from goalseg.logs import ReaderState, Secrets
 from goalseg.logs.connections import mask_remembered
 from goalseg.logs.finishing import finish
@@ -95,12 +95,11 @@ class Shard:
             for event in events
             if isinstance(event, Final | GoalClosed)
         ]
-        final = pl.when(pl.col("event") == "final").then("index").alias(INDEX)
-        found = pl.DataFrame(rows, _EVENTS, orient="row").with_columns(final)
-        renamed = {name: f"input_{name}" for name in _EVENTS if name in self._waiting}
-        given = self._waiting.drop(renamed.values(), strict=False).rename(renamed)
-        self._waiting = self._waiting.join(found, on=INDEX, how="anti", maintain_order="left")
-        return found.join(given, on=INDEX, how="left", maintain_order="left").drop(INDEX)
+        found = pl.DataFrame(rows, _EVENTS, orient="row")
+        finals = found.select(pl.when(pl.col("event") == "final").then("index").alias(INDEX))
+        queries = finals.join(self._waiting, on=INDEX, how="left", maintain_order="left").drop(INDEX)
+        self._waiting = self._waiting.join(finals, on=INDEX, how="anti", maintain_order="left")
+        return beside(found, queries)
 
 
 def pack(table: pl.DataFrame) -> bytes:

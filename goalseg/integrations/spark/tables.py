@@ -16,14 +16,15 @@ Tables = Iterator[pl.DataFrame]
 def map_batches(frame: DataFrame, work: Callable[[Tables], Iterable[pl.DataFrame]], like: pl.DataFrame) -> DataFrame:
     """`work` gets each partition's batches. What it yields is given the columns and types of `like`."""
     schema = from_arrow_schema(like.to_arrow(compat_level=pl.CompatLevel.oldest()).schema, prefer_timestamp_ntz=True)
-    columns, arrow_schema = like.schema, to_arrow_schema(schema, timezone="UTC")
+    given, columns, arrow_schema = frame.columns, like.schema, to_arrow_schema(schema, timezone="UTC")
 
     def in_arrow(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for table in work(pl.DataFrame(batch) for batch in batches if len(batch)):
+        for table in work(pl.DataFrame(batch.rename_columns(given)) for batch in batches if len(batch)):
             for part in conformed(table, columns).iter_slices(_BATCH):
                 yield from part.to_arrow(compat_level=pl.CompatLevel.oldest()).cast(arrow_schema).to_batches()
 
-    return frame.mapInArrow(in_arrow, schema)
+    # Spark would take a dot in a name for a nested field.
+    return frame.toDF(*map(str, range(len(given)))).mapInArrow(in_arrow, schema)
 
 
 def map_partitions(frame: DataFrame, work: Callable[[pl.DataFrame], pl.DataFrame], like: pl.DataFrame) -> DataFrame:
@@ -44,6 +45,12 @@ def conformed(table: pl.DataFrame, columns: pl.Schema) -> pl.DataFrame:
         table[name].cast(kind) if name in table else pl.Series(name, dtype=kind).clear(len(table))
         for name, kind in columns.items()
     )
+
+
+def beside(found: pl.DataFrame, queries: pl.DataFrame) -> pl.DataFrame:
+    """Add the queries' own columns to a result, as `goalseg.segment` does."""
+    renamed = {name: f"input_{name}" for name in found.columns if name in queries}
+    return found.hstack(queries.drop("rows", *renamed.values(), strict=False).rename(renamed))
 
 
 def column(name: str) -> Column:
