@@ -16,7 +16,6 @@ from goalseg.cli import main
 from goalseg.reporting.pages import examples, hot_spots, layout, ledger
 from goalseg.reporting.pages.discretion import Discretion
 from goalseg.segmentation.pipeline import run
-from goalseg.segmentation.reasons import reasons
 
 SAMPLE = ROOT / "data/sample.log"
 APPLICATION = ROOT / "data/apps/kinto/postgresql.log.xz"
@@ -152,14 +151,6 @@ def test_totals_count_every_goal_however_little_is_listed(monkeypatch):
     assert data["tasks"][0] == name and cells.filter(task=0)["ms"].sum() == pytest.approx(ms)
     assert (len(data["tasks"]), data["users"], len(data["goals"])) == (4, ["(all other users)"], 7)
     assert f"7 of the {len(goals):,} goals can be opened" in page.html and "random sample of 100 queries" in page.html
-
-
-def test_reasons_from_excerpts_are_those_from_the_whole_log():
-    segmented = run([APPLICATION, SAMPLE], {})
-    lanes = segmented.lanes
-    positions = np.unique([*lanes.starts[:-1], *(lanes.starts[1:] - 1), *range(5, len(lanes.order), 131)])
-    whole = reasons(lanes, segmented.decoded, segmented.model)
-    assert examples.reasons_at(segmented, positions).to_list() == whole.gather(positions).to_list()
 
 
 def test_a_hot_spot_is_drawn_where_its_queries_asked():

@@ -1,21 +1,17 @@
 """The goals that a report shows query by query: all of a small log's, and a sample of a large one's."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array
-from goalseg.features.records import REACH
 from goalseg.logs.context import text_column
 from goalseg.planning.explaining import Explained
 from goalseg.planning.plans import Plan
 from goalseg.reporting.pages.discretion import Discretion, cut
 from goalseg.reporting.pages.ledger import Ledger, source_names
-from goalseg.segmentation.batch import Decoded
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.segmentation.reasons import reasons
 
@@ -25,7 +21,6 @@ MOST_QUERIES = 40_000  # planning takes time by the query
 _RUNS_A_GOAL = 80
 _TURNS_SHOWN = 3  # of a loop, where literals tell them apart
 _LONGEST_ANSWER = 500
-_CONTEXT = 2 * REACH  # observations of a query's neighbours see no further than this
 
 Record = dict[str, Any]
 
@@ -88,21 +83,6 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
             return
 
 
-def reasons_at(segmented: Segmented, positions: Array) -> pl.Series:
-    """The reasons for the labels at some sorted positions, worked out from excerpts of their lanes."""
-    lanes = segmented.lanes
-    lane = np.searchsorted(lanes.starts, positions, "right") - 1
-    edges = np.zeros(len(lanes.order) + 1, np.int32)
-    np.add.at(edges, np.maximum(positions - _CONTEXT, lanes.starts[lane]), 1)
-    np.add.at(edges, np.minimum(positions + _CONTEXT + 1, lanes.starts[lane + 1]), -1)
-    kept = np.flatnonzero(edges.cumsum())
-    # An excerpt keeps the start of its lane if it has it. Others are joined on, beyond the reach of what is asked.
-    starts = np.unique(np.searchsorted(kept, lanes.starts))
-    excerpts = replace(lanes, queries=lanes.queries[kept], starts=starts, order=lanes.order[kept])
-    decoded = Decoded(*(array[kept] for array in segmented.decoded))
-    return reasons(excerpts, decoded, segmented.model).gather(np.searchsorted(kept, positions))
-
-
 def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.DataFrame:
     """One row for each run of like queries in these goals."""
     positions = np.flatnonzero(np.isin(segmented.goals, goals)[segmented.lanes.order])
@@ -135,7 +115,7 @@ def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.
         pl.exclude("run", "turn", "position", "row", "error", "answer"),
         *[private] * discretion.show_literals,
         sql=pl.Series(discretion.queries(runs["row"].to_list())),
-        reasons=reasons_at(segmented, runs["position"].to_numpy()),
+        reasons=reasons(segmented.lanes, segmented.decoded, segmented.model, runs["position"].to_numpy()),
     )
 
 
