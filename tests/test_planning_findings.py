@@ -56,6 +56,26 @@ CASES = {
         log_of(each("SELECT id FROM star WHERE ra BETWEEN {}", "10 AND 20", "20 AND 30", "30 AND 40")),
         [("sweep", [0, 1, 2])],
     ),
+    "tries at one question, without times": (
+        log_of(each("SELECT id FROM book WHERE {}", "name = 'A'", "title = 'A'", "title LIKE 'A%'"), None),
+        [],
+    ),
+    "pieces that exclude each other, without times": (
+        log_of(each("SELECT id FROM book WHERE {}", "year < 5", "year >= 5 AND year < 9", "9 <= year"), None),
+        [("scattered_union", [0, 1, 2])],
+    ),
+    "a window made narrower": (
+        log_of(each("SELECT id FROM star WHERE ra BETWEEN 10 AND {}", 40, 30, 20), 9000),
+        [],
+    ),
+    "a bound added by hand": (log_of(each("SELECT id FROM book {} ORDER BY id LIMIT 5", "", "WHERE id > 0"), None), []),
+    "a person looks up two rows": (log_of([BOOKS, *each(AUTHOR, 7, 8)], 9000), []),
+    "a person looks at two tables": (log_of([BOOKS, "SELECT id, name FROM author"], 9000), []),
+    "a program reads two tables": (log_of([BOOKS, "SELECT id, name FROM author"]), [("client_side_join", [0, 1])]),
+    "values that the parent cannot have": (
+        log_of(["SELECT id FROM book WHERE id IN (1, 2)", *each(REVIEWS, 1, 3)]),
+        [],
+    ),
     "shards": (log_of([BOOKS] * 3, source=["s1", "s2", "s3"]), [("fan_out", [0, 1, 2])]),
 }
 
@@ -76,6 +96,29 @@ def test_turns_after_a_pause_follow_only_the_last_answer_and_only_for_new_column
     log = log_of([*before, *each(AUTHOR, 7, 8, 9)])
     log = log.with_columns(time=pl.col("time") + pl.duration(milliseconds=300 * (pl.row_index() >= len(before))))
     assert explain(log).findings["kind"].to_list() == [kind]
+
+
+def test_turns_after_a_pause_do_not_follow_a_quick_loop():
+    books = each("SELECT id FROM book WHERE author_id = {}", 1, 2)
+    log = log_of(["SELECT id FROM author", *books, *each(REVIEWS, 7, 8, 9)])
+    log = log.with_columns(time=pl.col("time") + pl.duration(milliseconds=300 * (pl.row_index() >= 3)))
+    assert explain(log).findings["kind"].to_list() == ["n_plus_one", "scattered_union"]
+
+
+def test_a_look_at_the_schema_ends_an_attempt():
+    mended = "SELECT id FROM book WHERE title = 'A'"
+    plan = explain(
+        log_of(["SELECT id FROM books WHERE name = 'A'", "SHOW TABLES", mended], None, dialect="mysql")
+    ).plan(0)
+    assert ([step.role for step in plan.steps], plan.sql) == (["replaced", "aside", "single"], mended)
+
+
+def test_a_value_known_before_an_answer_did_not_come_from_it():
+    rest = ["SELECT author_id FROM book WHERE id = 1", AUTHOR.format(7)]
+    for known, is_fed in ((7, False), (8, True)):
+        plan = explain(log_of([f"SELECT token FROM visit WHERE author_id = {known}", *rest])).plan(0)
+        flows = {(one.tables, other.tables) for one, other, flow in plan.graph.edges(data="flow") if flow}
+        assert ((("book",), ("author",)) in flows) == is_fed
 
 
 def test_a_nested_loop_has_its_evidence_and_savings():

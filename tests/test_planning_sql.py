@@ -151,6 +151,25 @@ def test_a_block_is_rewritten_where_the_goal_is_not(shop):
     assert Counter(row[:2] for row in rows_of(shop, loop.sql).elements()) == rows_of(shop, *queries[2:])
 
 
+@pytest.mark.parametrize("before", [[], [NORTH]])
+def test_the_rewrite_of_summaries_says_which_is_which(shop, before):
+    queries = [*before, *each("SELECT sum(total) FROM orders WHERE customer_id = {}", 1, 2, 3)]
+    (finding,) = explain(log_of(shop, queries)).plan(0).findings
+    assert rows_of(shop, finding.sql) == Counter([(14, 1), (10, 2), (-1, 3)])
+
+
+def test_a_piece_that_names_a_value_of_those_before_it_is_pooled(shop):
+    filters = "total BETWEEN 4 AND 5", "total BETWEEN 6 AND 7", "customer_id = 1 AND total > 8"
+    queries = each("SELECT id, customer_id FROM orders WHERE {}", *filters)
+    assert rows_of(shop, explain(log_of(shop, queries)).plan(0).sql) == rows_of(shop, *queries)
+
+
+def test_pieces_with_one_name_are_refused_where_with_cannot_nest(shop):
+    log = log_of(shop, each("WITH o AS (SELECT * FROM orders) SELECT sum(total) FROM o WHERE customer_id = {}", 1, 2))
+    assert rows_of(shop, explain(log).plan(0).sql) == Counter([(14,), (10,)])
+    assert "same name" in explain(log, to="tsql").plan(0).reason
+
+
 def test_rows_that_the_client_left_unread_are_not_looped_over(shop):
     log = log_of(shop, [NORTH + " AND id < 3", *each(ORDERS, 1, 2)])
     log[0, "sql"], log[0, "row_count"] = NORTH, None

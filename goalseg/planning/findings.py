@@ -1,7 +1,7 @@
 """What a goal wasted, and what only looks like waste."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -27,7 +27,7 @@ class Pattern:
 
     def evidence(self) -> dict[str, object]:
         child, parent = self.queries[-1], self.link.parent if self.link else None
-        parent_table = parent.table if parent else None
+        parent_table = self.link and _table_of(self.link)
         # Not the source, whose name changes from one test run to the next, nor any count or value.
         identity = "\n".join((self.kind, parent_table or "", child.shape.text))
         sources = {query.source for query in self.queries} | ({parent.first.source} if parent else set())
@@ -38,10 +38,21 @@ class Pattern:
             "child": next(iter(child.shape.written or child.shape.tables), None),
             "key": self.link.key if self.link else self.key,
             "evidence": "rows" if self.seen else "inferred",
-            "nested": parent is not None and parent.role is Role.LOOP,
+            "nested": self.kind is FindingKind.N_PLUS_ONE and parent is not None and parent.role is Role.LOOP,
             "across_sources": len(sources) > 1,
             "round_trips_saved": len(self.spared),
         }
+
+
+def _table_of(link: Link) -> str:
+    """Of the parent's tables, the one that has the key."""
+    column = link.near[0].column
+    return column.table if column and column.table in link.parent.first.shape.tables else link.parent.table
+
+
+def _key_of(block: Block, conditions: Iterable[int]) -> str | None:
+    columns = (block.statement.conditions[number].column for number in conditions)
+    return ", ".join(dict.fromkeys(f"{column.table}.{column.name}" for column in columns if column)) or None
 
 
 def find_patterns(queries: list[Query], blocks: list[Block], joins: Sequence[Link], *, polled: bool) -> list[Pattern]:
@@ -59,12 +70,11 @@ def find_patterns(queries: list[Query], blocks: list[Block], joins: Sequence[Lin
 
 def _of_block(block: Block) -> Iterator[Pattern]:
     queries, feed = block.queries, next(iter(block.feeds), None)
-    columns = (block.statement.conditions[number].column for number in block.varying or ())
-    key = ", ".join(dict.fromkeys(f"{column.table}.{column.name}" for column in columns if column)) or None
+    key = _key_of(block, block.varying or ())
     if block.role is Role.LOOP and feed:
         if _in_batches(block):
             yield Pattern(FindingKind.PAGING, queries, link=feed, seen=feed.seen)
-        else:
+        elif feed.seen or len(block.distinct) >= _HABIT or queries[-1].wait is not Wait.THOUGHT:
             yield Pattern(FindingKind.N_PLUS_ONE, queries, queries[1:], block, feed, seen=feed.seen)
     elif block.walk:
         key = f"{spell(block.walk.found)} = {key}"
@@ -111,18 +121,19 @@ def _retries(queries: list[Query]) -> Iterator[Pattern]:
 
 
 def _asked_again(block: Block, goal: list[Query]) -> Iterator[Pattern]:
+    key = _key_of(block, block.bindings)
     asked = (query for query in block.queries if not query.lacks_values)
     for same in grouped(asked, lambda query: query.request):
         gaps = [goal[before.place + 1 : after.place + 1] for before, after in pairwise(same)]
         waits = sum(any(query.paused for query in gap) for gap in gaps)
         if waits >= _HABIT - 1 and 2 * waits >= len(same):
-            yield Pattern(FindingKind.POLLING, same)
+            yield Pattern(FindingKind.POLLING, same, key=key)
             continue
         kinds = [_why_again(before, gap) for before, gap in zip(same, gaps, strict=False)]
         if needless := [after for after, kind in zip(same[1:], kinds, strict=True) if kind is FindingKind.REPEAT]:
-            yield Pattern(FindingKind.REPEAT, same, needless, seen=same[0].rows is not None)
+            yield Pattern(FindingKind.REPEAT, same, needless, key=key, seen=same[0].rows is not None)
         elif FindingKind.RETRY in kinds:
-            yield Pattern(FindingKind.RETRY, same)
+            yield Pattern(FindingKind.RETRY, same, key=key)
 
 
 def _why_again(before: Query, gap: list[Query]) -> FindingKind | None:

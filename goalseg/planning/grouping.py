@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TypeVar
 
-from goalseg.planning.blocks import Block, Role, identities
+from goalseg.planning.blocks import Block, Link, Role, identities
 from goalseg.planning.links import Linker
-from goalseg.planning.queries import Query
-from goalseg.planning.statements import Operator, Statement
+from goalseg.planning.queries import Query, Wait
+from goalseg.planning.statements import Condition, Operator, Statement
+from goalseg.sql import naming
 from goalseg.sql.shape import Kind
 
 Item = TypeVar("Item")
@@ -58,10 +59,13 @@ def retried(queries: list[Query]) -> list[list[Query]]:
 
 
 def is_windows(block: Block) -> bool:
-    """Whether its queries differ only in ranges that have both ends."""
+    """Whether its queries differ only in ranges whose two ends move together."""
     conditions = [block.statement.conditions[number] for number in block.varying or ()]
-    ends = grouped((c.column for c in conditions for _ in c.literals), lambda column: column)
-    return bool(ends) and all(c.operator is Operator.RANGE for c in conditions) and all(len(e) > 1 for e in ends)
+    ranges = [[at for c in same for at in c.literals] for same in grouped(conditions, lambda c: c.column)]
+    if not ranges or any(c.operator is not Operator.RANGE for c in conditions) or any(len(e) < 2 for e in ranges):
+        return False
+    moves = pairwise(query.values for query in block.distinct)
+    return all(len({old[at] == new[at] for at in ends}) == 1 for old, new in moves for ends in ranges)
 
 
 def _form(query: Query) -> tuple[str, str]:
@@ -81,10 +85,9 @@ def _role(query: Query) -> Role:
 
 
 def _filters(query: Query, *, ranges: bool) -> set[object]:
-    conditions = (query.statement or Statement()).conditions
     return {
-        (condition.operator, condition.column and condition.column[:2], identities(query, number))
-        for number, condition in enumerate(conditions)
+        (condition.operator, condition.column and condition.column[:2], condition.caps, values)
+        for condition, values in _comparisons(query)
         if ranges or condition.operator is not Operator.RANGE
     }
 
@@ -99,12 +102,13 @@ def _pages(reads: list[Query]) -> list[list[Query]]:
         offset = query.statement.offset if query.statement else None
         return offset is not None and query.values[offset], frozenset(_filters(query, ranges=True))
 
-    def continues(query: Query) -> bool:
+    def continues(query: Query, starts: int) -> bool:
         statement = query.statement or Statement()
-        return statement.offset is not None or statement.seeks
+        # One bound added by hand is a refinement.
+        return statement.offset is not None or (statement.seeks and (starts > 2 or not query.maybe_by_hand))
 
     listings = grouped((query for query in reads if query.shape.limited), listing)
-    return [pages for pages in listings if len(set(map(start, pages))) > 1 and continues(pages[-1])]
+    return [pages for pages in listings if (starts := len(set(map(start, pages)))) > 1 and continues(pages[-1], starts)]
 
 
 def _with_role(block: Block, earlier: list[Block], linker: Linker) -> list[Block]:
@@ -126,16 +130,37 @@ def _with_role(block: Block, earlier: list[Block], linker: Linker) -> list[Block
 
 
 def _are_pieces(queries: list[Query]) -> bool:
-    """Whether answers of the same columns are pooled: they share no row or, lacking rows, nobody stopped to look."""
+    """Whether answers of the same columns are pooled: they share no row or, lacking rows, nobody stopped to look.
+
+    Without times either, only filters that exclude each other tell pieces from tries at one question.
+    """
     if len({query.source for query in queries}) == len(queries):
         return True
-    if any(_narrows(*pair) for pair in pairwise(queries)):
+    filters = {(query.source, frozenset(_filters(query, ranges=True))) for query in queries}
+    if len(filters) < len(queries) or any(_narrows(*pair) for pair in pairwise(queries)):
         return False
     if any(query.rows is None for query in queries):
-        return not any(query.paused for query in queries[1:])
+        pairs = pairwise(queries)
+        return all(_exclude(one, other) if other.wait is Wait.UNKNOWN else not other.paused for one, other in pairs)
     answers = [{tuple(row.values()) for row in query.rows or ()} for query in queries]
     has_rows = all(query.statement and query.statement.plain for query in queries)
     return has_rows or sum(map(len, answers)) == len(set().union(*answers))
+
+
+def _exclude(first: Query, second: Query) -> bool:
+    """Whether they set a column to different values, or the range of one ends where that of the other begins."""
+    for (one, ours), (other, theirs) in product(_comparisons(first), _comparisons(second)):
+        if one.column and other.column and one.column[:2] == other.column[:2] and one.operator is other.operator:
+            if one.operator is Operator.EQUAL and not set(ours) & set(theirs):
+                return True
+            if one.operator is Operator.RANGE and one.caps != other.caps and ours == theirs:
+                return True
+    return False
+
+
+def _comparisons(query: Query) -> list[tuple[Condition, tuple[str, ...]]]:
+    conditions = (query.statement or Statement()).conditions
+    return [(condition, identities(query, number)) for number, condition in enumerate(conditions)]
 
 
 def _narrows(first: Query, second: Query) -> bool:
@@ -154,7 +179,11 @@ def _pool_last(blocks: list[Block]) -> None:
     """Make one union of the last block and the read before it, if they are pieces of one answer."""
     last = blocks[-1]
     before = next((block for block in reversed(blocks[:-1]) if block.reads), None)
-    if before is None or any(block.role not in (Role.SINGLE, Role.UNION) or block.feeds for block in (before, last)):
+    if before is None or before.feeds or any(block.role not in (Role.SINGLE, Role.UNION) for block in (before, last)):
+        return
+    # That a further piece names one of the many values in those before it is chance.
+    by_chance = (link.parent is before and link.rereads and link.seen and not link.complete for link in last.feeds)
+    if last.feeds and not (before.role is Role.UNION and all(by_chance)):
         return
     one, other = before.first, last.first
     same_names = [output.name for output in one.shape.outputs] == [output.name for output in other.shape.outputs]
@@ -169,18 +198,34 @@ def _pool_last(blocks: list[Block]) -> None:
 
 def _mark_refined(blocks: list[Block], queries: list[Query]) -> None:
     """A query is replaced when, after a pause, a later one asks of its tables again without using its answer."""
-    used = {link.parent for block in blocks for link in block.feeds if link.parent.table != block.table}
+    used = {link.parent for block in blocks for link in block.feeds if _uses_answer(link)}
     reads = [block for block in blocks if block.reads]
     for number, block in enumerate(reads):
         if block.role is not Role.SINGLE or block in used:
             continue
         for later in reads[number + 1 : number + 1 + _REFINED_WITHIN]:
-            waited = any(query.paused for query in queries[block.first.place + 1 : later.first.place + 1])
-            if waited and _refines(later.first, block.first):
+            if _replaces(queries[block.first.place + 1 : later.first.place + 1], block.first):
                 block.role = Role.REPLACED
                 break
     for block in reads:
         block.feeds = [link for link in block.feeds if link.parent.reads and block.reads]
+
+
+def _uses_answer(link: Link) -> bool:
+    """Whether another table is asked for values that the parent was not itself asked for."""
+    given = link.parent.bindings.values()
+    return link.parent.table != link.child.table and (link.seen or any(near.column not in given for near in link.near))
+
+
+def _replaces(since: list[Query], earlier: Query) -> bool:
+    """`since` runs up to and including the later query."""
+    later = since[-1]
+    # Who looks at the schema and asks again was not content, and may have had a table's name slightly wrong.
+    if any(query.shape.kind == Kind.PROBE and query.maybe_by_hand for query in since):
+        names = {name for table in later.shape.tables for name in naming.names_of(table)}
+        if later.source == earlier.source and names.issuperset(map(naming.stem, earlier.shape.tables)):
+            return True
+    return any(query.paused for query in since) and _refines(later, earlier)
 
 
 def _refines(later: Query, earlier: Query) -> bool:

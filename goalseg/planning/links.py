@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
 from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
+from goalseg.planning.queries import Wait
 from goalseg.planning.statements import Field
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
@@ -29,11 +30,12 @@ class Linker:
             return []
         parents = [block for block in reversed(earlier) if block.reads][:_PARENTS_TRIED]
         if _starts_afresh(child):
-            # Reading the last answer may have taken that long. An older one, or the same columns, fed nothing.
-            parents = [parent for parent in parents[:1] if not _columns_of(child) <= _columns_of(parent)]
+            # Reading the last answer may have taken that long, unless others like it were read at once.
+            # An older one, or the same columns, fed nothing.
+            parents = [last for last in parents[:1] if not _is_quick(last) and _columns_of(child) - _columns_of(last)]
         for propose in (self._by_key, self._by_attribute, self._by_value):
             checked = (_checked(link) for parent in parents for link in propose(parent, child))
-            if links := [link for link in checked if link]:
+            if links := [link for link in checked if link and not self._known_before(link, parents)]:
                 best = max(map(_strength, links))
                 # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
                 return sorted((link for link in links if _strength(link) == best), key=lambda link: not link.complete)
@@ -50,7 +52,8 @@ class Linker:
         if block.rows is None:
             # Where each step finds one row, the walk is a chain, and so its depth is known.
             depth, chain = len(block.distinct) - 1, block.statement.one_row
-            return Walk(condition, related[0], depth, regular=chain, seen=False) if related else None
+            is_likely = related and (depth > 1 or not block.distinct[-1].maybe_by_hand)
+            return Walk(condition, related[0], depth, regular=chain, seen=False) if is_likely else None
         candidates = related or (others if len(block.distinct) > 2 else [])
         return next(filter(None, (_walked(block, condition, found) for found in candidates)), None)
 
@@ -75,7 +78,9 @@ class Linker:
                     links.append(link._replace(seen=True, guessed=first.is_sample or second.is_sample))
             else:
                 unlike = _bound_values(first, near) != _bound_values(second, far)
-                links.append(link._replace(guessed=unlike or not _may_be_parts(first, second)))
+                links.append(
+                    link._replace(guessed=unlike or not _may_be_parts(first, second) or _may_be_browsing(link))
+                )
         return links
 
     def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
@@ -90,6 +95,17 @@ class Linker:
             if one.name == other.name or self._attribute(one) == self._attribute(other)
         ]
 
+    def _known_before(self, link: Link, latest_first: list[Block]) -> bool:
+        """Whether the client had a look-up's value before the parent answered, as it has the id of who is signed in."""
+        if link.seen or len(link.child.distinct) > 1 or _bound_values(link.parent, link.near):
+            return False
+        wanted, values = self._attribute(link.far[0].column), _bound_values(link.child, link.far)
+        return any(
+            self._attribute(known.column) == wanted and _bound_values(block, [known]) == values
+            for block in latest_first[latest_first.index(link.parent) + 1 :]
+            for known in map(block.field_of, block.bindings)
+        )
+
     def _is_keyless(self, table: str) -> bool:
         return not self._catalog.keys_known(table)
 
@@ -103,7 +119,11 @@ class Linker:
         if found.table != bound.table:
             return False
         entities = {naming.entity_of(found.name), naming.entity_of(bound.name)}
-        return self._attribute(found) == self._attribute(bound) or ("" in entities and bool(entities & _TO_OWN_TABLE))
+        if self._attribute(found) != self._attribute(bound):
+            return "" in entities and bool(entities & _TO_OWN_TABLE)
+        # Joins in the log can chain unrelated columns. The two ends of an edge are named alike, or one is a key.
+        keys = {name for key in self._catalog.keys(found.table) for name in key}
+        return entities == {None} or None not in entities or bool(keys & {found.name, bound.name})
 
     def _pairings(self, left: list[Field], right: list[Field]) -> list[Pairing]:
         """Fields of one side that make a key of their table, with fields of the same attributes on the other."""
@@ -171,22 +191,27 @@ def _checked(link: Link) -> Link | None:
         answered = parent.answered(link.near)
         return link._replace(seen=True, complete=bound == answered) if bound <= answered else None
     listed = any(child.statement.conditions[number].listed for number in link.conditions)
+    asked, taken = _bound_values(parent, link.near), _bound_values(child, link.far) or set()
     if len(child.distinct) > 1:
+        if asked is not None and not taken <= asked:
+            return None
         counts = [query.row_count for query in parent.distinct]
         rows = None if None in counts else sum(filter(None, counts))
         if parent.one_row or (rows is not None and rows < len(child.distinct)):
             return None
         return link._replace(complete=not listed and rows == len(child.distinct))
-    asked = _bound_values(parent, link.near)
-    if asked is not None and asked != _bound_values(child, link.far):
+    if asked is not None and asked != taken:
         return None
     return link if listed or parent.one_row else None
 
 
 def _starts_afresh(block: Block) -> bool:
     """Whether quick turns follow a pause, with no rows to show where their values came from."""
-    quick = len(block.distinct) > 1 and not any(query.paused for query in block.queries[1:])
-    return quick and block.first.paused and block.rows is None
+    return _is_quick(block) and block.first.paused and block.rows is None
+
+
+def _is_quick(block: Block) -> bool:
+    return len(block.distinct) > 1 and not any(query.paused for query in block.queries[1:])
 
 
 def _columns_of(block: Block) -> set[object]:
@@ -205,6 +230,20 @@ def _may_be_parts(first: Block, second: Block) -> bool:
         {(block.first.source, naming.stem(name)) for name in block.first.shape.tables} for block in (first, second)
     ]
     return not tables[0] & tables[1] and all(block.statement.plain and not block.is_sample for block in (first, second))
+
+
+def _may_be_browsing(link: Link) -> bool:
+    """Whether someone who could have written the join looked at two tables in turn."""
+    first, second = link.parent.first, link.child.first
+    if first.source != second.source or not second.maybe_by_hand or _bound_values(link.parent, link.near):
+        return False
+    columns = [known.column for known in (*link.near, *link.far) if known.column]
+    return second.wait is Wait.THOUGHT or not any(map(_is_own_key, columns))
+
+
+def _is_own_key(column: Column) -> bool:
+    entity = naming.entity_of(column.name)
+    return entity is not None and naming.abbreviates(entity, column.table)
 
 
 def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]] | None:

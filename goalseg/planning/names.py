@@ -7,6 +7,7 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.planning.blocks import Block, Role
+from goalseg.planning.grouping import grouped
 from goalseg.planning.outlines import Outline
 from goalseg.segmentation.batch import Lanes
 from goalseg.sql.shape import Kind
@@ -38,8 +39,13 @@ def name_of(outline: Outline, routine: Container[str]) -> str:
     if outline.obstacle:
         blocks = [block for block in blocks if block.first.shape.text not in routine] or blocks
     if writes := [block for block in blocks if block.role is Role.WRITE]:
-        return _listed([f"{_VERBS.get(block.first.shape.text[:6], 'change')} {block.table}" for block in writes])
+        changes = [f"{_verb(same[0])} {_listed([block.table for block in same])}" for same in grouped(writes, _verb)]
+        return "; ".join(changes)
     return _of_reads([block for block in blocks if block.reads] or blocks, outline)
+
+
+def _verb(block: Block) -> str:
+    return _VERBS.get(block.first.shape.text[:6], "change")
 
 
 def _of_reads(reads: list[Block], outline: Outline) -> str:

@@ -65,6 +65,11 @@ class Query:
         return self.wait >= Wait.PAUSE
 
     @property
+    def maybe_by_hand(self) -> bool:
+        """Whether a person or an agent may have read the last answer before asking this."""
+        return self.wait in (Wait.UNKNOWN, Wait.THOUGHT)
+
+    @property
     def lacks_values(self) -> bool:
         """The recorder's hashes do not tell apart a bound NULL, TRUE and FALSE."""
         return self.opaque or any(literal.identity == NO_VALUE for literal in self.literals)

@@ -35,9 +35,9 @@ class Rewriter:
         self._identifiers: dict[tuple[Block, str], exp.Identifier] = {}
 
     def block_sql(self, block: Block) -> str:
-        """What a block's queries returned. The key of a loop is added, to tell its turns apart."""
-        keys = [block.field_of(number) for number in block.varying or ()] if block.role is Role.LOOP else []
-        return self._text(self._block(block, [key for key in keys if block.poolable]))
+        """What a block's queries returned. The key of a loop or of summaries is added, to tell their turns apart."""
+        is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.plain)
+        return self._text(self._block(block, [block.field_of(number) for number in block.varying or () if is_labelled]))
 
     def goal_sql(self, blocks: Sequence[Block], tree: Tree) -> str:
         if not tree:
@@ -60,9 +60,13 @@ class Rewriter:
         if self._ctes:
             tree.set("with_", exp.With(expressions=self._ctes, recursive=self._recursive))
         try:
-            return self._dialect.generate(tree, copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
+            text = self._dialect.generate(tree, copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
         except (SqlglotError, RecursionError):
             raise NoQuery("the dialect cannot express it") from None
+        # For a dialect without nested WITH, generating has moved them all to the top.
+        if len({cte.alias.lower() for cte in tree.ctes}) < len(tree.ctes):
+            raise NoQuery("its queries define the same name with WITH")
+        return text
 
     def _tree(self, query: Query) -> exp.Query:
         tree = parse_query(query.spelled(query.literal_texts(marked=self._marked)), query.dialect)
@@ -167,6 +171,8 @@ class Rewriter:
             piece = self._select(query) if named else self._tree(query)
             if named and isinstance(piece, exp.Select):
                 self._expose(piece, block, keys, named=True)
+            elif isinstance(piece, exp.Select):
+                _label(piece, block, keys)
             if not isinstance(piece, exp.Select) or any(map(piece.args.get, ("order", "limit", "offset", "with_"))):
                 piece = exp.select(exp.Star()).from_(piece.subquery("piece", copy=False), copy=False)
             pieces.append(piece)
@@ -277,6 +283,18 @@ class Rewriter:
             return _among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
         far = [self._column(link.child, known) for known in link.far]
         return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
+
+
+def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:
+    """Add the values that a piece was asked for, where its rows lack them."""
+    for known in keys:
+        if (
+            known.hidden is not None
+            and not block.statement.star
+            and not block.statement.conditions[known.hidden].listed
+        ):
+            (value,) = sides(conjuncts(piece)[known.hidden])[1]
+            piece.append("expressions", exp.Alias(this=value.copy(), alias=_identifier(known.name)))
 
 
 def _identifier(name: str) -> exp.Identifier:

@@ -35,6 +35,7 @@ class Condition(NamedTuple):
     column: Column | None
     literals: tuple[int, ...]
     listed: bool = False
+    caps: bool = False  # a range with an upper end alone
 
 
 class Field(NamedTuple):
@@ -170,7 +171,8 @@ def _condition(conjunct: exp.Expr, columns: list[Column | None]) -> Condition:
     node, literals = conjunct.unnest(), _literals(conjunct)
     column = columns[literals[0]] if literals else None
     if isinstance(node, _RANGES):
-        return Condition(Operator.RANGE, column, literals)
+        caps = isinstance(node, exp.LT | exp.LTE) != bool(_literals(node.this))
+        return Condition(Operator.RANGE, column, literals, caps=caps)
     if isinstance(node, exp.EQ | exp.In) and literals:
         subject, values = sides(node)
         if isinstance(subject, exp.Column) and values:

@@ -28,14 +28,15 @@ def print_findings(explained: Explained) -> None:
     out, frame = console(), explained.frame
     ranked = recurring(explained.findings)
     faults, others = ranked.filter("fault"), ranked.filter(~pl.col("fault"))
-    _print_ranking("Findings, by total time", faults, _FAULTS_SHOWN, out)
+    measure = "total time" if frame["duration_ms"].count() else "round trips"
+    _print_ranking(f"Findings, by {measure}", faults, _FAULTS_SHOWN, out)
     _print_ranking("Not counted as faults", others, _OTHERS_SHOWN, out)
     commonest = (
         frame.group_by("name", maintain_order=True)
         .agg(pl.len(), pl.col("goal").first(), pl.col("duration_ms", "round_trips").sum())
         .sort("duration_ms", "round_trips", descending=True, maintain_order=True)
     )
-    out.print("Goals, by total time", style="bold")
+    out.print(f"Goals, by {measure}", style="bold")
     for name, times, goal, milliseconds, _ in commonest.head(_GOALS_SHOWN).iter_rows():
         cost = f"{duration(milliseconds) if milliseconds else '':>10} {times:>7,}x  "
         _line(out, Text.assemble(cost, plain(name), (f"  goal {goal}", "dim")))
