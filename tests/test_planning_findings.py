@@ -69,6 +69,10 @@ CASES = {
         [],
     ),
     "a bound added by hand": (log_of(each("SELECT id FROM book {} ORDER BY id LIMIT 5", "", "WHERE id > 0"), None), []),
+    "values that the parent was asked for": (
+        log_of(["SELECT id FROM book WHERE id = ANY('{1,2,3}')", *each(REVIEWS, 1, 3)]),
+        [("n_plus_one", [1, 2])],
+    ),
     "a person looks up two rows": (log_of([BOOKS, *each(AUTHOR, 7, 8)], 9000), []),
     "a person looks at two tables": (log_of([BOOKS, "SELECT id, name FROM author"], 9000), []),
     "a program reads two tables": (log_of([BOOKS, "SELECT id, name FROM author"]), [("client_side_join", [0, 1])]),

@@ -5,7 +5,7 @@ from itertools import islice, product
 
 from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
 from goalseg.planning.queries import Wait
-from goalseg.planning.statements import Field
+from goalseg.planning.statements import Field, Operator
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.shape import Column
@@ -78,9 +78,8 @@ class Linker:
                     links.append(link._replace(seen=True, guessed=first.is_sample or second.is_sample))
             else:
                 unlike = _bound_values(first, near) != _bound_values(second, far)
-                links.append(
-                    link._replace(guessed=unlike or not _may_be_parts(first, second) or _may_be_browsing(link))
-                )
+                is_doubtful = unlike or not _may_be_parts(first, second) or _may_be_browsing(link)
+                links.append(link._replace(guessed=is_doubtful))
         return links
 
     def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
@@ -191,18 +190,27 @@ def _checked(link: Link) -> Link | None:
         answered = parent.answered(link.near)
         return link._replace(seen=True, complete=bound == answered) if bound <= answered else None
     listed = any(child.statement.conditions[number].listed for number in link.conditions)
-    asked, taken = _bound_values(parent, link.near), _bound_values(child, link.far) or set()
     if len(child.distinct) > 1:
-        if asked is not None and not taken <= asked:
-            return None
         counts = [query.row_count for query in parent.distinct]
         rows = None if None in counts else sum(filter(None, counts))
-        if parent.one_row or (rows is not None and rows < len(child.distinct)):
+        if parent.one_row or (rows is not None and rows < len(child.distinct)) or _is_filtered_out(link):
             return None
         return link._replace(complete=not listed and rows == len(child.distinct))
-    if asked is not None and asked != taken:
+    asked = _bound_values(parent, link.near)
+    if asked is not None and asked != _bound_values(child, link.far):
         return None
     return link if listed or parent.one_row else None
+
+
+def _is_filtered_out(link: Link) -> bool:
+    """Whether the child binds a value that the parent's own filter excludes."""
+    parent, child = link.parent, link.child
+    return not parent.first.opaque and any(
+        not child.bound([theirs]) <= parent.bound([ours])
+        for near, theirs in zip(link.near, link.conditions, strict=True)
+        for ours, column in parent.bindings.items()
+        if column == near.column and parent.statement.conditions[ours].operator is Operator.EQUAL
+    )
 
 
 def _starts_afresh(block: Block) -> bool:
