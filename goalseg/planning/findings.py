@@ -74,9 +74,9 @@ def _of_block(block: Block) -> Iterator[Pattern]:
     if block.role is Role.LOOP and feed:
         if _in_batches(block):
             yield Pattern(FindingKind.PAGING, queries, link=feed, seen=feed.seen)
-        elif feed.seen or len(block.distinct) >= _HABIT or queries[-1].wait is not Wait.THOUGHT:
+        elif feed.seen or not _is_pair_by_hand(block):
             yield Pattern(FindingKind.N_PLUS_ONE, queries, queries[1:], block, feed, seen=feed.seen)
-    elif block.walk:
+    elif block.walk and (block.walk.seen or not _is_pair_by_hand(block)):
         key = f"{spell(block.walk.found)} = {key}"
         yield Pattern(FindingKind.TRAVERSAL, queries, queries[1:], block, key=key, seen=block.walk.seen)
     elif block.role is Role.PAGES:
@@ -91,6 +91,10 @@ def _of_block(block: Block) -> Iterator[Pattern]:
             yield Pattern(FindingKind.PAGING, queries, key=key)
         elif len(pieces) >= _HABIT:
             yield Pattern(FindingKind.SCATTERED_UNION, queries, pieces[1:], block, key=key, seen=seen)
+
+
+def _is_pair_by_hand(block: Block) -> bool:
+    return len(block.distinct) < _HABIT and block.queries[-1].wait is Wait.THOUGHT
 
 
 def _in_batches(block: Block) -> bool:

@@ -52,8 +52,7 @@ class Linker:
         if block.rows is None:
             # Where each step finds one row, the walk is a chain, and so its depth is known.
             depth, chain = len(block.distinct) - 1, block.statement.one_row
-            is_likely = related and (depth > 1 or not block.distinct[-1].maybe_by_hand)
-            return Walk(condition, related[0], depth, regular=chain, seen=False) if is_likely else None
+            return Walk(condition, related[0], depth, regular=chain, seen=False) if related else None
         candidates = related or (others if len(block.distinct) > 2 else [])
         return next(filter(None, (_walked(block, condition, found) for found in candidates)), None)
 
