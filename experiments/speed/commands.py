@@ -11,7 +11,7 @@ from experiments.speed.peers import only_reading
 from experiments.timing import GOALSEG, Cost, cost_of
 
 SIZES = (1_000, 20_000, 200_000)
-UNUSUAL_SIZES = (5_000,)
+UNUSUAL_SIZES = (3_000,)
 _TRAINING_SHARE = 10  # `train` gets a tenth of the queries
 
 

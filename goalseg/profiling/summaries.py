@@ -35,9 +35,6 @@ class Summary(msgspec.Struct, gc=False):
             else:
                 counts[name] -= count
 
-    def shares(self) -> dict[str, float]:
-        return {name: count / self.size for name, count in self.counts.items()}
-
 
 class Points(NamedTuple):
     """Summaries as sparse rows. Row i has the entries from `starts[i]` to `starts[i + 1]`."""
