@@ -77,6 +77,13 @@ def test_requests_that_share_most_of_their_statements_are_told_apart():
     assert cluster(log)["cluster"].to_list() == [page for page, _ in requests]
 
 
+def test_any_column_can_hold_the_true_classes():
+    found = find_clusters(run(log_of(*["SELECT a FROM t"] * 2, self=[1, 1]), {}), Settings(of="queries"))
+    assert found.agreement("self").pair_jaccard == 1
+    with pytest.raises(InputError, match="no classes"):
+        found.agreement("absent")
+
+
 def test_k_medoids_leaves_out_what_is_like_no_medoid():
     log = log_of(*["SELECT a FROM t"] * 3, *["SELECT b FROM u"] * 2, "SELECT c FROM v")
     assert cluster(log, of="queries", algorithm="kmedoids", k=2)["cluster"].to_list() == [0, 0, 0, 1, 1, -1]
