@@ -58,7 +58,7 @@ def test_writing_in_parts_gives_the_same_file(small_parts, tmp_path, suffix, opt
 
 
 def test_chosen_rows_have_the_reasons_that_they_have_among_all():
-    segmented, rows = run(SAMPLE, {}), np.array([33, 4, 0, 17])
+    segmented, rows = run(ROOT / "data/apps/redmine/postgresql.log.xz", {}), np.arange(4700, 0, -131)
     assert_frame_equal(segmented.frame(explain=True, rows=rows), segmented.frame(explain=True)[rows])
 
 
