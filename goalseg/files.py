@@ -9,6 +9,20 @@ from pathlib import Path
 from goalseg.errors import InputError
 
 
+def check_writable(path: str | Path, inputs: object = ()) -> None:
+    """Refuse now what would fail after all the work, or would replace one of the `inputs`: a path, or a list."""
+    target = Path(path).resolve()
+    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    if any(isinstance(given, str | os.PathLike) and Path(given).resolve() == target for given in listed):
+        raise InputError("cannot write: it is also an input", path)
+    if not target.parent.is_dir():
+        raise InputError("cannot write: its folder does not exist", path)
+    if target.is_dir():
+        raise InputError("cannot write: it is a folder", path)
+    if not os.access(target.parent, os.W_OK | os.X_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise InputError("cannot write: permission denied", path)
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a draft path to write to. It replaces `path` only if the block succeeds."""

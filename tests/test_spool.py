@@ -20,8 +20,8 @@ from goalseg.segmentation.pipeline import run
 
 SAMPLE = ROOT / "data/sample.log"
 BATCHES = [
-    pl.DataFrame({"sql": [f"SELECT {n}" for n in range(12)], "size": range(12)}),
-    pl.DataFrame({"user": "ann", "sql": ["SELECT 'é'"] * 9, "size": 0.5, "tags": [["a", None]] * 9}),
+    pl.DataFrame({"dialect": "mysql", "sql": [f"SELECT {n}" for n in range(12)], "size": range(12), "^a.*$": 1}),
+    pl.DataFrame({"dialect": "tsql", "user": "ann", "sql": ["SELECT 'é'"] * 9, "size": 0.5, "tags": [["a", None]] * 9}),
 ]
 
 
@@ -41,6 +41,7 @@ def test_parts_of_unlike_columns_come_back_as_one_table(small_parts):
     assert_frame_equal(parts.whole(), expected)
     rows = np.array([20, 0, 7, 7, 13, 1])
     assert_frame_equal(parts.gather(rows), expected[rows])
+    assert_frame_equal(parts.select("user", "absent"), expected["user", "dialect"])
     lazy = parts.lazy(lambda part, _: part)
     for ask in (lambda table: table, lambda table: table.head(8).filter(pl.col("size") > 2).select("sql")):
         assert_frame_equal(ask(lazy).collect(), ask(expected))
@@ -60,6 +61,15 @@ def test_writing_in_parts_gives_the_same_file(small_parts, tmp_path, suffix, opt
 def test_chosen_rows_have_the_reasons_that_they_have_among_all():
     segmented, rows = run(ROOT / "data/apps/redmine/postgresql.log.xz", {}), np.arange(4700, 0, -131)
     assert_frame_equal(segmented.frame(explain=True, rows=rows), segmented.frame(explain=True)[rows])
+
+
+@pytest.mark.parametrize(
+    ("write", "name"), [("segment_to", "a.jsonl"), ("train", "a.json"), ("report", "a.html"), ("network", "a.html")]
+)
+def test_no_function_writes_over_its_input(tmp_path, write, name):
+    (tmp_path / name).write_text('{"sql": "SELECT 1", "goal": 1}')
+    with pytest.raises(InputError, match="also an input"):
+        getattr(goalseg, write)([SAMPLE, str(tmp_path / name)], tmp_path / name)
 
 
 def test_a_temporary_folder_that_cannot_be_written_is_named(small_parts, monkeypatch, tmp_path):

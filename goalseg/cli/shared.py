@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from goalseg.errors import InputError
+from goalseg.files import check_writable
 
 if TYPE_CHECKING:
     from goalseg.segmentation.options import Options
@@ -87,11 +88,12 @@ def say_all(messages: Iterable[str]) -> None:
 
 
 def _refuse_overwriting(arguments: dict[str, Any]) -> None:
-    taken = {Path(log).resolve(): "an input" for log in (*arguments.get("logs", ()), *arguments.get("files", ()))}
-    for output in filter(None, map(arguments.get, ("output", "clusters", "write_baseline"))):
-        if what := taken.get(output.resolve()):
-            raise InputError(f"cannot write: it is also {what}", output)
-        taken[output.resolve()] = "another output"
+    inputs = [*arguments.get("logs", ()), *arguments.get("files", ())]
+    outputs = list(filter(None, map(arguments.get, ("output", "clusters", "write_baseline"))))
+    for output in outputs:
+        check_writable(output, inputs)
+    if len({output.resolve() for output in outputs}) < len(outputs):
+        raise InputError("cannot write: it is also another output", outputs[-1])
 
 
 def _announce_compiling() -> None:

@@ -41,7 +41,7 @@ class Queries:
     def columns(self, /, **types: type[pl.DataType]) -> pl.DataFrame:
         """One that the log lacks is all null, of the given type."""
         lacking = [pl.lit(None, kind).alias(name) for name, kind in types.items() if name not in self.parts.columns]
-        return pl.concat(self.parts.map(lambda part, _: part.with_columns(lacking)[list(types)]))
+        return self.parts.select(*types).with_columns(lacking)[list(types)]
 
     @cached_property
     def identities(self) -> Array:

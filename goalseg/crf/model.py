@@ -51,6 +51,9 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     features: Annotated[list[Feature], Meta(min_length=1)]
     columns: list[str] = []  # the input columns that it observes, besides the built-in observations
 
+    def __repr__(self) -> str:
+        return f"<Model of {len(self.features):,} features>"
+
     @property
     def checksum(self) -> int:
         return zlib.crc32(msgspec.json.encode(self))

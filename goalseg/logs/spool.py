@@ -26,7 +26,7 @@ _HELD_BYTES = 320 << 20
 class _Part(NamedTuple):
     head: pl.DataFrame  # its columns, with no rows
     size: int
-    load: Callable[[], pl.DataFrame]
+    load: Callable[[list[str] | None], pl.DataFrame]  # given the columns wanted, or None for all
 
 
 class Spool:
@@ -42,7 +42,7 @@ class Spool:
         if size > _HELD_BYTES:
             self._parts = list(lazily_in_threads(_Spill().keep, parts))
         else:
-            self._parts = [_Part(part.clear(), len(part), part.clone) for part in parts]
+            self._parts = [_Part(part.clear(), len(part), partial(_columns_of, part)) for part in parts]
         self._starts = [0, *accumulate(part.size for part in self._parts)]
         try:
             self._head = in_order(pl.concat([part.head for part in self._parts], how="diagonal_relaxed"))
@@ -68,6 +68,12 @@ class Spool:
     def whole(self) -> pl.DataFrame:
         return pl.concat(self.map(lambda part, _: part), rechunk=False)
 
+    def select(self, *names: str) -> pl.DataFrame:
+        """Those of these columns that the table has, and always `dialect`, which keeps its length."""
+        wanted = [name for name in self.columns if name in (*names, "dialect")]
+        parts = lazily_in_threads(lambda part: part.load([name for name in wanted if name in part.head]), self._parts)
+        return pl.concat([self._head[wanted], *parts], how="diagonal_relaxed")
+
     def gather(self, rows: Array) -> pl.DataFrame:
         """These rows, in their order."""
         owners = np.searchsorted(self._starts, rows, "right") - 1
@@ -84,12 +90,12 @@ class Spool:
                 if limit is not None:
                     part, limit = part.head(limit), max(limit - len(part), 0)
                 part = part if wanted is None else part.filter(wanted)
-                yield part if columns is None else part[columns]
+                yield _columns_of(part, columns)
 
         return register_io_source(source, schema=work(self._head, slice(0, 0)).schema)
 
     def _load(self, at: int) -> pl.DataFrame:
-        part = self._parts[at].load()
+        part = self._parts[at].load(None)
         return part if part.schema == self._head.schema else pl.concat([self._head, part], how="diagonal_relaxed")
 
 
@@ -107,11 +113,11 @@ class _Spill:
             self._file.flush()
         return _Part(part.clear(), len(part), partial(self._load, *span))
 
-    def _load(self, start: int, size: int) -> pl.DataFrame:
+    def _load(self, start: int, size: int, columns: list[str] | None) -> pl.DataFrame:
         with self._lock:
             self._file.seek(start)
             packed = self._file.read(size)
-        return pl.read_parquet(packed)
+        return pl.read_parquet(packed, columns=columns)
 
 
 @contextmanager
@@ -121,6 +127,10 @@ def _reporting_failure() -> Iterator[None]:
     except OSError as error:
         problem = f"cannot keep the log's queries here: {error.strerror}; set TMPDIR to another folder"
         raise InputError(problem, tempfile.gettempdir()) from None
+
+
+def _columns_of(part: pl.DataFrame, columns: list[str] | None) -> pl.DataFrame:
+    return part if columns is None else part[columns]
 
 
 def _memory_of(table: pl.DataFrame) -> int:

@@ -1,6 +1,5 @@
 """Writing a table to a file whose extension picks the format."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,25 +7,18 @@ import polars as pl
 import polars.selectors as cs
 
 from goalseg.errors import InputError
-from goalseg.files import replacing
+from goalseg.files import check_writable, replacing
 from goalseg.logs.options import JSON_COLUMNS
 
 # A spreadsheet takes such a cell for a formula. An apostrophe in front stops that, and our CSV reader takes it off.
 FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
 
 
-def check_output(path: str | Path) -> None:
-    """Refuse now what `write_table` would refuse after all the work."""
-    target = Path(path)
-    if target.suffix.lower() not in _WRITERS:
+def check_output(path: str | Path, inputs: object = ()) -> None:
+    """As `check_writable`, for a table."""
+    if Path(path).suffix.lower() not in _WRITERS:
         raise InputError(f"cannot tell the format; end the name with one of {', '.join(_WRITERS)}", path)
-    folder = target.resolve().parent
-    if not folder.is_dir():
-        raise InputError("cannot write: its folder does not exist", path)
-    if target.is_dir():
-        raise InputError("cannot write: it is a folder", path)
-    if not os.access(folder, os.W_OK | os.X_OK) or (target.exists() and not os.access(target, os.W_OK)):
-        raise InputError("cannot write: permission denied", path)
+    check_writable(path, inputs)
 
 
 def write_table(table: pl.DataFrame | pl.LazyFrame, path: str | Path) -> None:

@@ -9,7 +9,7 @@ import networkx as nx
 import polars as pl
 
 from goalseg.errors import InputError
-from goalseg.files import replacing
+from goalseg.files import check_writable, replacing
 from goalseg.logs import write_table
 from goalseg.networks.graph import Network
 
@@ -24,13 +24,12 @@ CREATE TABLE edges (source INTEGER REFERENCES nodes, target INTEGER REFERENCES n
 """
 
 
-def check_network_output(path: str | Path, *, also: tuple[str, ...] = ()) -> None:
+def check_network_output(path: str | Path, inputs: object = (), *, also: tuple[str, ...] = ()) -> None:
     """Refuse now what `write_network` would refuse after all the work. The caller writes the suffixes in `also`."""
     suffixes = (*also, *_WRITERS, *_TABLES)
     if Path(path).suffix.lower() not in suffixes:
         raise InputError(f"cannot tell the format; end the name with one of {', '.join(suffixes)}", path)
-    if not Path(path).resolve().parent.is_dir():
-        raise InputError("cannot write: its folder does not exist", path)
+    check_writable(path, inputs)
 
 
 def write_network(network: Network, path: str | Path) -> None:

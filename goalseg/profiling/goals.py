@@ -34,8 +34,7 @@ def attributes_of(shape: Shape) -> frozenset[str]:
 
 def closed_goals(segmented: Segmented) -> ClosedGoals:
     """The goals in the order of their last queries: by time if all have one, else as in the input."""
-    parts = segmented.log.parts
-    times = pl.concat(parts.map(lambda part, _: part["time"])) if "time" in parts.columns else None
+    times = segmented.log.parts.select("time").get_column("time", default=None)
     queries = pl.DataFrame({"goal": segmented.goals, "shape": segmented.shape_numbers, "time": times}).with_row_index()
     goals = queries.group_by("goal").agg(pl.col("shape").unique().sort(), pl.col("index", "time").max())
     goals = goals.sort("index" if goals["time"].has_nulls() else ["time", "index"])

@@ -5,7 +5,6 @@ from typing import Unpack
 import msgspec
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from goalseg.logs import Inputs
 from goalseg.segmentation.labels import INITIAL, LABELS
@@ -33,8 +32,7 @@ def evaluate(inputs: Inputs, **options: Unpack[Options]) -> Evaluation:
 
 
 def score(segmented: Segmented) -> Evaluation:
-    truth = cs.ends_with("goal", "label") | cs.by_name("dialect")  # every log has the last, which keeps the length
-    table, lanes = pl.concat(segmented.log.parts.map(lambda part, _: part.select(truth))), segmented.lanes
+    table, lanes = segmented.log.parts.select("goal", "label", "input_goal", "input_label"), segmented.lanes
     goals = true_goals(table, lanes)
     gaps = np.setdiff1d(np.flatnonzero((goals >= 0) & (np.roll(goals, 1) >= 0)), lanes.starts)
     calibration = calibration_error(segmented.decoded.marginals[gaps, INITIAL], goals[gaps] != goals[gaps - 1])

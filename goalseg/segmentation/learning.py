@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 import msgspec
@@ -15,6 +14,7 @@ from goalseg.crf.training import Settings, train_crf
 from goalseg.errors import InputError
 from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import CUSTOM_OBSERVATIONS
+from goalseg.files import check_writable
 from goalseg.logs import Inputs, read_log
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.options import File, Options, model_of, names_in, read_options
@@ -47,8 +47,8 @@ def train(
     """
     if not (max_features >= 1 and 0 < variance < math.inf and seed >= 0):
         raise InputError("max_features and variance must be above 0, and the seed at least 0")
-    if output is not None and not Path(output).resolve().parent.is_dir():  # before the minutes of training
-        raise InputError("cannot write: its folder does not exist", output)
+    if output is not None:
+        check_writable(output, inputs)
     base = model_of(options)
     log = read_log(inputs, read_options(options))
     columns = list(dict.fromkeys([*base.columns, *names_in(observe)]))

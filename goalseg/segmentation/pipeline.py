@@ -38,7 +38,7 @@ def segment(inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]
 
 def segment_to(inputs: Inputs, output: str | Path, *, explain: bool = False, **options: Unpack[Options]) -> None:
     """Write what `segment` returns to a file, whose extension picks the format, without holding the queries' text."""
-    check_output(output)
+    check_output(output, inputs)
     run(inputs, options).write(output, explain=explain)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.files import check_writable
 from goalseg.logs import Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.networks.pipeline import goal_network
@@ -46,7 +47,9 @@ def report(
     (True, False)
     """
     if output:
-        _check_output(output)
+        if not is_page(output):
+            raise InputError("a report is a web page; end the name with .html", output)
+        check_writable(output, inputs)
     listed = inputs if isinstance(inputs, list | tuple) else [inputs]
     paths = [os.fspath(given) for given in listed if isinstance(given, str | os.PathLike)]
     page = report_of(run(inputs, options), paths, show_literals=show_literals)
@@ -98,14 +101,6 @@ def report_of(segmented: Segmented, paths: list[str], *, show_literals: bool) ->
         version=version("goalseg"),
     )
     return Page(html, segmented.account())
-
-
-def _check_output(path: File) -> None:
-    """Refuse before the work, not after it."""
-    if not is_page(path):
-        raise InputError("a report is a web page; end the name with .html", path)
-    if not Path(path).resolve().parent.is_dir():
-        raise InputError("cannot write: its folder does not exist", path)
 
 
 def _totals(explained: Explained, ledger: Ledger) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def network_of_inputs(
 ) -> Network:
     check_settings(settings)
     if output:
-        check_network_output(output, also=SUFFIXES)
+        check_network_output(output, inputs, also=SUFFIXES)
     if of == "keywords":
         refuse_log_options({**options, "database": database, "statistics": statistics}, of)
         found = network_of_keywords(inputs, settings)
