@@ -22,7 +22,7 @@ from goalseg.cli import app
 from goalseg.integrations import spark as on_spark
 from goalseg.integrations.spark import labelling
 from goalseg.integrations.spark.reading import settle
-from goalseg.integrations.spark.sessions import builder
+from goalseg.integrations.spark.sessions import builder, session
 from goalseg.integrations.spark.shard import Settings, Shard
 from goalseg.logs import ReadOptions, read_log
 from goalseg.segmentation.options import model_of
@@ -59,8 +59,8 @@ def spark(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in environment.items():
             patch.setenv(name, value)
-        with builder(MASTER).config(map=settings).getOrCreate() as session:
-            yield session
+        with builder(MASTER).config(map=settings).getOrCreate() as started:
+            yield started
 
 
 def scripted(*queries):
@@ -99,6 +99,8 @@ def collected(frame):
 
 def test_a_frame_gets_the_local_result_also_when_an_executor_is_killed(spark, log, tmp_path):
     expected = goalseg.segment(log, explain=True)
+    for user in ("user01", "back0"):  # the log is a fair test: joins that others make matter, and so do their traces
+        assert not goalseg.segment(log.filter(user=user))["confidence"].equals(expected.filter(user=user)["confidence"])
     found = on_spark.segment(spark.createDataFrame(log.to_arrow()), explain=True, parts=4)
     before = collected(found)
     unnumbered = pl.col("sql").str.replace(r"<secret \d+>", "<secret>")
@@ -188,6 +190,7 @@ def test_bad_frames_and_options_are_refused_on_the_driver(spark):
         (lambda: on_spark.segment(frame.limit(0)), "no queries"),
         (lambda: on_spark.segment(frame, parts=0), "at least 1"),
         (lambda: on_spark.watch(frame), "no stream"),
+        (lambda: session("nonsense").__enter__(), "takes a master"),
     ]:
         with pytest.raises(goalseg.InputError, match=problem):
             call()

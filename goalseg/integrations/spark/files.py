@@ -23,17 +23,17 @@ _FOUND = ("index", "goal", "label", "confidence", "parsed")
 def segment_files(logs: Inputs, output: Path, master: str, options: Options, *, explain: bool = False) -> list[str]:
     """Write what `goalseg segment` writes, and return its account. Executors must see the output's folder."""
     needed = {*_ENGINE_COLUMNS, *names_in(options.get("by")), *model_of(options).columns}
-    log = read_log(logs, read_options(options))
-    sent = [name for name in log.parts.columns if name in needed]
-    schema, trial = schema_of(options, log.parts), log.parts.gather(np.arange(min(len(log.parts), TRIAL_SIZE)))[sent]
-
-    def numbered(part: pl.DataFrame, rows: slice) -> pl.DataFrame:
-        return part[sent].with_columns(pl.Series(INDEX, np.arange(rows.start, rows.stop)))
-
-    with _exchange(output) as folder, session(master) as spark:
-        log.parts.lazy(numbered).sink_parquet(folder / "queries", compression="snappy", statistics=False)
+    with session(master) as spark, _exchange(output) as folder:
+        log = read_log(logs, read_options(options))
+        sent = [name for name in log.parts.columns if name in needed]
+        numbered = log.parts.lazy(
+            lambda part, rows: part[sent].with_row_index(INDEX, rows.start).cast({INDEX: pl.Int64})
+        )
+        numbered.sink_parquet(folder / "queries", compression="snappy", statistics=False)
+        # The option keeps Spark from taking the folder's name for a pattern.
         queries = spark.read.option("__globPaths__", "false").parquet(f"file:{folder}/queries")
-        parts = count_parts(queries, len(log.parts))
+        trial = log.parts.gather(np.arange(min(len(log.parts), TRIAL_SIZE)))[sent]
+        schema, parts = schema_of(options, log.parts), count_parts(queries, len(log.parts))
         labelled = label(queries, trial, schema, options, parts=parts, explain=explain)
         labelled.select(*_FOUND, *["reasons"] * explain).write.parquet(f"file:{folder}/found")
         found = pl.read_parquet(list((folder / "found").glob("part-*")), glob=False).sort("index")

@@ -9,12 +9,12 @@ from pyspark.sql import DataFrame
 from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
 from goalseg.integrations.spark.parts import in_parts
-from goalseg.integrations.spark.tables import INDEX, map_partitions
+from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_partitions
 from goalseg.logs import Account, Log, Spool
 from goalseg.segmentation.batch import build_lanes, decode
+from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.options import Options, model_of, names_in
 from goalseg.segmentation.pipeline import Segmented
-from goalseg.segmentation.workload import Workload
 from goalseg.sql.catalog import Sightings
 from goalseg.sql.ddl import Schema
 
@@ -42,27 +42,35 @@ def label(
     """`queries` have been read, and numbered in INDEX. `sample` holds the first of them."""
     model, by = model_of(options), names_in(options.get("by"))
 
-    def fold(table: pl.DataFrame) -> Workload:
-        return build_lanes(table, schema, by=by, custom_columns=model.columns).workload
-
-    def note_sightings(part: pl.DataFrame) -> pl.DataFrame:
-        return pl.DataFrame({"sightings": [msgspec.json.encode(fold(mask(part.drop(INDEX))).sightings)]})
-
     def label_part(part: pl.DataFrame, sightings: bytes) -> pl.DataFrame:
         table = mask(part.drop(INDEX))
         # Habits and votes are kept by user, so a part has all of its own. Columns and joins are everyone's.
-        workload = fold(table)
+        workload = build_lanes(table, schema, by=by).workload
         workload.sightings = msgspec.json.decode(sightings, type=Sightings)
         lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, workload=workload)
         segmented = Segmented(Log(Spool.of(table), Account()), lanes, decode(lanes, scorer(model, NAMES)), model)
         found = segmented.frame(explain=explain)
         return found.with_columns(index=part[INDEX], goal=part[INDEX].gather(found["goal"]))
 
-    # A trial on the driver gives the result's columns, and refuses bad options before any job starts.
+    # A trial on the driver gives the result's columns, and refuses bad options.
     trial = sample.head(TRIAL_SIZE).with_columns(pl.int_range(pl.len()).alias(INDEX))
     like = label_part(trial, msgspec.json.encode(Sightings()))
-    queries, seen = in_parts(queries, by, parts), Sightings()
-    for row in map_partitions(queries, note_sightings, note_sightings(trial)).collect():
-        seen.merge(msgspec.json.decode(row.sightings, type=Sightings))
-    shared = queries.sparkSession.sparkContext.broadcast(msgspec.json.encode(seen))
-    return map_partitions(queries, lambda part: label_part(part, shared.value), like)
+    shared = queries.sparkSession.sparkContext.broadcast(msgspec.json.encode(_sightings(queries, mask)))
+    return map_partitions(in_parts(queries, by, parts), lambda part: label_part(part, shared.value), like)
+
+
+def _sightings(queries: DataFrame, mask: Callable[[pl.DataFrame], pl.DataFrame]) -> Sightings:
+    """The columns and joins of the whole log. They depend on shapes alone, so this needs no shuffle."""
+
+    def note(tables: Tables) -> Tables:
+        book, own = ShapeBook(), Sightings()
+        for table in tables:
+            ingest(mask(table), book)
+        for shape in book.shapes:
+            own.note(shape)
+        yield pl.DataFrame({"sightings": [msgspec.json.encode(own)]})
+
+    merged = Sightings()
+    for row in map_batches(queries, note, pl.DataFrame(schema={"sightings": pl.Binary})).collect():
+        merged.merge(msgspec.json.decode(row.sightings, type=Sightings))
+    return merged

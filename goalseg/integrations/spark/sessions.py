@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
@@ -28,9 +29,12 @@ def builder(master: str) -> SparkSession.Builder:
 @contextmanager
 def session(master: str) -> Iterator[SparkSession]:
     """A session whose failures are told in one line. Spark stops when this process ends."""
+    if not master.startswith(("local", "spark://", "k8s://", "yarn")):
+        raise InputError(f"--spark takes a master such as spark://host:7077, yarn or local[4], not {master!r}")
+    quiet: dict[str, Any] = {"spark.log.level": "ERROR", "spark.ui.showConsoleProgress": sys.stderr.isatty()}
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # files never pass through pandas
     try:
-        yield builder(master).config("spark.log.level", "ERROR").getOrCreate()
+        yield builder(master).config(map=quiet).getOrCreate()
     except (Py4JJavaError, PySparkException) as error:
         raise InputError(f"Spark failed: {_cause(error)}") from error
 
@@ -38,4 +42,6 @@ def session(master: str) -> Iterator[SparkSession]:
 def _cause(error: Exception) -> str:
     if isinstance(error, Py4JJavaError):
         return str(error.java_exception.getMessage()).splitlines()[0]
+    if "JAVA_GATEWAY_EXITED" in str(error):
+        return "it did not start. It needs Java 17 or later, on the PATH or in JAVA_HOME"
     return str(error).strip().splitlines()[-1]
