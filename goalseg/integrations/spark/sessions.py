@@ -28,13 +28,17 @@ def builder(master: str) -> SparkSession.Builder:
 
 @contextmanager
 def session(master: str) -> Iterator[SparkSession]:
-    """A session whose failures are told in one line. Spark stops when this process ends."""
+    """A session whose failures are told in one line. One that was running already is left running."""
     if not master.startswith(("local", "spark://", "k8s://", "yarn")):
         raise InputError(f"--spark takes a master such as spark://host:7077, yarn or local[4], not {master!r}")
     quiet: dict[str, Any] = {"spark.log.level": "ERROR", "spark.ui.showConsoleProgress": sys.stderr.isatty()}
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # files never pass through pandas
     try:
-        yield builder(master).config(map=quiet).getOrCreate()
+        if running := SparkSession.getActiveSession():
+            yield running
+        else:
+            with builder(master).config(map=quiet).getOrCreate() as started:
+                yield started
     except (Py4JJavaError, PySparkException) as error:
         raise InputError(f"Spark failed: {_cause(error)}") from error
 
