@@ -320,7 +320,8 @@ def _value_of(literal: str) -> str:
 
 
 def _read(sql: str, dialect: str) -> _Reading:
-    texts, dialect = pack([sql]), _closing_dialect(sql, dialect)
+    texts = pack([sql])
+    dialect = _closing_dialect(texts.text(0), dialect)
     scanned = scan(texts, np.array([style(dialect)]), keep_shapes=True)
     return _Reading(texts.data.tobytes(), scanned.literals, _analyse(scanned.shapes.text(0)), dialect)
 

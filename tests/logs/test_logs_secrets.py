@@ -132,6 +132,10 @@ def test_secrets_beside_the_sql(query):
     assert "kept" in result
 
 
+def test_a_text_that_is_no_valid_unicode():
+    assert "hunter2" not in Secrets().mask_query(Query("SELECT '\ud800\\'' WHERE token = 'hunter2'")).sql
+
+
 def test_equal_values_stay_equal_in_order_of_appearance():
     frame = pl.DataFrame(
         {
