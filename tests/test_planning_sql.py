@@ -84,8 +84,24 @@ CASES = {
     ),
     "down a hierarchy": Case(each("SELECT id, name FROM staff WHERE manager_id = {}", 21, 22, 23, 24), "RECURSIVE"),
     "a traversal that stops early": Case(each("SELECT id, manager_id FROM staff WHERE id = {}", 24, 22), "RECURSIVE"),
-    "up a chain, without rows": Case(
-        each("SELECT id, manager_id FROM staff WHERE id = {}", 24, 22, 21), "RECURSIVE", logged=()
+    "what only looks like a chain, without rows": Case(
+        each("SELECT id, manager_id FROM staff WHERE id = {}", 24, 26, 21), "IN (24, 26, 21)", logged=()
+    ),
+    "pieces that share a filter": Case(
+        each("SELECT id, customer_id FROM orders WHERE customer_id = 1 AND total {}", "< 6", "BETWEEN 8 AND 9"), "ALL"
+    ),
+    "a walk from another answer": Case(
+        [
+            "SELECT id FROM staff WHERE name = 'B'",
+            *each("SELECT id, manager_id FROM staff WHERE id = {}", 22, 21),
+        ],
+        "RECURSIVE",
+        "VALUES (22, 22, 21), (22, 21, NULL)",
+    ),
+    "two values that agree by chance": Case(
+        ["SELECT id FROM customer WHERE name IN ('Bo', 'Ed')", "SELECT customer_id FROM orders WHERE total IN (2, 5)"],
+        "JOIN",
+        "VALUES (5, 5)",
     ),
 }
 
@@ -156,6 +172,19 @@ def test_the_rewrite_of_summaries_says_which_is_which(shop, before):
     queries = [*before, *each("SELECT sum(total) FROM orders WHERE customer_id = {}", 1, 2, 3)]
     (finding,) = explain(log_of(shop, queries)).plan(0).findings
     assert rows_of(shop, finding.sql) == Counter([(14, 1), (10, 2), (-1, 3)])
+
+
+def test_the_rewrite_of_an_inferred_walk_recurses(shop):
+    queries = each("SELECT id, manager_id FROM staff WHERE id = {}", 24, 22, 21)
+    (finding,) = explain(log_of(shop, queries, ())).plan(0).findings
+    assert "RECURSIVE" in finding.sql and rows_of(shop, finding.sql) == rows_of(shop, *queries)
+
+
+@pytest.mark.parametrize(("table", "is_pooled"), [("staff", False), ("customers2", True)])
+def test_columns_of_the_same_names_in_two_sources_are_pooled_for_like_tables(table, is_pooled):
+    queries = [NORTH, f"SELECT id, name FROM {table} WHERE name = 'A'"]
+    log = pl.DataFrame({"sql": queries, "trace": "t", "source": ["a", "b"], "rows": "[]"})
+    assert ("UNION ALL" in (explain(log).plan(0).sql or "")) == is_pooled
 
 
 def test_a_piece_that_names_a_value_of_those_before_it_is_pooled(shop):

@@ -10,7 +10,7 @@ from goalseg.planning.links import Linker
 from goalseg.planning.queries import Query, Wait
 from goalseg.planning.statements import Condition, Operator, Statement
 from goalseg.sql import naming
-from goalseg.sql.shape import Kind
+from goalseg.sql.shape import STAR, Kind
 
 Item = TypeVar("Item")
 _REFINED_WITHIN = 10  # blocks
@@ -181,19 +181,32 @@ def _pool_last(blocks: list[Block]) -> None:
     before = next((block for block in reversed(blocks[:-1]) if block.reads), None)
     if before is None or before.feeds or any(block.role not in (Role.SINGLE, Role.UNION) for block in (before, last)):
         return
-    # That a further piece names one of the many values in those before it is chance.
-    by_chance = (link.parent is before and link.rereads and link.seen and not link.complete for link in last.feeds)
-    if last.feeds and not (before.role is Role.UNION and all(by_chance)):
+    if not all(link.parent is before and _is_chance(link) for link in last.feeds):
         return
-    one, other = before.first, last.first
-    same_names = [output.name for output in one.shape.outputs] == [output.name for output in other.shape.outputs]
-    same_tables = one.shape.tables == other.shape.tables and one.shape.outputs == other.shape.outputs
-    named = not last.statement.star and len(one.shape.outputs) > 1
-    if not (same_tables or (same_names and named and one.source != other.source)):
-        return
-    if _are_pieces([*before.distinct, *last.distinct]):
+    if _hold_the_same(before.first, last.first) and _are_pieces([*before.distinct, *last.distinct]):
         queries = sorted([*before.queries, *blocks.pop().queries], key=lambda query: query.place)
         blocks[blocks.index(before)] = Block(Role.UNION, queries)
+
+
+def _is_chance(link: Link) -> bool:
+    """Whether a piece only seems fed by those before it: it shares their filter, or names one of their many values."""
+    is_one_of_many = link.parent.role is Role.UNION and link.seen and not link.complete
+    return link.rereads and (is_one_of_many or _was_asked_for(link))
+
+
+def _was_asked_for(link: Link) -> bool:
+    return all(near.column in link.parent.bindings.values() for near in link.near)
+
+
+def _hold_the_same(one: Query, other: Query) -> bool:
+    """Whether two answers are of one kind of thing. Unrelated tables, too, can have columns of the same names."""
+    if one.shape.tables == other.shape.tables and one.shape.outputs == other.shape.outputs:
+        return True
+    names = [[output.name for output in query.shape.outputs] for query in (one, other)]
+    if one.source == other.source or names[0] != names[1] or len(names[0]) < 2 or STAR in names[0]:
+        return False
+    tables = [[naming.stem(name.rstrip("0123456789")) for name in query.shape.tables] for query in (one, other)]
+    return tables[0] == tables[1] or one.values == other.values
 
 
 def _mark_refined(blocks: list[Block], queries: list[Query]) -> None:
@@ -213,8 +226,7 @@ def _mark_refined(blocks: list[Block], queries: list[Query]) -> None:
 
 def _uses_answer(link: Link) -> bool:
     """Whether another table is asked for values that the parent was not itself asked for."""
-    given = link.parent.bindings.values()
-    return link.parent.table != link.child.table and (link.seen or any(near.column not in given for near in link.near))
+    return link.parent.table != link.child.table and (link.seen or not _was_asked_for(link))
 
 
 def _replaces(since: list[Query], earlier: Query) -> bool:
@@ -232,4 +244,4 @@ def _refines(later: Query, earlier: Query) -> bool:
     if later.source != earlier.source or not set(earlier.shape.tables) <= set(later.shape.tables):
         return False
     alike = later.shape.outputs == earlier.shape.outputs and later.shape.tables == earlier.shape.tables
-    return not alike or later.shape is earlier.shape or _narrows(earlier, later)
+    return not alike or (later.shape is earlier.shape and not _exclude(earlier, later)) or _narrows(earlier, later)

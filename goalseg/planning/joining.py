@@ -25,9 +25,11 @@ class NoQuery(Exception):
 def choose_joins(blocks: list[Block], linker: Linker) -> Tree:
     """Links that span the blocks, in an order in which each adds one block to those before it."""
     _refuse_doubtful(blocks, linker)
+    fed = [block for block in blocks if block.feeds]
     for hidden in (False, True):
         links = [link for pair in combinations(blocks, 2) for link in linker.joins(*pair, hidden=hidden)]
-        trees = [tuple(_from_root(tree, blocks[0])) for tree in _spanning_trees(blocks, links)]
+        spanning = [*_spanning_trees(blocks, links, fed), *_unseeded_trees(blocks, links, fed)]
+        trees = [tuple(_from_root(tree, blocks[0])) for tree in spanning]
         # A guess is no reason to join, but it is a reason to doubt another join.
         if not all(map(_guesses, trees)):
             tree = _agreed(trees, blocks)
@@ -79,10 +81,16 @@ def _may_lack_columns(tree: Tree, blocks: list[Block], linker: Linker) -> bool:
     )
 
 
-def _spanning_trees(blocks: list[Block], links: list[Link]) -> list[Tree]:
+def _unseeded_trees(blocks: list[Block], links: list[Link], fed: list[Block]) -> list[Tree]:
+    """One value links a traversal to its seed. If that is chance, the two are joined through other answers."""
+    seeds = {_ends(link) for block in fed for link in block.feeds if is_seed(link)}
+    others = [link for link in links if _ends(link) not in seeds]
+    return _spanning_trees(blocks, others, [block for block in fed if not block.walk]) if seeds else []
+
+
+def _spanning_trees(blocks: list[Block], links: list[Link], fed: list[Block]) -> list[Tree]:
     """One tree for each set of equalities. A block that was fed hangs from what fed it."""
     trees: list[Tree] = [()]
-    fed = [block for block in blocks if block.feeds]
     for block in fed:
         trees = _different((*tree, link) for tree in trees for link in block.feeds)
     for _ in range(len(blocks) - 1 - len(fed)):

@@ -84,7 +84,11 @@ class Linker:
     def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
         """Fields of two tables without known keys that look alike, and so may be part of the key that joins them."""
         left, right = (
-            [(known, known.column) for known in block.outputs if known.column and self._is_keyless(known.column.table)]
+            [
+                (known, known.column)
+                for known in _telling(block)
+                if known.column and self._is_keyless(known.column.table)
+            ]
             for block in (first, second)
         )
         return [
@@ -166,6 +170,8 @@ class Linker:
         """Names say nothing, but several values agree."""
         lists = [(number,) for number in child.bindings if len(child.bound([number])) > 1]
         for numbers in () if parent.rows is None else [child.varying] if child.varying else lists:
+            if len(child.bound(numbers)) <= 2 and self._pairings(parent.outputs, child.outputs):
+                continue  # so few agree by chance, and a key explains the pair better
             choices = [[out for out in parent.outputs if child.bound([n]) <= parent.answered([out])] for n in numbers]
             for near in islice(product(*choices), _MOST_PAIRINGS):
                 if child.bound(numbers) == parent.answered(near):
@@ -219,6 +225,11 @@ def _starts_afresh(block: Block) -> bool:
 
 def _is_quick(block: Block) -> bool:
     return len(block.distinct) > 1 and not any(query.paused for query in block.queries[1:])
+
+
+def _telling(block: Block) -> list[Field]:
+    """The fields that tell its rows apart: those of its answer, and those in which its queries differ."""
+    return [known for known in block.fields if known.hidden is None or known.hidden in (block.varying or ())]
 
 
 def _columns_of(block: Block) -> set[object]:

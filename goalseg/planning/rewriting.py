@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 from sqlglot import exp
@@ -37,11 +38,14 @@ class Rewriter:
     def block_sql(self, block: Block) -> str:
         """What a block's queries returned. The key of a loop or of summaries is added, to tell their turns apart."""
         is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.plain)
-        return self._text(self._block(block, [block.field_of(number) for number in block.varying or () if is_labelled]))
+        keys = [block.field_of(number) for number in block.varying or () if is_labelled]
+        return self._text(self._block(block, keys))
 
     def goal_sql(self, blocks: Sequence[Block], tree: Tree) -> str:
         if not tree:
-            return self._text(self._block(blocks[0], []))
+            block = blocks[0]
+            # Without rows a walk may be look-ups that merely return a reference. A list is right either way.
+            return self._text(self._block(replace(block, walk=None) if block.rows is None else block, []))
         for block in blocks:
             self._define(block, tree)
         prefixes: set[str] = set()
