@@ -138,6 +138,13 @@ def test_a_bad_query_is_refused_and_the_stream_goes_on(query):
     assert replayed(pushed(stream, ["SELECT a FROM t"])) == [("Initial", 0)]
 
 
+def test_a_pandas_row_with_missing_values_is_taken():
+    import pandas as pd
+
+    rows = pd.DataFrame([{"sql": "SELECT a FROM t", "time": START, "user": "ann", "row_count": 1}, {"sql": "SELECT 1"}])
+    assert replayed(pushed(goalseg.Stream(), rows.to_dict("records"))) == [("Initial", 0), ("Initial", 1)]
+
+
 def test_slightly_late_records_are_put_in_order_and_later_ones_kept(tmp_path):
     seconds = [0, 0.2, 0.1, 0.3, 0.4, 0.5]
     rows = [

@@ -99,4 +99,4 @@ def _refuse_overwriting(arguments: dict[str, Any]) -> None:
 def _announce_compiling() -> None:
     from goalseg.compiled import on_first_compile
 
-    on_first_compile(lambda: say("Compiling for this machine. This happens once, and takes about a minute."))
+    on_first_compile(lambda: say("Compiling for this machine. A command's first run does so, for up to a minute."))

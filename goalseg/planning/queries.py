@@ -13,7 +13,7 @@ from goalseg.compiled import Array
 from goalseg.features.records import NO_TIME, YES
 from goalseg.logs import query_texts
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
-from goalseg.segmentation.ingest import NO_VALUE
+from goalseg.segmentation.answers import NO_VALUE
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql import dialects
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, hash_values, scan

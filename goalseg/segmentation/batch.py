@@ -23,7 +23,7 @@ from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.ordering import arrange, put_in_order
 from goalseg.segmentation.workload import Workload
-from goalseg.sql.catalog import Catalog
+from goalseg.sql.catalog import Catalog, Sightings
 from goalseg.sql.ddl import Schema
 from goalseg.sql.scanner import hash_names
 from goalseg.sql.texts import from_series
@@ -63,14 +63,16 @@ def build_lanes(
     by: Sequence[str] = (),
     custom_columns: Sequence[str] = (),
     workload: Workload | None = None,
+    sightings: Sightings | None = None,
 ) -> Lanes:
-    """Read a table into lanes and relate its queries. A given `workload` is used as it is; else the log's is folded."""
+    """Read a table into lanes and relate its queries.
+
+    A given `workload` is used as it is. Otherwise the log's is folded, all but its `sightings` if those are given.
+    """
     book = ShapeBook()
     queries, values = ingest(table, book, custom_columns)
     folding = workload is None
-    workload = workload or Workload()
-    for shape in book.shapes if folding else ():
-        workload.sightings.note(shape)
+    workload = workload or Workload(sightings or book.sightings())
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
     order, starts = arrange(queries, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))

@@ -1,13 +1,11 @@
 """From a table of queries to the records that kernels read."""
 
 import gc
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import polars as pl
 
@@ -16,19 +14,18 @@ from goalseg.distinct import distinct, distinct_values
 from goalseg.errors import InputError
 from goalseg.features import records as r
 from goalseg.features.observations import MAX_LEVELS
-from goalseg.features.shapes import hash_name
 from goalseg.logs import Spool, query_texts
 from goalseg.logs.context import text_column
 from goalseg.logs.literals import scan_column
+from goalseg.segmentation.answers import read_answers, use_value_hashes
 from goalseg.sql.analysis import analyse
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, STRING, Scan, hash_names, hash_values
+from goalseg.sql.catalog import Sightings
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, Scan, hash_names
 from goalseg.sql.shape import Shape
-from goalseg.sql.texts import from_series, pack
+from goalseg.sql.texts import from_series
 
 _TEXT = ("sql", "effective_sql", "params", "dialect", "value_hashes")
 NAMES = ("user", "application", "source", "session", "trace")
-NUMBERS = ("time", "duration", "row_count", "failed")
-NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE
 _TRACE_BITS = np.uint64(2**52 - 1)  # so that a float holds it
 
 
@@ -49,6 +46,12 @@ class ShapeBook:
                 self.numbers.update(zip(keys, range(len(self.shapes), len(self.shapes) + len(keys)), strict=True))
                 self.shapes += analyse([examples[key][0] for key in keys], dialect)
 
+    def sightings(self) -> Sightings:
+        sightings = Sightings()
+        for shape in self.shapes:
+            sightings.note(shape)
+        return sightings
+
 
 class Ingested(NamedTuple):
     records: Array  # QUERY, in the table's order
@@ -65,39 +68,6 @@ def ingest(table: pl.DataFrame | Spool, book: ShapeBook, custom_columns: Sequenc
     return Ingested(records, np.frombuffer(values, np.uint64))
 
 
-class Answer(NamedTuple):
-    row_count: int = -1  # -1 if the answer is unknown
-    cells: Array = np.empty(0, np.uint64)  # in the form of `Store.values`
-
-
-def read_answer(answer: str | None) -> Answer:
-    """Anything but a JSON list of {column: value} is unknown."""
-    try:
-        rows = answer and msgspec.json.decode(answer)
-    except (msgspec.DecodeError, RecursionError):
-        return Answer()
-    if not isinstance(rows, list):
-        return Answer()
-    cells: dict[tuple[str, str], None] = {}
-    for row in rows:
-        if not isinstance(row, dict):
-            return Answer()
-        cells.update(((name, str(value)), None) for name, value in row.items() if value is not None)
-        if len(cells) >= r.MAX_ANSWER_VALUES:
-            break
-    names = np.array([hash_name(name.lower()) for name, _ in cells], np.uint64)
-    hashes = hash_values(pack([value for _, value in cells]))
-    return Answer(len(rows), np.sort((hashes >> np.uint64(32) << np.uint64(32) | names)[: r.MAX_ANSWER_VALUES]))
-
-
-def use_value_hashes(literals: Array, hashes: Any) -> None:
-    """Compare a recorded query's literals by their keyed hashes, as its answer's values are written."""
-    words = re.findall(r"\w+", hashes) if isinstance(hashes, str) else [] if hashes is None else list(map(str, hashes))
-    if len(words) == len(literals):
-        literals["value"] = hash_values(pack(words))
-        literals["kind"] = np.where([word == NO_VALUE for word in words], CONSTANT, STRING)
-
-
 class _Part(NamedTuple):
     """Records whose `shape` is an index into `examples`, and whose `values` point into these."""
 
@@ -112,7 +82,7 @@ def _ingest_part(table: pl.DataFrame, records: Array, custom_columns: Sequence[s
     first_rows, text_of = distinct(texts.hash_rows().to_numpy())
     scanned, shape_of, examples = _scan(texts[first_rows])
     scanned = scanned.take(text_of)
-    sizes, cells = _answers(text_column(table, "rows"))
+    sizes, cells = read_answers(text_column(table, "rows"))
     values = np.empty(min(len(scanned.literals), r.MAX_VALUES * len(table)) + len(cells), np.uint64)
     used = fill_records(scanned, _names(table), _numbers(table), sizes, cells, records, values)
     records["shape"] = shape_of[text_of]
@@ -134,15 +104,6 @@ def _scan(table: pl.DataFrame) -> tuple[Scan, Array, dict[int, tuple[str, str]]]
     firsts, numbers = distinct(scanned.keys)
     examples = zip(texts[firsts].to_list(), table["dialect"][firsts].to_list(), strict=True)
     return scanned, numbers, dict(zip(scanned.keys[firsts].tolist(), examples, strict=True))
-
-
-def _answers(column: pl.Series) -> tuple[Array, Array]:
-    """Each answer's numbers of rows and cells, and all the cells."""
-    sizes = np.tile((-1, 0), (len(column), 1))
-    answers = [read_answer(rows) for rows in column.drop_nulls()]
-    if answers:
-        sizes[column.is_not_null().to_numpy()] = [(count, len(cells)) for count, cells in answers]
-    return sizes, np.concatenate([Answer().cells, *(answer.cells for answer in answers)])
 
 
 def _names(table: pl.DataFrame) -> Array:
@@ -178,7 +139,7 @@ def _levels(column: pl.Series) -> Array:
 def fill_records(
     scanned: Scan, names: Array, numbers: Array, sizes: Array, cells: Array, records: Array, values: Array
 ) -> int:
-    """`names` and `numbers` have the rows NAMES and NUMBERS; `sizes` has each answer's rows and cells.
+    """The rows of `names` are NAMES, and those of `numbers` as `_numbers` has them. `sizes` is as in `read_answers`.
 
     Return how many values were written.
     """

@@ -73,14 +73,14 @@ class Segmented:
         """The result, or only these rows of it."""
         table = self.log.table if rows is None else self.log.parts.gather(rows)
         rows = np.arange(len(table)) if rows is None else rows
-        return self._beside(table, rows, self._reasons(rows) if explain else None)
+        return self._records(table, rows, self._reasons(rows) if explain else None)
 
     def write(self, path: str | Path, *, explain: bool = False) -> None:
         """Write what `frame` gives, a part at a time."""
         why = self._reasons(np.arange(len(self.log.parts))) if explain else None
 
         def extend(part: pl.DataFrame, rows: slice) -> pl.DataFrame:
-            return self._beside(part, np.arange(rows.start, rows.stop), None if why is None else why[rows])
+            return self._records(part, np.arange(rows.start, rows.stop), None if why is None else why[rows])
 
         write_table(self.log.parts.lazy(extend), path)
 
@@ -88,7 +88,7 @@ class Segmented:
         positions, of_row = np.unique(self.positions[rows], return_inverse=True)
         return reasons(self.lanes, self.decoded, self.model, positions).gather(of_row)
 
-    def _beside(self, table: pl.DataFrame, rows: Array, why: pl.Series | None) -> pl.DataFrame:
+    def _records(self, table: pl.DataFrame, rows: Array, why: pl.Series | None) -> pl.DataFrame:
         positions = self.positions[rows]
         labels = self.decoded.labels[positions]
         found = pl.DataFrame(
@@ -101,9 +101,7 @@ class Segmented:
             }
             | ({} if why is None else {"reasons": why})
         )
-        given = table.drop("rows", strict=False)
-        renamed = {name: f"input_{name}" for name in found.columns if name in given.columns}
-        return found.hstack(given.drop(renamed.values(), strict=False).rename(renamed))
+        return beside(found, table)
 
     def account(self) -> list[str]:
         """What was read and found, for standard error."""
@@ -111,6 +109,12 @@ class Segmented:
         shapes, unparsed = len(self.lanes.book.shapes), np.count_nonzero(~self.parsed)
         found = f"goals: {goals:,}; lanes: {len(self.lanes.starts) - 1:,}; shapes: {shapes:,}; unparsed: {unparsed:,}"
         return [*self.log.account.lines(), found]
+
+
+def beside(found: pl.DataFrame, queries: pl.DataFrame) -> pl.DataFrame:
+    """Add the queries' own columns to a result."""
+    renamed = {name: f"input_{name}" for name in found.columns if name in queries}
+    return found.hstack(queries.drop("rows", *renamed.values(), strict=False).rename(renamed))
 
 
 def run(inputs: Inputs, options: Options, workload: Workload | None = None) -> Segmented:

@@ -11,10 +11,11 @@ import polars as pl
 
 from goalseg.integrations.spark.labelling import TRIAL_SIZE, count_parts, label
 from goalseg.integrations.spark.sessions import session
-from goalseg.integrations.spark.tables import INDEX, beside
+from goalseg.integrations.spark.tables import INDEX
 from goalseg.logs import Inputs, read_log, write_table
 from goalseg.logs.options import COLUMNS
 from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
+from goalseg.segmentation.pipeline import beside
 
 _ENGINE_COLUMNS = {*COLUMNS, "value_hashes"} - {"id", "goal", "label"}
 _FOUND = ("index", "goal", "label", "confidence", "parsed")

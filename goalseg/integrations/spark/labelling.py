@@ -45,9 +45,8 @@ def label(
     def label_part(part: pl.DataFrame, sightings: bytes) -> pl.DataFrame:
         table = mask(part.drop(INDEX))
         # Habits and votes are kept by user, so a part has all of its own. Columns and joins are everyone's.
-        workload = build_lanes(table, schema, by=by).workload
-        workload.sightings = msgspec.json.decode(sightings, type=Sightings)
-        lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, workload=workload)
+        shared = msgspec.json.decode(sightings, type=Sightings)
+        lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, sightings=shared)
         segmented = Segmented(Log(Spool.of(table), Account()), lanes, decode(lanes, scorer(model, NAMES)), model)
         found = segmented.frame(explain=explain)
         return found.with_columns(index=part[INDEX], goal=part[INDEX].gather(found["goal"]))
@@ -63,12 +62,10 @@ def _sightings(queries: DataFrame, mask: Callable[[pl.DataFrame], pl.DataFrame])
     """The columns and joins of the whole log. They depend on shapes alone, so this needs no shuffle."""
 
     def note(tables: Tables) -> Tables:
-        book, own = ShapeBook(), Sightings()
+        book = ShapeBook()
         for table in tables:
             ingest(mask(table), book)
-        for shape in book.shapes:
-            own.note(shape)
-        yield pl.DataFrame({"sightings": [msgspec.json.encode(own)]})
+        yield pl.DataFrame({"sightings": [msgspec.json.encode(book.sightings())]})
 
     merged = Sightings()
     for row in map_batches(queries, note, pl.DataFrame(schema={"sightings": pl.Binary})).collect():

@@ -9,13 +9,14 @@ import polars as pl
 from goalseg.crf.model import Model
 from goalseg.errors import InputError
 from goalseg.integrations.spark.reading import Reading
-from goalseg.integrations.spark.tables import INDEX, beside, conformed
+from goalseg.integrations.spark.tables import INDEX, conformed
 from goalseg.logs import ReaderState, Secrets
 from goalseg.logs.connections import mask_remembered
 from goalseg.logs.finishing import finish
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.live.events import Event, Final, GoalClosed
 from goalseg.segmentation.live.stream import Stream
+from goalseg.segmentation.pipeline import beside
 from goalseg.sql.ddl import Schema
 
 FORMAT_VERSION = 1  # of what is attached here; the checkpoint around it has its own

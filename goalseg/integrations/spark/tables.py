@@ -47,12 +47,6 @@ def conformed(table: pl.DataFrame, columns: pl.Schema) -> pl.DataFrame:
     )
 
 
-def beside(found: pl.DataFrame, queries: pl.DataFrame) -> pl.DataFrame:
-    """Add the queries' own columns to a result, as `goalseg.segment` does."""
-    renamed = {name: f"input_{name}" for name in found.columns if name in queries}
-    return found.hstack(queries.drop("rows", *renamed.values(), strict=False).rename(renamed))
-
-
 def column(name: str) -> Column:
     """By its whole name, which may hold dots."""
     return functions.col("`" + name.replace("`", "``") + "`")

@@ -19,7 +19,8 @@ from goalseg.features.observations import MAX_LEVELS
 from goalseg.logs.binding import bind_hashes
 from goalseg.logs.comments import TRACEPARENT
 from goalseg.logs.json_records import encode
-from goalseg.segmentation.ingest import Ingested, ShapeBook, fill_records, read_answer, use_value_hashes
+from goalseg.segmentation.answers import read_answer, use_value_hashes
+from goalseg.segmentation.ingest import Ingested, ShapeBook, fill_records
 from goalseg.sql import dialects
 from goalseg.sql.scanner import hash_names, scan
 from goalseg.sql.texts import pack
@@ -54,6 +55,7 @@ class Intake:
 
     def take(self, query: Mapping[str, Any], book: ShapeBook) -> tuple[Ingested, Array]:
         """Return the query's record and values, and its lane key under `by` (else 0), as arrays of one."""
+        query = {name: _plain(value) for name, value in query.items()}
         try:
             arrival = msgspec.convert(query, _Arrival, strict=False)
         except msgspec.ValidationError as error:
@@ -77,7 +79,7 @@ class Intake:
             arrival.session,
             arrival.trace or (found and found[1]),
         )
-        lane = "\x1f".join(str(query.get(name, "")) for name in self._by)
+        lane = "\x1f".join("" if query.get(name) is None else str(query[name]) for name in self._by)
         hashes = _hashed(*names, lane)
         row_count, cells = read_answer(_json(arrival.rows))
         sizes = np.array([(row_count, len(cells))])
@@ -101,6 +103,15 @@ class Intake:
 @lru_cache(maxsize=4096)
 def _hashed(*names: object) -> Array:
     return hash_names(pack(["" if name is None else str(name) for name in names]))[:, None]
+
+
+def _plain(value: object) -> object:
+    """A row from pandas has scalars of its own and of NumPy's, and NaN or NaT for None."""
+    if isinstance(value, float | datetime) and value != value:
+        return None
+    if isinstance(value, datetime) and type(value) is not datetime:
+        return value.isoformat()
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _json(value: object) -> str | None:
