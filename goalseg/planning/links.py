@@ -99,7 +99,12 @@ class Linker:
 
     def _known_before(self, link: Link, latest_first: list[Block]) -> bool:
         """Whether the client had a look-up's value before the parent answered, as it has the id of who is signed in."""
-        if link.seen or len(link.child.distinct) > 1 or _bound_values(link.parent, link.near):
+        if (
+            link.seen
+            or len(link.child.distinct) > 1
+            or not link.parent.one_row
+            or _bound_values(link.parent, link.near)
+        ):
             return False
         wanted, values = self._attribute(link.far[0].column), _bound_values(link.child, link.far)
         return any(
