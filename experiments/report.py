@@ -13,7 +13,7 @@ from playwright.sync_api import Browser, sync_playwright
 from typer import Option
 
 from experiments import large_logs, output
-from experiments.speed.peers import SAMPLE, _pgbadger
+from experiments.speed.peers import SAMPLE, pgbadger
 from experiments.timing import GOALSEG, cost_of
 from goalseg.errors import InputError
 
@@ -43,7 +43,7 @@ def main(
             "usable after, s": _seconds_until_usable(page),
         }
         if peer:
-            theirs = cost_of(*_pgbadger(Path(folder), "stderr"), log).seconds
+            theirs = cost_of(*pgbadger(Path(folder), "stderr"), log).seconds
             row |= {"pgBadger's seconds": theirs, "ratio": theirs / ours.seconds}
     table = pl.DataFrame([row])
     output.show(f"The report of {log.name}", table, decimals=2)

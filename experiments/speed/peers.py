@@ -55,12 +55,12 @@ def ad_hoc(folder: Path) -> Iterator[dict[str, object]]:
 
 def postgres(folder: Path, statements: int) -> Iterator[dict[str, object]]:
     for name, log in (("tiled applications", large_logs.tiled_log), ("pgbench", large_logs.pgbench_log)):
-        yield _against(name, log(statements), _pgbadger(folder, "stderr"), 10, folder)
+        yield _against(name, log(statements), pgbadger(folder, "stderr"), 10, folder)
 
 
 def formats(folder: Path, statements: int) -> Iterator[dict[str, object]]:
     for name in ("csvlog", "jsonlog"):
-        peer = _pgbadger(folder, "csv" if name == "csvlog" else name)
+        peer = pgbadger(folder, "csv" if name == "csvlog" else name)
         yield _against(f"pgbench, {name}", large_logs.pgbench_log(statements, name), peer, 8, folder)
     for name, kind in (("general", "genlog"), ("slow", "slowlog")):
         peer = ["pt-query-digest", "--no-version-check", f"--type={kind}"]
@@ -72,7 +72,7 @@ def only_reading(log: Path, folder: Path) -> Cost:
     return cost_of(sys.executable, "-c", _ONLY_READ, log, folder / "out.parquet")
 
 
-def _pgbadger(folder: Path, log_format: str) -> list[str]:
+def pgbadger(folder: Path, log_format: str) -> list[str]:
     prefix = ["--prefix", "%m [%p] %q%u@%d "] * (log_format == "stderr")
     return ["pgbadger", "--quiet", "-j", "2", "--format", log_format, *prefix, "-o", str(folder / "report.html")]
 

@@ -7,6 +7,7 @@ import msgspec
 
 from goalseg.errors import InputError
 from goalseg.logs.context import Context
+from goalseg.logs.json_records import KEYS, leniently
 from goalseg.logs.line_format import LineFormat
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.tables.exports import EXPORTS
@@ -86,6 +87,6 @@ def line_format(name: str, context: Context) -> LineFormat:
 
 def _keys_of(line: str) -> set[str]:
     try:
-        return set(msgspec.json.decode(line, type=dict[str, msgspec.Raw]))
+        return set(leniently(KEYS.decode, memoryview(line.encode())))
     except (msgspec.DecodeError, RecursionError):
         return set()

@@ -18,8 +18,17 @@ from goalseg.logs.options import JSON_COLUMNS
 Record = TypeVar("Record")
 _MOST_KEYS = 1000
 _UNUSABLE_KEY = re.compile(r'[\x00-\x1f"\\]|^$')  # msgspec takes no such names
+_NOT_A_NUMBER = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
 _NULL = msgspec.Raw(b"null")
-_KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+def leniently(decode: Callable[[memoryview], Record], line: memoryview) -> Record:
+    """Python's json module writes NaN for a missing number. Take that, and Infinity, for null."""
+    try:
+        return decode(line)
+    except msgspec.DecodeError:
+        return decode(memoryview(_NOT_A_NUMBER.sub(lambda found: found[1] or b"null", line)))
 
 
 def decode_lines(piece: Piece, decode: Callable[[memoryview], Record]) -> tuple[list[Record], Array, Array]:
@@ -28,7 +37,7 @@ def decode_lines(piece: Piece, decode: Callable[[memoryview], Record]) -> tuple[
     records, lines, unreadable = [], [], []
     for line, (start, stop) in enumerate(zip(piece.starts.tolist(), piece.stops.tolist(), strict=False)):
         try:
-            records.append(decode(view[start:stop]))
+            records.append(leniently(decode, view[start:stop]))
             lines.append(line)
         except (msgspec.DecodeError, RecursionError):
             if bytes(view[start:stop]).strip():
@@ -46,7 +55,7 @@ def parse_objects(piece: Piece) -> Parsed:
         try:
             return decode_known(line)
         except msgspec.ValidationError:
-            more = tuple(dict.fromkeys([*keys, *_KEYS.decode(line)]))
+            more = tuple(dict.fromkeys([*keys, *KEYS.decode(line)]))
             if len(more) > _MOST_KEYS or any(_UNUSABLE_KEY.search(key) for key in more):
                 raise
             keys = more

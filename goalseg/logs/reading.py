@@ -104,9 +104,11 @@ def _read_file(path: str, context: Context, secrets: Secrets, session_prefix: st
     chunks: Iterator[bytes] = chain([head], rest)
     if not re.search(rb"\S", head):
         raise _NoQueriesError("the file is empty", context.name)
-    if head.count(b"\r", 0, 4096) > 1 and b"\n" not in head and b"\0" not in head:
-        raise InputError("its lines end in a bare CR; save it with LF or CRLF line endings", context.name)
     name = formats.stated(context.options) or _recognise(path, head, context.options)
+    # A table's queries may hold LF all the same, and a server's may hold CR.
+    is_table = name in (None, "csv", "jsonl")
+    if re.match(rb"[^\0\r\n]*\r+[^\r\n]", head) and name != "parquet" and (is_table or b"\n" not in head):
+        raise InputError("its lines end in a bare CR; save it with LF or CRLF line endings", context.name)
     if name is None:
         raise _NoQueriesError(formats.why_unknown(head), context.name)
     if name == "parquet":

@@ -65,6 +65,7 @@ def test_spellings_of_a_time(read, time):
         ('{"query": "SELECT 1"}\n', "--column sql=NAME"),
         ("sql,user\n", "no queries"),
         ("sql,user\rSELECT 1,ann\r", "bare CR"),
+        ('user,sql\rann,"SELECT\n1"\r', "bare CR"),
         ("sql,sql\na,b\n", "two columns"),
         ('[{"sql": "SELECT 1"},\n{"sql": ]', "input.log:2: "),
         ("sql,time\nSELECT 1,01/02/2024 10:00\n", "input.log:2: the date 1/2/2024"),
@@ -248,3 +249,11 @@ def test_json_has_real_params_and_csv_has_no_formulas(tmp_path, table):
 def test_outputs_are_refused_up_front(tmp_path, name):
     with pytest.raises(InputError, match=name):
         check_output(tmp_path / name)
+
+
+def test_nan_as_python_writes_it_is_a_missing_value(tmp_path):
+    records = [{"sql": "SELECT 'NaN'", "user": float("nan"), "duration_ms": duration} for duration in (-1e999, 2.5)]
+    for text in (json.dumps(records), "".join(json.dumps(record) + "\n" for record in records)):
+        (tmp_path / "log").write_text(text)
+        table = read_log(tmp_path / "log").table
+        assert table.select("sql", "duration_ms").rows() == [("SELECT 'NaN'", None), ("SELECT 'NaN'", 2.5)]

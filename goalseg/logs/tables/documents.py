@@ -7,6 +7,7 @@ import msgspec
 
 from goalseg.errors import InputError
 from goalseg.logs.context import Context
+from goalseg.logs.json_records import leniently
 
 _WRAPPERS = ("data", "queries", "results", "records", "entries")  # keys under which tools put their list of rows
 _DOCUMENT = rf'\s*(?:\[\s*[{{\]]|\{{\s*\n|\{{\s*"(?:meta|{"|".join(_WRAPPERS)})"\s*:\s*\[\s*\{{)'.encode()
@@ -21,15 +22,21 @@ def as_lines(document: bytes, context: Context) -> bytes:
     """Rewrite as JSON Lines. Line numbers in later messages then count records."""
     document = document.removeprefix(codecs.BOM_UTF8)
     try:
-        value = msgspec.json.decode(document, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
-        if isinstance(value, dict):
-            lists = (value[key] for key in _WRAPPERS if key in value and bytes(value[key]).startswith(b"["))
-            value = msgspec.json.decode(next(lists, b"[%s]" % document), type=list[msgspec.Raw])
+        records = leniently(_records, memoryview(document))
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         place = re.search(r"byte (\d+)", str(error))
         line = document.count(b"\n", 0, int(place[1]) if place else None) + 1
         raise InputError("neither one JSON list of objects nor one object a line", context.name, line) from None
-    return b"".join(bytes(record).replace(b"\n", b" ") + b"\n" for record in value)
+    return b"".join(bytes(record).replace(b"\n", b" ") + b"\n" for record in records)
+
+
+def _records(document: memoryview) -> list[msgspec.Raw]:
+    value: list[msgspec.Raw] | dict[str, msgspec.Raw]
+    value = msgspec.json.decode(document, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+    if isinstance(value, list):
+        return value
+    lists = (value[key] for key in _WRAPPERS if key in value and bytes(value[key]).startswith(b"["))
+    return msgspec.json.decode(next(lists, b"[%s]" % document), type=list[msgspec.Raw])
 
 
 def runs_backwards(head: bytes) -> bool:
