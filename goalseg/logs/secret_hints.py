@@ -9,7 +9,7 @@ from goalseg.sql.texts import Texts
 
 KINDS_OF_KEY = ("session", "api", "access", "private", "account", "auth", "symmetric", "encryption", "license")
 _WORDS = ["pass", "pwd", "secret", "token", "credential", "identified", "crypt", "sessionid", "://", "s3(", "sql("]
-_WORDS += ["_pw", "authentication_s", "bearer"]
+_WORDS += ["_pw", "authentication_s", "bearer", "sp_add", "sp_set"]
 _WORDS += [f"{kind}{joint}key" for kind in KINDS_OF_KEY for joint in ("", "_", ".")]
 HINT = re.compile("|".join(map(re.escape, _WORDS)), re.IGNORECASE | re.ASCII)
 

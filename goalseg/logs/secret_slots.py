@@ -24,6 +24,9 @@ _FUNCTIONS = {"crypt": 0, "password": 0, "old_password": 0, "pwdcompare": 0, "pw
 _FUNCTIONS |= {"mysql": 4, "postgresql": 4, "aes_encrypt": 1, "aes_decrypt": 1, "encrypt": 1, "decrypt": 1}
 _FUNCTIONS |= {f"pgp_sym_{verb}{kind}": 1 for verb in ("encrypt", "decrypt") for kind in ("", "_bytea")}
 _FUNCTIONS |= {"encryptbypassphrase": 0, "decryptbypassphrase": 0}
+# T-SQL's procedures take their arguments without parentheses.
+_PROCEDURES = {name: {1} for name in ("sp_addlogin", "sp_addapprole", "sp_setapprole", "sp_approlepassword")}
+_PROCEDURES |= {"sp_password": {0, 1}, "sp_addlinkedsrvlogin": {4}}
 _SECRET_ROUTINE = re.compile(rf"(?:set|check|change|verify|validate|update|create|hash)_?{NAME}$")
 
 
@@ -76,8 +79,8 @@ def secret_slots(shape: str) -> frozenset[int]:
             level.secret |= (
                 level.named and not (level.columns and following == "(") and (token != "as" or following == MARK)
             )
-        elif token == "sp_password":
-            level.secret_members = {0, 1}
+        elif arguments := _PROCEDURES.get(token.rpartition(".")[2].strip('[]"')):
+            level.member, level.secret_members = 0, arguments
         elif token == "identified" or (token in ("then", "else") and level.in_case):
             level.secret = True
         elif token == "case":

@@ -58,6 +58,8 @@ SECRET = [
     ("mysql", "UPDATE u SET n = 'C:\\', authentication_string = '§'"),
     ("databricks", "CREATE TABLE t USING jdbc OPTIONS ('user' 'kept', 'password' '§')"),
     ("tsql", "EXEC sp_password '§', '§', 'kept'"),
+    ("tsql", "SELECT 1, 2; EXEC master.dbo.sp_addlogin 'ann', '§', 'kept'"),
+    ("tsql", "EXEC sp_addlinkedsrvlogin 'kept', 'false', NULL, 'ann', '§'; EXEC [sp_setapprole] 'kept', '§'"),
 ]
 HARMLESS = [
     "SELECT password, 'a' FROM u WHERE u.token = v.token AND id = 5",
