@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -135,3 +136,16 @@ def test_segmenting_loads_none_of_the_libraries_that_are_slow_to_import(tmp_path
     )
     runs = [subprocess.run([sys.executable, "-c", program], capture_output=True, check=True) for _ in range(2)]
     assert runs[-1].stdout.strip() == b""  # the first may have had to compile
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_run_that_is_stopped_while_writing_leaves_nothing(tmp_path, stop):
+    program = (
+        "import os, time; from goalseg.cli import main; from goalseg.logs import writing; "
+        f"writing._WRITERS['.csv'] = lambda *_: (os.kill(os.getpid(), {int(stop)}), time.sleep(60)); main()"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", program, "segment", SAMPLE, "-o", tmp_path / "a.csv"], capture_output=True
+    )
+    assert (run.returncode, list(tmp_path.iterdir())) == (128 + stop, [])
+    assert b"Traceback" not in run.stderr

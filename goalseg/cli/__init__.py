@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 
 import typer
@@ -27,6 +28,9 @@ for _module in (segmenting, watching, planning, clustering, profiling, networks,
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the kernels want
     gc.set_threshold(50_000)  # importing makes a million objects and no garbage
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that no draft is left behind
+    # Polars raises Ctrl-C itself, and Python's own may then fall into a clean-up.
+    sys.unraisablehook = lambda lost: None if lost.exc_type is KeyboardInterrupt else sys.__unraisablehook__(lost)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
