@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel, mix
+from goalseg.compiled import Array, inlined, kernel, mix, word_at
 from goalseg.sql import lexing as lex
 from goalseg.sql.lexing import CLASSES, WORD_BYTES
 from goalseg.sql.texts import Texts
@@ -117,8 +117,8 @@ def _scan_all(texts: Texts, styles: Array, keep_shapes: bool, result: Scan, leve
             return False
         shape[size : size + 8] = 0
         key = np.uint64(styles[index])
-        for word in shape[: (size + 7) // 8 * 8].view(np.uint64):
-            key = mix(key, word)
+        for at in range(0, size, 8):
+            key = mix(key, word_at(shape, at))
         result.keys[index] = key
         result.offsets[index + 1] = count
         result.shapes.offsets[index + 1] = base + size * keep_shapes

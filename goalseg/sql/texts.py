@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -41,4 +42,6 @@ def from_series(series: pl.Series) -> Texts:
 def to_series(texts: Texts) -> pl.Series:
     """Unpack into a Polars string column. The bytes must be valid UTF-8."""
     buffers = [None, pa.py_buffer(texts.offsets), pa.py_buffer(texts.data)]
-    return pl.Series(pa.Array.from_buffers(pa.large_string(), len(texts.offsets) - 1, buffers))
+    array = pa.Array.from_buffers(pa.large_string(), len(texts.offsets) - 1, buffers)
+    # Given the array itself, Polars would import pyarrow.compute, which is slow.
+    return pl.Series(cast(Any, SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__)))
