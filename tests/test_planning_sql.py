@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import duckdb
@@ -275,3 +276,86 @@ def bibliography():
 def test_generated_goals_get_their_targets_rows_or_no_query(bibliography, given):
     verdicts = Counter(outcome.verdict for outcome in outcomes("bibliography", bibliography, SETTINGS[given]))
     assert verdicts["same"] and not verdicts["different"]
+
+
+def listed(*values, spell=str, comma=", "):
+    return comma.join(map(spell, values))
+
+
+IN_ORDERS = "SELECT id, total FROM orders WHERE customer_id IN ({})"
+SPELLINGS = {"numbers": (str, ", "), "strings": ("'{}'".format, ","), "casts": ("'{}'::int".format, ",\n  ")}
+
+
+@pytest.mark.parametrize("to", [None, "sqlite"])
+@pytest.mark.parametrize(("spell", "comma"), SPELLINGS.values(), ids=SPELLINGS)
+def test_long_lists_keep_their_members(shop, spell, comma, to):
+    # Both goals have one signature. The keys that exist stand first, last and in the middle.
+    goals = [
+        each(IN_ORDERS, *(listed(*keys, spell=spell, comma=comma) for keys in batches))
+        for batches in (
+            [[1, *range(100, 150)], [*range(200, 240), 2]],
+            [[*range(-25, 0), 4, *range(50, 75)], [5, *range(300, 340)]],
+        )
+    ]
+    logs = [log_of(shop, queries, ()).with_columns(trace=pl.lit(f"t{at}")) for at, queries in enumerate(goals)]
+    explained = explain(pl.concat(logs), to=to)
+    for goal, queries in zip((0, 2), goals, strict=True):
+        plan = explained.plan(goal)
+        assert rows_of(shop, plan.sql) == rows_of(shop, plan.steps[0].sql) == rows_of(shop, *queries)
+        assert "UNION" not in plan.sql
+        assert explained.plan(goal, show_literals=False).sql.count("?") == 92
+
+
+@pytest.mark.parametrize(("missing", "is_all"), [(0, True), (1, False)])
+def test_rows_are_matched_with_each_member_of_a_long_list(shop, missing, is_all):
+    shop.execute("CREATE OR REPLACE TABLE region AS SELECT range AS id FROM range(60)")
+    shop.execute("CREATE OR REPLACE TABLE town AS SELECT range AS id, range // 2 AS region_id FROM range(200)")
+    keys = listed(*range(30), *range(30 + missing, 60))
+    queries = ["SELECT id FROM region", f"SELECT id FROM town WHERE region_id IN ({keys})"]
+    plan = explain(log_of(shop, queries)).plan(0)
+    assert (" IN (" not in plan.sql) == is_all and plan.evidence == "rows"
+    assert rows_of(shop, plan.sql) == rows_of(shop, f"SELECT region_id, id FROM town WHERE region_id IN ({keys})")
+
+
+def test_a_long_list_of_strings_is_translated(shop):
+    names = listed(*range(40), spell="'a, {}'".format) + r", 'O\'Hara'"
+    queries = each("SELECT id FROM customer WHERE name IN ({})", names, "'Bo'")
+    log = pl.DataFrame({"sql": queries, "trace": "t", "dialect": "mysql"})
+    assert rows_of(shop, explain(log, to="duckdb").plan(0).sql) == Counter([(2,), (3,)])
+
+
+def test_a_long_list_of_expressions_is_not_taken_for_one_of_values(shop):
+    queries = each(IN_ORDERS, listed(*range(101, 141), spell="{} - 100".format))
+    assert rows_of(shop, explain(log_of(shop, queries)).plan(0).steps[0].sql) == rows_of(shop, *queries)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "value"),
+    [
+        ("mysql", "SELECT /*+ SET_VAR(who=alice) */ id FROM orders WHERE total = {}", "alice"),
+        ("postgres", "SELECT id FROM orders WHERE is_secret = TRUE AND total = {}", "TRUE"),
+        ("tsql", "SELECT id FROM orders WHERE price = $7788 AND total = {}", "7788"),
+    ],
+)
+def test_a_plan_without_literals_holds_no_value(dialect, sql, value):
+    explained = explain(pl.DataFrame({"sql": [sql.format(4321)], "dialect": dialect}))
+    plan = explained.plan(0, show_literals=False)
+    assert "4321" in explained.plan(0).sql
+    for text in (plan.sql, plan.steps[0].sql):
+        assert "orders" in text and value.lower() not in text.lower() and "4321" not in text
+
+
+def test_a_brief_plan_lacks_only_the_sql_of_its_steps(shop):
+    goals = [[NORTH, *each(ORDERS, *keys)] for keys in ((7, 8, 9), (4, 5, 6))]
+    logs = [log_of(shop, queries, ()).with_columns(trace=pl.lit(f"t{at}")) for at, queries in enumerate(goals)]
+    explained = explain(pl.concat(logs))
+    brief, full = explained.plan(4, brief=True), explained.plan(4)
+    assert brief.steps == [replace(step, sql=None) for step in full.steps]
+    assert brief.steps[1].queries == (5, 6, 7) and "IN (4, 5, 6)" in brief.sql
+
+
+def test_a_notebook_shows_a_plan_as_text():
+    queries = each("""SELECT id FROM "<i>t" WHERE name = '<script>{}'""", 1, 2, 3)
+    html = explain(pl.DataFrame({"sql": queries, "trace": "t"})).plan(0)._repr_html_()
+    assert "<script>" not in html and "<i>" not in html
+    assert all(part in html for part in ("Goal 0: &lt;i&gt;t", "union x3", "scattered_union", "&lt;script&gt;2"))

@@ -44,8 +44,13 @@ def union(intervals: Iterable[tuple[float, float]]) -> Intervals:
 
 
 def intersection(left: Intervals, right: Intervals) -> Intervals:
-    common = ((max(low, start), min(high, stop)) for low, high in left for start, stop in right)
-    return [(low, high) for low, high in common if low <= high]
+    common, ours, theirs = [], 0, 0
+    while ours < len(left) and theirs < len(right):
+        (low, high), (start, stop) = left[ours], right[theirs]
+        if max(low, start) <= min(high, stop):
+            common.append((max(low, start), min(high, stop)))
+        ours, theirs = ours + (high <= stop), theirs + (stop <= high)
+    return common
 
 
 def complement(intervals: Intervals) -> Intervals:

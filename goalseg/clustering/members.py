@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,8 @@ from goalseg.sql.outline import Outline, outlines
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 
 _ROUTINE_SHARE, _ROUTINE_TASKS = 0.2, 5
+# A report clusters its log twice, and parsing is most of that work.
+_OUTLINES: WeakKeyDictionary[object, list[Outline]] = WeakKeyDictionary()
 IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
 
 
@@ -58,6 +61,12 @@ class Queries:
     @cached_property
     def outlines(self) -> list[Outline]:
         """By shape."""
+        book = self.segmented.lanes.book
+        if book not in _OUTLINES:
+            _OUTLINES[book] = self._read_outlines()
+        return _OUTLINES[book]
+
+    def _read_outlines(self) -> list[Outline]:
         rows = distinct(self.shape_numbers.view(np.uint64)).firsts
         examples = defaultdict(list)
         for number, text, dialect in zip(self.shape_numbers[rows], *self.texts(rows), strict=True):

@@ -105,6 +105,8 @@ class Block:
     @cached_property
     def varying(self) -> tuple[int, ...] | None:
         """The conditions in which its queries differ; None if they differ elsewhere too."""
+        if len(self.distinct) == 1:
+            return ()
         if not self.uniform or len({_outside_conditions(query) for query in self.distinct}) > 1:
             return None
         return tuple(
@@ -152,12 +154,16 @@ class Block:
     def columns(self) -> list[str]:
         return next((query.columns for query in self.queries if query.columns), [])
 
-    @property
+    @cached_property
     def outputs(self) -> list[Field]:
         return [known for known in self.fields if known.hidden is None]
 
     def field_of(self, condition: int) -> Field:
-        return next(known for known in self.fields if known.column == self.bindings[condition])
+        return self._by_column[self.bindings[condition]]
+
+    @cached_property
+    def _by_column(self) -> dict[Column | None, Field]:
+        return {known.column: known for known in reversed(self.fields)}
 
     @cached_property
     def rows(self) -> list[Row] | None:
@@ -200,7 +206,11 @@ def spell(known: Field) -> str:
 
 
 def identities(query: Query, condition: int) -> tuple[str, ...]:
-    return tuple(query.literals[number].identity for number in _conditions_of(query)[condition].literals)
+    found: list[str] = []
+    for number in _conditions_of(query)[condition].literals:
+        literal = query.literals[number]
+        found += literal.members.texts.to_list() if literal.members else [literal.identity]
+    return tuple(found)
 
 
 def digests(query: Query, condition: int) -> list[int]:
@@ -208,7 +218,10 @@ def digests(query: Query, condition: int) -> list[int]:
     literals = [query.literals[number] for number in own.literals]
     if own.operator is Operator.ARRAY and len(literals) == 1 and literals[0].text.startswith("'{"):
         return digests_of(literals[0].text[2:-2].split(","))
-    return [literal.digest for literal in literals]
+    found: list[int] = []
+    for literal in literals:
+        found += literal.members.digests.tolist() if literal.members else [literal.digest]
+    return found
 
 
 def _conditions_of(query: Query) -> tuple[Condition, ...]:

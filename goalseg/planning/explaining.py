@@ -13,9 +13,10 @@ from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs
 from goalseg.planning.kinds import FAULTS, FindingKind
 from goalseg.planning.links import Linker
+from goalseg.planning.literals import without_literals
 from goalseg.planning.names import name_of, routine_shapes
 from goalseg.planning.outlines import Outline, Rewrite, outline
-from goalseg.planning.queries import PAUSE_MS, QueryLoader, without_literals
+from goalseg.planning.queries import PAUSE_MS, QueryLoader
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
 from goalseg.planning.stencils import Stencil, as_lists, fill, gather_lists
@@ -71,6 +72,7 @@ class Explained:
         lanes = segmented.lanes
         self._bounds = np.append(np.flatnonzero(segmented.decoded.labels == INITIAL), len(lanes.order))
         self._ids = lanes.order[self._bounds[:-1]].astype(np.int64)
+        self._by_id = np.argsort(self._ids)
         self._loader = QueryLoader(segmented)
         self._linker = Linker(lanes.catalog, {table for shape in lanes.book.shapes for table in shape.tables})
         self._signed = sign(self._loader.table, lanes, self._bounds)
@@ -135,17 +137,20 @@ class Explained:
         bounds = np.append(np.searchsorted(self.findings["goal"], frame["goal"]), len(self.findings))
         return frame.with_columns(findings=as_lists(self.findings.drop("goal").to_struct(), bounds))
 
-    def plan(self, goal: int, *, show_literals: bool = True) -> "Plan":
-        """The plan of the goal whose Initial has this index. Without `show_literals`, its SQL has `?` for them."""
+    def plan(self, goal: int, *, show_literals: bool = True, brief: bool = False) -> "Plan":
+        """The plan of the goal whose Initial has this index. Without `show_literals`, its SQL has `?` for them.
+
+        A `brief` plan is much quicker to make: its steps have no SQL, and it has no alternatives.
+        """
         import networkx as nx  # a tenth of a second that most runs can spare
 
         from goalseg.planning.plans import Finding, Plan, Step
 
-        numbers = np.flatnonzero(self._ids == goal)
-        if not len(numbers):
+        row = self.frame["goal"].search_sorted(goal) if 0 <= goal < self._bounds[-1] else len(self._ids)
+        if row == len(self._ids) or self.frame["goal"][row] != goal:
             raise InputError(f"there is no goal {goal}: a goal is known by the index of its first query")
-        own = self._outline(numbers[0])
-        record = self.frame.row(by_predicate=pl.col("goal") == goal, named=True)
+        number, record = self._by_id[row], self.frame.row(row, named=True)
+        own = self._worked[self._work_of[number]].outline if brief else self._outline(number)
         dialect = self._dialect(own)
 
         def shown(sql: str | None) -> str | None:
@@ -159,7 +164,7 @@ class Explained:
                 tuple(dict.fromkeys(query.source for query in block.queries if query.source)),
                 block.first.shape.tables,
                 block.first.shape.text,
-                shown(own.block_sql(block, dialect, marked=False)),
+                None if brief else shown(own.block_sql(block, dialect, marked=False)),
             )
             for number, block in enumerate(own.blocks)
         }
@@ -173,7 +178,7 @@ class Explained:
             for found in record["findings"]
         ]
         record |= {"sql": shown(record["sql"]), "findings": findings, "graph": graph}
-        record["alternatives"] = [shown(sql) for sql in own.alternatives(dialect)]
+        record["alternatives"] = [] if brief else [shown(sql) for sql in own.alternatives(dialect)]
         return Plan(**{field.name: record[field.name] for field in fields(Plan)})
 
     def _work(self) -> tuple[list[_Worked], Array]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import pairwise, product
+from operator import eq
 from typing import TypeVar
 
 from goalseg.planning.blocks import Block, Link, Role, identities
@@ -60,12 +61,15 @@ def retried(queries: list[Query]) -> list[list[Query]]:
 
 def is_windows(block: Block) -> bool:
     """Whether its queries differ only in ranges whose two ends move together."""
-    conditions = [block.statement.conditions[number] for number in block.varying or ()]
-    ranges = [[at for c in same for at in c.literals] for same in grouped(conditions, lambda c: c.column)]
-    if not ranges or any(c.operator is not Operator.RANGE for c in conditions) or any(len(e) < 2 for e in ranges):
+    conditions, varying = block.statement.conditions, block.varying or ()
+    if not varying or any(conditions[number].operator is not Operator.RANGE for number in varying):
         return False
-    moves = pairwise(query.values for query in block.distinct)
-    return all(len({old[at] == new[at] for at in ends}) == 1 for old, new in moves for ends in ranges)
+    ranges = [
+        [[end for number in same for end in identities(query, number)] for query in block.distinct]
+        for same in grouped(varying, lambda number: conditions[number].column)
+    ]
+    moves = (move for ends in ranges for move in pairwise(ends))
+    return all(len(old) > 1 and len(set(map(eq, old, new))) == 1 for old, new in moves)
 
 
 def _form(query: Query) -> tuple[str, str]:

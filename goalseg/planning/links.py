@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
+from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
 from goalseg.planning.queries import Wait
@@ -17,12 +18,20 @@ _TO_OWN_TABLE = frozenset(map(naming.stem, ("parent", "manager", "previous", "pr
 Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
 
 
+class _Side(NamedTuple):
+    """Fields, arranged for pairing them with others."""
+
+    keys: list[tuple[Field, ...]]  # those that make a key of their table
+    by_attribute: dict[str | None, list[Field]]
+
+
 class Linker:
     def __init__(self, catalog: Catalog, tables: set[str]) -> None:
         self._catalog = catalog
         keys = [[catalog.attribute(table, name) for name in key] for table in tables for key in catalog.keys(table)]
         self._keys = {attribute for key in keys for attribute in key}
         self._key_parts = self._keys - {key[0] for key in keys if len(key) == 1}
+        self._sides: dict[tuple[object, ...], _Side] = {}
 
     def feeds(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
         """The answers that `child` may have taken its bound values from, likeliest first."""
@@ -66,7 +75,7 @@ class Linker:
 
     def joins(self, first: Block, second: Block, *, hidden: bool) -> list[Link]:
         """Ways to join two answers on a key of one of them (the paper's Eq. 3)."""
-        sides = [block.fields if hidden else block.outputs for block in (first, second)]
+        sides = [self._side(block, hidden=hidden) for block in (first, second)]
         links = []
         for near, far in self._pairings(*sides):
             link = Link(first, near, second, far)
@@ -132,29 +141,42 @@ class Linker:
         keys = {name for key in self._catalog.keys(found.table) for name in key}
         return entities == {None} or None not in entities or bool(keys & {found.name, bound.name})
 
-    def _pairings(self, left: list[Field], right: list[Field]) -> list[Pairing]:
+    def _side(self, block: Block, *, hidden: bool = False) -> _Side:
+        """An answer can have hundreds of fields, and they are the same in each goal that has its shape."""
+        unseen = block.fields[len(block.outputs) :] if hidden else []
+        key = block.first.shape.text, block.first.dialect, tuple(block.columns), *unseen
+        if key not in self._sides:
+            self._sides[key] = self._arranged(block.outputs + unseen)
+        return self._sides[key]
+
+    def _arranged(self, fields: list[Field]) -> _Side:
+        side = _Side([], {})
+        for known in fields:
+            side.by_attribute.setdefault(self._attribute(known.column), []).append(known)
+        by_column = {known.column: known for known in fields if known.column}
+        for table, use in dict.fromkeys((column.table, column.use) for column in by_column):
+            for key in self._catalog.keys(table):
+                columns = [Column(table, name, use) for name in key]
+                if columns and all(column in by_column for column in columns):
+                    side.keys.append(tuple(by_column[column] for column in columns))
+        return side
+
+    def _pairings(self, left: _Side, right: _Side) -> list[Pairing]:
         """Fields of one side that make a key of their table, with fields of the same attributes on the other."""
         backward = [(near, far) for far, near in self._keys_among(right, left)]
         unique = {frozenset(zip(*pair, strict=True)): pair for pair in [*self._keys_among(left, right), *backward]}
         return list(unique.values())
 
-    def _keys_among(self, own: list[Field], others: list[Field]) -> Iterator[Pairing]:
-        by_column = {known.column: known for known in own if known.column}
-        for table, use in dict.fromkeys((column.table, column.use) for column in by_column):
-            for key in self._catalog.keys(table):
-                columns = [Column(table, name, use) for name in key]
-                if columns and all(column in by_column for column in columns):
-                    near = tuple(by_column[column] for column in columns)
-                    yield from ((near, far) for far in self._alike(near, others))
+    def _keys_among(self, own: _Side, others: _Side) -> Iterator[Pairing]:
+        return ((near, far) for near in own.keys for far in self._alike(near, others))
 
-    def _alike(self, fields: Sequence[Field], others: list[Field]) -> Iterator[tuple[Field, ...]]:
-        wanted = [self._attribute(known.column) for known in fields]
-        choices = [[other for other in others if self._attribute(other.column) == attribute] for attribute in wanted]
+    def _alike(self, fields: Sequence[Field], others: _Side) -> Iterator[tuple[Field, ...]]:
+        choices = [others.by_attribute.get(self._attribute(known.column), []) for known in fields]
         return (choice for choice in islice(product(*choices), _MOST_PAIRINGS) if len(set(choice)) == len(choice))
 
     def _by_key(self, parent: Block, child: Block) -> Iterator[Link]:
         conditions = {child.field_of(number): number for number in child.bindings}
-        for near, far in self._pairings(parent.outputs, list(conditions)):
+        for near, far in self._pairings(self._side(parent), self._arranged(list(conditions))):
             numbers = tuple(conditions[known] for known in far)
             if set(child.varying or ()) <= set(numbers):
                 yield Link(parent, near, child, far, numbers)
@@ -168,14 +190,16 @@ class Linker:
             if parent.rows is not None or lists_values or self._identify(child, numbers):
                 # A part of a longer key names no row, so only rows could confirm a join on it alone.
                 guessed = parent.rows is None and len(far) == 1 and self._attribute(far[0].column) in self._key_parts
-                for near in self._alike(far, parent.outputs):
+                for near in self._alike(far, self._side(parent)):
                     yield Link(parent, near, child, far, numbers, guessed=guessed)
 
     def _by_value(self, parent: Block, child: Block) -> Iterator[Link]:
         """Names say nothing, but several values agree."""
-        lists = [(number,) for number in child.bindings if len(child.bound([number])) > 1]
-        for numbers in () if parent.rows is None else [child.varying] if child.varying else lists:
-            if len(child.bound(numbers)) <= 2 and self._pairings(parent.outputs, child.outputs):
+        if parent.rows is None:
+            return
+        lists = ((number,) for number in child.bindings if len(child.bound([number])) > 1)
+        for numbers in [child.varying] if child.varying else lists:
+            if len(child.bound(numbers)) <= 2 and self._pairings(self._side(parent), self._side(child)):
                 continue  # so few agree by chance, and a key explains the pair better
             choices = [[out for out in parent.outputs if child.bound([n]) <= parent.answered([out])] for n in numbers]
             for near in islice(product(*choices), _MOST_PAIRINGS):
@@ -195,9 +219,8 @@ class Linker:
 def _checked(link: Link) -> Link | None:
     """The link with its evidence, or None if the log speaks against it."""
     parent, child = link.parent, link.child
-    bound = child.bound(link.conditions)
     if parent.rows is not None and not child.first.opaque:
-        answered = parent.answered(link.near)
+        bound, answered = child.bound(link.conditions), parent.answered(link.near)
         return link._replace(seen=True, complete=bound == answered) if bound <= answered else None
     listed = any(child.statement.conditions[number].listed for number in link.conditions)
     if len(child.distinct) > 1:

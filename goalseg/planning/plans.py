@@ -1,11 +1,15 @@
 """A goal's plan, as typed objects."""
 
 from dataclasses import dataclass
+from html import escape
 
 import networkx as nx
 
 from goalseg.planning.blocks import Role
 from goalseg.planning.kinds import FindingKind
+
+_MOST_SHOWN = 12  # steps or findings, in a notebook
+_LONGEST_SHAPE, _LONGEST_SQL = 200, 4000
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,25 @@ class Plan:
     @property
     def steps(self) -> list[Step]:
         return list(self.graph)
+
+    def _repr_html_(self) -> str:
+        steps = [f"{step.role} x{len(step.queries):,}: {_cut(step.shape, _LONGEST_SHAPE)}" for step in self.steps]
+        findings = [f"{found.kind}: {found.key or found.child or ''}" for found in self.findings]
+        sql = _cut(self.sql, _LONGEST_SQL) if self.sql else f"No one query does this goal's job: {self.reason}."
+        caveat = " (inferred)" * (self.evidence == "inferred")
+        return (
+            # The classes keep a notebook from reading `$1 ... $2` as mathematics.
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>Goal {self.goal}: {escape(self.name)}</b>'
+            f"{_listed('Steps', steps)}{_listed('Findings', findings)}"
+            f'<p>SQL{caveat}</p><pre style="white-space: pre-wrap">{escape(sql)}</pre></div>'
+        )
+
+
+def _listed(title: str, lines: list[str]) -> str:
+    items = "".join(f"<li><code>{escape(line)}</code></li>" for line in lines[:_MOST_SHOWN])
+    more = f"<li>… and {len(lines) - _MOST_SHOWN:,} more</li>" * (len(lines) > _MOST_SHOWN)
+    return f"<p>{title}</p><ul>{items}{more}</ul>" if lines else ""
+
+
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]} …"

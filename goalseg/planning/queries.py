@@ -1,24 +1,26 @@
 """One goal's queries as Python objects. Only the first goal of each signature, and goals asked for, are loaded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.features.records import NO_TIME, YES
 from goalseg.logs import query_texts
+from goalseg.planning.literals import fold, split
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
 from goalseg.segmentation.answers import NO_VALUE
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql import dialects
-from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, hash_values, scan
+from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.shape import Kind, Shape
-from goalseg.sql.texts import pack
+from goalseg.sql.texts import Texts, pack
 
 PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
 _THOUGHT_MS = 2000  # after a longer one, a person or an agent has read the answer
@@ -35,11 +37,17 @@ class Wait(IntEnum):
     THOUGHT = 3
 
 
+class Members(NamedTuple):
+    texts: pl.Series
+    digests: Array
+
+
 class Literal(NamedTuple):
     text: str
     kind: int  # the scanner's
     identity: str  # equal for equal values
     digest: int  # equal to the hash of that value in an answer
+    members: Members | None = None  # where it stands for most of a long list
 
 
 @dataclass(eq=False, slots=True)
@@ -116,8 +124,11 @@ class QueryLoader:
         given = self.table[self._lanes.order[start:stop]].to_dicts()
         texts = pack([entry["sql"] or "" for entry in given])
         scanned = scan(texts, np.array([dialects.style(entry["dialect"]) for entry in given]))
-        data, found = texts.data.tobytes(), scanned.literals.tolist()
-        bounds, firsts = texts.offsets.tolist(), scanned.offsets.tolist()
+        units = fold(texts, scanned, np.array([entry.get("value_hashes") is not None for entry in given]))
+        heads = scanned.literals[units[:-1]]
+        heads["stop"] = scanned.literals["stop"][units[1:] - 1]
+        data, found, lists = texts.data.tobytes(), heads.tolist(), _long_lists(texts, scanned, units)
+        bounds, firsts = texts.offsets.tolist(), np.searchsorted(units, scanned.offsets).tolist()
         shapes = self._lanes.queries[start:stop]["shape"].tolist()
         failures = failed(self._lanes.queries[start:stop]).tolist()
         waited = waits(self._lanes.queries[start:stop]).tolist()
@@ -132,7 +143,10 @@ class QueryLoader:
                 entry.get("source") or "",
                 entry["dialect"],
                 parts[::2],
-                [Literal(text, at[4], text, at[0]) for text, at in zip(parts[1::2], own, strict=True)],
+                [
+                    lists.get(at[1]) or Literal(text, at[4], text, at[0])
+                    for text, at in zip(parts[1::2], own, strict=True)
+                ],
                 firsts[place],
                 failed=failures[place],
                 wait=Wait(waited[place] if place else Wait.NONE),
@@ -170,14 +184,17 @@ def waits(records: Array) -> Array:
     return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 
-def without_literals(sql: str, dialect: str) -> str:
-    """Put `?` for each number and string."""
-    texts = pack([sql])
-    data = bytearray(texts.data.tobytes())
-    for _, start, stop, _, kind in reversed(scan(texts, np.array([dialects.style(dialect)])).literals.tolist()):
-        if kind not in (CONSTANT, PLACEHOLDER):
-            data[start:stop] = b"?"
-    return data.decode(errors="replace")
+def _long_lists(texts: Texts, scanned: Scan, units: Array) -> dict[int, Literal]:
+    """The units of several members, by where their text starts."""
+    lists: dict[int, Literal] = {}
+    if len(units) <= len(scanned.literals):
+        spelled = split(texts, scanned).gather_every(2, 1)
+        for unit in np.flatnonzero(np.diff(units) > 1):
+            own = scanned.literals[units[unit] : units[unit + 1]]
+            members = Members(spelled.slice(units[unit], len(own)), own["value"].copy())
+            text = members.texts.str.join(", ").item()
+            lists[int(own["start"][0])] = Literal(text, int(own["kind"][0]), text, int(members.digests.sum()), members)
+    return lists
 
 
 def _marked(number: int, literal: Literal) -> str:
@@ -192,7 +209,7 @@ def _decoded(cell: Any) -> Any:
 
 
 def digests_of(values: Sequence[object]) -> list[int]:
-    spelled = [str(value).lower() if isinstance(value, bool) else str(value) for value in values]
+    spelled = ["true" if value is True else "false" if value is False else str(value) for value in values]
     digests: list[int] = hash_values(pack(spelled)).tolist()
     return digests
 
@@ -215,12 +232,16 @@ def _identify_values(query: Query, hashes: Any, loader: QueryLoader) -> None:
 
 
 def _read_answer(query: Query, rows: Any) -> None:
-    if query.opaque or not isinstance(rows, list) or not all(isinstance(row, Mapping) for row in rows):
+    if query.opaque or not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         return
     names = [output.name.lower() for output in query.shape.outputs]
     if (query.row_count or 0) > len(rows) or len(set(names)) < len(names):
         return
-    digests = iter(digests_of([value for row in rows for value in row.values() if value is not None]))
-    query.rows = [{name.lower(): None if v is None else next(digests) for name, v in row.items()} for row in rows]
-    query.columns = list(dict.fromkeys(name for row in rows for name in row))
+    values = [value for row in rows for value in row.values()]
+    digests = iter(
+        [None if value is None else digest for value, digest in zip(values, digests_of(values), strict=True)]
+    )
+    query.columns = list(dict.fromkeys(chain.from_iterable(rows)))
+    lowered = {name: name.lower() for name in query.columns}
+    query.rows = [dict(zip(map(lowered.__getitem__, row), digests, strict=False)) for row in rows]
     query.row_count = len(rows)

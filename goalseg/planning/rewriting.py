@@ -19,6 +19,9 @@ MOST_PIECES = 100  # of a UNION ALL
 _HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
 _HAVE_RECURSIVE_UNION = (*_HAVE_LATERAL, "SQLite")  # the rest recurse only by UNION ALL, which a cycle never ends
 _KEYWORDS = {*Tokenizer.KEYWORDS, "USER", "ORDER", "GROUP", "DEFAULT", "CHECK", "PRIMARY", "TO"}
+_STAND_IN = re.compile(r"\b9\d{18}\b")
+_OPENS_IN = re.compile(r"\bin\s*\(\s*$", re.IGNORECASE)
+_PORTABLE = r"^(?:-?[0-9]+|'[0-9A-Za-z_ -]*')$"
 _SIMPLE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 
 
@@ -33,6 +36,7 @@ class Rewriter:
         self._ctes: list[exp.CTE] = []
         self._recursive = False
         self._names: dict[Block, str] = {}
+        self._lists: dict[str, str] = {}  # the text of each long list, by the number that stands in for it
         self._identifiers: dict[tuple[Block, str], exp.Identifier] = {}
 
     def block_sql(self, block: Block) -> str:
@@ -70,10 +74,20 @@ class Rewriter:
         # For a dialect without nested WITH, generating has moved them all to the top.
         if len({cte.alias.lower() for cte in tree.ctes}) < len(tree.ctes):
             raise NoQuery("its queries define the same name with WITH")
-        return text
+        return _STAND_IN.sub(lambda found: self._lists.get(found[0], found[0]), text) if self._lists else text
+
+    def _literals(self, query: Query) -> list[str]:
+        """A long list is kept from sqlglot, unless it needs translating."""
+        texts = query.literal_texts(marked=self._marked)
+        is_native = type(dialect_named(query.dialect)) is type(self._dialect)
+        for at, literal in enumerate(() if self._marked else query.literals):
+            if literal.members and (is_native or _is_portable(query, at)):
+                texts[at] = f"9{hash(literal.text) % 10**18:018}"
+                self._lists[texts[at]] = literal.text
+        return texts
 
     def _tree(self, query: Query) -> exp.Query:
-        tree = parse_query(query.spelled(query.literal_texts(marked=self._marked)), query.dialect)
+        tree = parse_query(query.spelled(self._literals(query)), query.dialect)
         if tree is None:
             raise NoQuery("a query does not parse")
         if self._qualify and query.source:
@@ -196,12 +210,17 @@ class Rewriter:
     def _values(self, query: Query, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
         """What a query binds in one condition. Only that condition is parsed, since loops are long."""
         literals = query.statement.conditions[number].literals if query.statement else ()
-        spelled = query.literal_texts(marked=self._marked)
+        spelled = self._literals(query)
         listed = parse_query(f"SELECT {', '.join(spelled[at] for at in literals)}", query.dialect)
         if listed is None:
             raise NoQuery("a value does not parse")
-        values = (_in_casts_of(sides(like)[1][0], value) for value in list(listed.selects))
-        return dict(zip(identities(query, number), values, strict=True))
+        own = [query.literals[at] for at in literals]
+        if len(listed.selects) > len(own):  # a long list was spelled out
+            return dict(zip(identities(query, number), listed.selects, strict=True))
+        return {
+            literal.identity: value if literal.members else _in_casts_of(sides(like)[1][0], value)
+            for literal, value in zip(own, list(listed.selects), strict=True)
+        }
 
     def _can_recurse(self, block: Block, walk: Walk) -> bool:
         ends = walk.depth is not None or self._engine in _HAVE_RECURSIVE_UNION
@@ -287,6 +306,12 @@ class Rewriter:
             return _among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
         far = [self._column(link.child, known) for known in link.far]
         return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
+
+
+def _is_portable(query: Query, at: int) -> bool:
+    """Whether a long list is the same in every dialect: plain values, after IN."""
+    members = query.literals[at].members
+    return bool(members and _OPENS_IN.search(query.pieces[at - 1]) and members.texts.str.contains(_PORTABLE).all())
 
 
 def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:

@@ -12,11 +12,11 @@ import polars as pl
 
 from goalseg.compiled import Array, in_threads
 from goalseg.logs.literals import scan_column
+from goalseg.planning.literals import fold, spell_units, split
 from goalseg.planning.queries import PAUSE_MS, failed, waits
 from goalseg.segmentation.batch import Lanes
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind
-from goalseg.sql.texts import Texts, to_series
 
 _BLOCK = 16_384
 _POLLS = 3
@@ -24,7 +24,7 @@ _TELLING = ("0", "1", "'0'", "'1'")  # as a LIMIT
 
 
 class Signed(NamedTuple):
-    """By goal, but for `literals`: the text of each literal of the log, goal after goal."""
+    """By goal, but for `literals`: the text of each unit of the log's literals, goal after goal."""
 
     signatures: Array
     polled: Array  # it is one of several goals in a row that ask exactly the same
@@ -47,13 +47,14 @@ def sign(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> Signed:
 
 
 def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array, Array, Array, pl.Series]:
-    """Each goal's signature, the hash of its shapes and literals, and its number of literals; then the literals."""
+    """Each goal's signature, the hash of its shapes and literals, and its number of units; then the units."""
     records, given = lanes.queries[bounds[0] : bounds[-1]], table[lanes.order[bounds[0] : bounds[-1]]]
     starts, sizes = bounds[:-1] - bounds[0], np.diff(bounds)
     places = np.arange(len(records)) - np.repeat(starts, sizes)
     texts, scanned = scan_column(given["sql"], given["dialect"])
-    spans = np.column_stack([scanned.literals["start"], scanned.literals["stop"]]).ravel()
-    literals = to_series(Texts(texts.data, spans)).gather_every(2) if len(spans) else pl.Series(dtype=pl.String)
+    literals = split(texts, scanned).gather_every(2, 1)
+    hashed = given["value_hashes"].is_not_null().to_numpy() if "value_hashes" in given else np.zeros(len(given), bool)
+    units = fold(texts, scanned, hashed)
     firsts, per_query = scanned.offsets[bounds - bounds[0]], np.diff(scanned.offsets)
     counts = np.diff(firsts)
     answers = given.select(pl.col(name) for name in ("rows", "value_hashes") if name in given.columns)
@@ -72,6 +73,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
             "value": literals.hash(),
             "slot": scanned.literals["slot"],
             "kind": scanned.literals["kind"],
+            "members": np.repeat(np.diff(units), np.diff(units)),
             "telling": literals.is_in(_TELLING),
         }
     )
@@ -81,6 +83,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
     matters = reading | np.repeat(np.add.reduceat(failed(records), starts) > 0, sizes)
     pattern = values.with_columns(matters=np.repeat(matters, per_query)).select(
         "number",
+        "members",
         pl.when("matters").then(pl.col("slot") * 8 + pl.col("kind")).alias("kind"),
         pl.when("matters").then(pl.col("number").min().over("goal", "value", "matters")).alias("equal"),
         pl.when(pl.col("matters") & (pl.col("telling") | (pl.col("kind") == CONSTANT))).then("value").alias("value"),
@@ -94,7 +97,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
         signatures += (content + _sums(hashes, bounds - bounds[0])) * (np.add.reduceat(answered, starts) > 0)
     if "value_hashes" in answers.columns:
         content += _sums(answers.select("value_hashes").hash_rows().to_numpy(), bounds - bounds[0])
-    return signatures, content, counts, literals
+    return signatures, content, np.diff(np.searchsorted(units, firsts)), spell_units(literals, units)
 
 
 def _sums(hashes: Array, bounds: Array) -> Array:

@@ -27,7 +27,10 @@ def gather_lists(lists: Sequence[Sequence[int]], chosen: Array) -> tuple[Array, 
 
 def as_lists(values: pl.Series, bounds: Array) -> pl.Series:
     """Cut a column into lists."""
-    return pl.Series(pa.LargeListArray.from_arrays(bounds, values.rechunk().to_arrow()))
+    # Given a NumPy array, PyArrow would import pandas.
+    return pl.Series(
+        pa.LargeListArray.from_arrays(pl.Series(bounds, dtype=pl.Int64).to_arrow(), values.rechunk().to_arrow())
+    )
 
 
 def fill(stencils: Sequence[Stencil], chosen: Array, literals: pl.Series, firsts: Array) -> pl.Series:

@@ -13,6 +13,7 @@ from goalseg.sql.shape import Column, Output
 
 RANGES = ("<", "<=", ">", ">=")
 _NEGATED = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+_NAMES = (exp.Identifier, exp.Column, exp.Alias)  # most of a tree
 _CONSTANT_WRAPPERS = (exp.Paren, exp.Cast, exp.Collate, exp.Date, exp.TsOrDsToDate, exp.StrToDate, exp.Timestamp)
 
 
@@ -68,7 +69,7 @@ def _outline(template: str, dialect: str) -> Outline:
     reader = _FilterReader(dialect)
     if statements is None or not reader.read(statements):
         return Outline()
-    nodes = [node for statement in statements for node in statement.walk()]
+    nodes = [node for statement in statements for node in statement.walk() if not isinstance(node, _NAMES)]
     functions = (node.this for node in nodes if isinstance(node, exp.Table) and isinstance(node.this, exp.Func))
     return Outline(
         _junction(False, reader.predicates) if len(reader.predicates) > 1 else Junction(True, (*reader.predicates,)),

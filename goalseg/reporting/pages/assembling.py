@@ -23,6 +23,7 @@ from goalseg.reporting.pages.relating import withhold_values
 from goalseg.reporting.pages.rendering import Page, is_page, render
 from goalseg.reporting.pages.trends import trends
 from goalseg.reporting.pages.typesetting import KEYWORDS
+from goalseg.segmentation.ingest import without_collection
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.options import File, Options
 from goalseg.segmentation.pipeline import Segmented, run
@@ -58,6 +59,7 @@ def report(
     return page
 
 
+@without_collection()
 def report_of(segmented: Segmented, paths: list[str], *, show_literals: bool) -> Page:
     discretion, explained = Discretion(segmented, show_literals=show_literals), Explained(segmented)
     ledger, texts = ledger_of(explained), Texts()

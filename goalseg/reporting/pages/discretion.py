@@ -8,15 +8,11 @@ import re
 from collections.abc import Container, Iterator
 from functools import cached_property
 
-import numpy as np
-
 from goalseg.logs import query_texts
+from goalseg.planning.literals import without_literals
 from goalseg.reporting.pages.typesetting import KEYWORDS, NAME, QUOTED, WORD, in_lines, spaced
 from goalseg.segmentation.pipeline import Segmented
-from goalseg.sql import dialects
-from goalseg.sql.scanner import scan
 from goalseg.sql.shape import Kind, Shape
-from goalseg.sql.texts import pack
 
 LONGEST_QUERY = 4000
 LONGEST_REWRITE = 10_000
@@ -31,10 +27,7 @@ _MAY_BE_VALUE = re.compile(
     r"|(?<![\w$])(?P<numeral>\d\w*)"  # such as 1_000, which the scanner takes for a name
     rf"|{NAME}"
 )
-_HINT = re.compile(r"/\*.*?(?:\*/ ?|$)", re.DOTALL)  # the one kind of comment that a rewrite keeps
 _LONG_LIST = re.compile(r"(\?|CAST\(\? AS [\w ]+\))(?:, \1){4,}")
-# A recursive rewrite counts its own steps. Those numbers are not the log's, and the query makes no sense without them.
-_BEFORE_STEP_COUNT = re.compile(rb"reached_steps(?: [+<]|\) AS \(SELECT [^,]+,) $")
 
 
 class Discretion:
@@ -59,11 +52,12 @@ class Discretion:
         """SQL that goalseg wrote for the queries at these rows."""
         if not self.show_literals:
             table = self._segmented.log.table
-            sql = _without_literals(sql, table["dialect"][rows[0]])
+            sql = _LONG_LIST.sub(rf"\1, \1, {_HIDDEN}", without_literals(sql, table["dialect"][rows[0]]))
             # Writing SQL can take a value out of its quotes, as with a JSON path.
-            sent = (text for name in _SENT if name in table for text in table[name].gather(rows).drop_nulls())
-            unknown = {word for word in _words(" ".join(sent)) - self._vocabulary if not word.isdigit()}
-            sql = _LONG_LIST.sub(rf"\1, \1, {_HIDDEN}", _hide(_HINT.sub("", sql), unknown))
+            sent = " ".join(text for name in _SENT if name in table for text in table[name].gather(rows).drop_nulls())
+            sent = sent.lower()
+            if unknown := {word for word in _words(sql) - self._vocabulary if not word.isdigit() and word in sent}:
+                sql = _hide(sql, unknown & _words(sent))
         return cut(in_lines(sql), LONGEST_REWRITE)
 
     def name(self, text: str) -> str:
@@ -93,17 +87,6 @@ def cut(text: str, longest: int) -> str:
 
 def _hide(text: str, words: Container[str]) -> str:
     return WORD.sub(lambda word: _HIDDEN if word[0].lower() in words else word[0], text)
-
-
-def _without_literals(sql: str, dialect: str) -> str:
-    """Unlike planning's, this hides TRUE, FALSE and placeholders too: T-SQL's `$5` is money."""
-    texts = pack([sql])
-    data, kept, done = texts.data.tobytes(), [], 0
-    for _, start, stop, *_ in scan(texts, np.array([dialects.style(dialect)])).literals.tolist():
-        if not _BEFORE_STEP_COUNT.search(data[max(start - 200, 0) : start]):
-            kept.append(data[done:start])
-            done = stop
-    return b"?".join([*kept, data[done:]]).decode(errors="replace")
 
 
 def _understood(shape: Shape) -> bool:

@@ -62,7 +62,7 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
     facts = in_order.filter(pl.col("goal").is_in(chosen)).rows_by_key("goal", named=True, unique=True)
     size = 0
     for goal in chosen:
-        own, plan = runs[goal,], explained.plan(goal)
+        own, plan = runs[goal,], explained.plan(goal, brief=True)
         listed = own.head(_RUNS_A_GOAL).to_dicts()
         for run in listed:
             run.update({name: texts[run[name]] for name in ("sql", "reasons", "source")})
