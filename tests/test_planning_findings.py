@@ -155,3 +155,16 @@ def test_what_every_goal_does_first_does_not_name_it():
     preamble = ["SELECT data FROM session WHERE token = 'x'", "UPDATE session SET seen = 1 WHERE token = 'x'"]
     logs = [log_of([*preamble, f"SELECT a FROM page{n} WHERE b = 1"], trace=str(n)) for n in range(12)]
     assert explain(pl.concat(logs)).frame["name"].to_list() == [f"page{n}, by b" for n in range(12)]
+
+
+def test_a_loop_over_a_reference_to_any_table_has_the_parent_that_its_type_names():
+    def page(trace, owner):
+        loop = (f"SELECT path FROM files WHERE owner_id = {key} AND owner_type = '{owner}'" for key in (7, 8, 9))
+        return pl.DataFrame({"sql": ["SELECT id FROM blog_posts", "SELECT id FROM photos", *loop], "trace": trace})
+
+    found = explain(pl.concat([page("a", "Blog::Post"), page("b", "Photo"), page("c", "Video")])).findings
+    assert found.select("kind", "parent").rows() == [
+        ("n_plus_one", "blog_posts"),
+        ("n_plus_one", "photos"),
+        ("scattered_union", None),
+    ]

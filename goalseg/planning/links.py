@@ -1,18 +1,20 @@
 """How blocks hang together: values that flow from an answer into later bindings, and keys that two answers share."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
 from goalseg.planning.queries import Wait
-from goalseg.planning.statements import Field, Operator
+from goalseg.planning.statements import Field, Operator, type_column
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.shape import Column
 
 _PARENTS_TRIED = 40
 _MOST_PAIRINGS = 16
+_LAST_WORD = re.compile(r"(\w+)\W*$")
 _TO_OWN_TABLE = frozenset(map(naming.stem, ("parent", "manager", "previous", "prev", "next", "reply_to")))
 
 Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
@@ -48,7 +50,10 @@ class Linker:
                 best = max(map(_strength, links))
                 # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
                 return sorted((link for link in links if _strength(link) == best), key=lambda link: not link.complete)
-        return list(islice((link for parent in parents for link in self._by_guess(parent, child)), 1))
+        guesses = (
+            link for guess in (self._by_type, self._by_guess) for parent in parents for link in guess(parent, child)
+        )
+        return list(islice(guesses, 1))
 
     def walk(self, block: Block) -> Walk | None:
         """How each of a block's queries but the first follows from an earlier one's answer, if it does."""
@@ -205,6 +210,19 @@ class Linker:
             for near in islice(product(*choices), _MOST_PAIRINGS):
                 if child.bound(numbers) == parent.answered(near):
                     yield Link(parent, near, child, tuple(map(child.field_of, numbers)), numbers)
+
+    def _by_type(self, parent: Block, child: Block) -> Iterator[Link]:
+        """A loop over a reference to any table, where `owner_type = 'Post'` beside `owner_id` names the parent's."""
+        if parent.rows is not None or not child.varying or len(child.varying) > 1:
+            return
+        far = child.field_of(child.varying[0])
+        wanted = type_column(child.bindings[child.varying[0]].name)
+        types = (identities(child.first, n) for n, column in child.bindings.items() if column.name.lower() == wanted)
+        # A class may be named with its module, as in `Blog::Post`.
+        entities = {naming.stem(word) for values in types for word in _LAST_WORD.findall(values[0])}
+        for near in self._side(parent).keys if entities else ():
+            if len(near) == 1 and near[0].column and entities & set(naming.names_of(near[0].column.table)):
+                yield from filter(None, [_checked(Link(parent, near, child, (far,), child.varying, guessed=True))])
 
     def _by_guess(self, parent: Block, child: Block) -> Iterator[Link]:
         """A loop over a table's own key, after rows with a reference such as `owner_id` that names no table."""

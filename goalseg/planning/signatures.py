@@ -4,6 +4,7 @@ A signature covers all that planning reads: shapes, sources, failures, pauses, r
 to which. Where answers were logged, it covers those and the literals themselves.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ from goalseg.compiled import Array, in_threads
 from goalseg.logs.literals import scan_column
 from goalseg.planning.literals import fold, spell_units, split
 from goalseg.planning.queries import PAUSE_MS, failed, waits
+from goalseg.planning.statements import type_column
 from goalseg.segmentation.batch import Lanes
 from goalseg.sql.scanner import CONSTANT
-from goalseg.sql.shape import Kind
+from goalseg.sql.shape import Kind, Shape
 
 _BLOCK = 16_384
 _POLLS = 3
@@ -35,7 +37,8 @@ class Signed(NamedTuple):
 def sign(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> Signed:
     """Goal i has the positions from `bounds[i]` to `bounds[i + 1]`."""
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
-    parts = in_threads(lambda span: _sign_block(table, lanes, bounds[span[0] : span[1] + 1]), pairwise(cuts))
+    typed = _type_slots(lanes.book.shapes)
+    parts = in_threads(lambda span: _sign_block(table, lanes, bounds[span[0] : span[1] + 1], typed), pairwise(cuts))
     signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
     starts = bounds[:-1]
     waited = (lanes.queries["idle"][starts] >= PAUSE_MS) & ~np.isin(starts, lanes.starts)
@@ -46,7 +49,18 @@ def sign(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> Signed:
     )
 
 
-def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array, Array, Array, pl.Series]:
+def _type_slots(shapes: Sequence[Shape]) -> Array:
+    """Where a value says which table a reference points to: the shape's number in the high half, and the slot."""
+    slots = []
+    for number, shape in enumerate(shapes):
+        types = {type_column(constraint.column.name) for constraint in shape.constraints}
+        slots += [number << 32 | c.slot for c in shape.constraints if c.slot >= 0 and c.column.name.lower() in types]
+    return np.array(slots, np.int64)
+
+
+def _sign_block(
+    table: pl.DataFrame, lanes: Lanes, bounds: Array, typed: Array
+) -> tuple[Array, Array, Array, pl.Series]:
     """Each goal's signature, the hash of its shapes and literals, and its number of units; then the units."""
     records, given = lanes.queries[bounds[0] : bounds[-1]], table[lanes.order[bounds[0] : bounds[-1]]]
     starts, sizes = bounds[:-1] - bounds[0], np.diff(bounds)
@@ -66,6 +80,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
         row_count=given.get_column("row_count", default=None),
         literals=per_query,
     )
+    slots = pl.Series(np.repeat(records["shape"].astype(np.int64) << 32, per_query) | scanned.literals["slot"])
     values = pl.DataFrame(
         {
             "goal": np.repeat(np.arange(len(sizes)), counts),
@@ -74,7 +89,7 @@ def _sign_block(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> tuple[Array
             "slot": scanned.literals["slot"],
             "kind": scanned.literals["kind"],
             "members": np.repeat(np.diff(units), np.diff(units)),
-            "telling": literals.is_in(_TELLING),
+            "telling": literals.is_in(_TELLING) | slots.is_in(typed),
         }
     )
     content = _sums(asked, bounds - bounds[0]) + _sums(values.select("number", "value").hash_rows().to_numpy(), firsts)
