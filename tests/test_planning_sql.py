@@ -359,3 +359,21 @@ def test_a_notebook_shows_a_plan_as_text():
     html = explain(pl.DataFrame({"sql": queries, "trace": "t"})).plan(0)._repr_html_()
     assert "<script>" not in html and "<i>" not in html
     assert all(part in html for part in ("Goal 0: &lt;i&gt;t", "union x3", "scattered_union", "&lt;script&gt;2"))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT id FROM orders WHERE (customer_id, total) IN ({listed(*range(-9, 40), spell='(2, {})'.format)})",
+        f"SELECT id FROM orders WHERE total = ANY(ARRAY[{listed(*range(3, 60))}])",
+        f"SELECT id FROM orders WHERE total IN ({listed(*range(3, 60), spell='CAST({} AS int)'.format)}, NULL, 2)",
+        f"SELECT id FROM orders JOIN (VALUES {listed(*range(3, 60), spell='({}, 1)'.format)}) v(a, b) ON a = total",
+        f"SELECT id FROM orders WHERE total IN ({listed(*range(3, 60), comma=', /* secret */ ')})",
+        f"SELECT id FROM orders WHERE id IN ({listed(*range(12, 60))}) AND total NOT IN ({listed(*range(8, 60))})",
+    ],
+    ids=["pairs", "an array", "casts and more", "rows", "comments", "two lists"],
+)
+def test_other_long_lists_come_back_whole(shop, query):
+    explained = explain(log_of(shop, [query], ()))
+    for sql in (explained.frame["sql"].item(), explained.plan(0).steps[0].sql):
+        assert rows_of(shop, sql) == rows_of(shop, query) != Counter() and "secret" not in sql

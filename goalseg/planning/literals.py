@@ -1,20 +1,38 @@
 """The literals of queries, on whole columns: folding long lists of them, and hiding them."""
 
 import re
+from string import ascii_letters, digits, whitespace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
-from goalseg.planning.stencils import as_lists
 from goalseg.sql import dialects
-from goalseg.sql.scanner import NUMBER, STRING, Scan, scan
+from goalseg.sql.scanner import NUMBER, PLACEHOLDER, Scan, scan
 from goalseg.sql.texts import Texts, pack, to_series
 
 LONG_LIST = 32  # members
+_OPENS_LIST = re.compile(rb"\b(?:in\s*\(|array\s*\[)[\s(]*(?:cast\s*\(\s*)?$", re.IGNORECASE)
+_LONGEST_OPENING = 200  # bytes
+_INSERT = re.compile(rb"\s*insert\b", re.IGNORECASE)  # never rewritten, so its rows may be folded too
+_COMMA = re.compile(rb",\s*")
+# Summed between two literals, these tell one comma among casts and parentheses from all else, such as a comment.
+_COMMA_WEIGHT = 64
+_WEIGHTS = np.full(256, 2 * _COMMA_WEIGHT, np.uint8)
+_WEIGHTS[list(whitespace.encode())] = 0
+_WEIGHTS[list(f"{ascii_letters}{digits}_:()".encode())] = 1
+_WEIGHTS[ord(",")] = _COMMA_WEIGHT
 _HINT = re.compile(r"/\*.*?(?:\*/ ?|$)", re.DOTALL)  # the one kind of comment that a rewrite keeps
 # A recursive rewrite counts its own steps. Those numbers are not the log's, and the query makes no sense without them.
 _BEFORE_STEP_COUNT = r"reached_steps(?: [+<]|\) AS \(SELECT [^,]+,) $"
+
+
+class Folded(NamedTuple):
+    """Unit i stands for the literals from `bounds[i]` to `bounds[i + 1]`."""
+
+    units: Scan
+    bounds: Array
 
 
 def split(texts: Texts, scanned: Scan) -> pl.Series:
@@ -22,27 +40,51 @@ def split(texts: Texts, scanned: Scan) -> pl.Series:
     return to_series(Texts(texts.data, _cuts(texts, scanned)))
 
 
-def fold(texts: Texts, scanned: Scan, hashed: Array) -> Array:
-    """The bounds, among the literals, of the units that planning works with.
+def fold(texts: Texts, scanned: Scan, hashed: Array) -> Folded:
+    """The units that planning works with: a literal, or all the text between the first and last members of a long list.
 
-    A unit is one literal, or all but the first member of a long list of bare numbers or strings. With the first apart,
-    the list still parses as a list. A query that is `hashed` has a recorded hash for each literal, and is not folded.
+    Those two still show what the members are like. A query that is `hashed` has a recorded hash for each literal, and
+    is not folded.
     """
-    slots, kinds, counts = scanned.literals["slot"], scanned.literals["kind"], np.diff(scanned.offsets)
-    if counts.max(initial=0) < LONG_LIST:
-        return np.arange(len(slots) + 1)
-    follows = np.repeat(~hashed, counts) & ((kinds == NUMBER) | (kinds == STRING))
-    follows[1:] &= (slots[1:] == slots[:-1]) & (kinds[1:] == kinds[:-1])
-    follows[scanned.offsets[:-1][counts > 0]] = False
-    # Between two bare members, nothing but the comma is visible.
-    follows &= np.add.reduceat(texts.data > ord(" "), _cuts(texts, scanned)[:-2], dtype=np.int32)[::2] == 1
-    sizes = np.diff(np.flatnonzero(np.append(~follows, True)))
-    folded = follows & np.roll(follows, 1) & np.repeat(sizes >= LONG_LIST, sizes)
-    return np.flatnonzero(np.append(~folded, True))
+    literals = scanned.literals
+    if np.diff(scanned.offsets).max(initial=0) < LONG_LIST:
+        return Folded(scanned, np.arange(len(literals) + 1))
+    data, kept, spans = texts.data.tobytes(), np.ones(len(literals) + 1, bool), []
+    for first, second, last in _long_lists(texts, scanned, hashed):
+        query = np.searchsorted(scanned.offsets, first, "right") - 1
+        start, opening = texts.offsets[query], literals["start"][first]
+        if _OPENS_LIST.search(data, max(start, opening - _LONGEST_OPENING), opening) or _INSERT.match(data, start):
+            left, right = (_COMMA.search(data, literals["stop"][member - 1]) for member in (second, last))
+            if left and right:
+                kept[second + 1 : last] = False
+                spans.append((second, left.end(), right.start()))
+    bounds = np.flatnonzero(kept)
+    units = literals[bounds[:-1]]
+    heads, starts, stops = np.array(spans, np.int64).reshape(-1, 3).T
+    at = np.searchsorted(bounds, heads)
+    units["start"][at], units["stop"][at], units["kind"][at] = starts, stops, NUMBER
+    return Folded(scanned._replace(literals=units, offsets=np.searchsorted(bounds, scanned.offsets)), bounds)
 
 
-def spell_units(literals: pl.Series, units: Array) -> pl.Series:
-    return literals if len(units) > len(literals) else as_lists(literals, units).list.join(", ")
+def _long_lists(texts: Texts, scanned: Scan, hashed: Array) -> list[list[int]]:
+    """For each long run of like members, the literals that start its first, second and last."""
+    slots, counts = scanned.literals["slot"], np.diff(scanned.offsets)
+    gaps = np.add.reduceat(_WEIGHTS.take(texts.data), _cuts(texts, scanned)[:-2], dtype=np.int32)[::2]
+    plain = (gaps // _COMMA_WEIGHT == 1) & (scanned.literals["kind"] != PLACEHOLDER) & np.repeat(~hashed, counts)
+    plain[scanned.offsets[:-1][counts > 0]] = False
+    # Members share their slots, so each but the first starts where the slots step back.
+    starts = np.flatnonzero(plain[1:] & (slots[1:] <= slots[:-1])) + 1
+    sizes, breaks = slots[starts - 1] - slots[starts] + 1, np.cumsum(~plain, dtype=np.int32)[starts]
+    chained = np.diff(starts) == sizes[1:]
+    for trait in (sizes, breaks, slots[starts], gaps[starts]):
+        chained &= trait[1:] == trait[:-1]
+    edges = np.flatnonzero(np.concatenate([[True], ~chained, [True]]))
+    long = np.flatnonzero(np.diff(edges) >= LONG_LIST - 1)
+    seconds, lasts = edges[long], edges[long + 1] - 1
+    found: list[list[int]] = np.column_stack(
+        [starts[seconds] - sizes[seconds], starts[seconds], starts[lasts]]
+    ).tolist()
+    return found
 
 
 def without_literals(sql: str, dialect: str) -> str:
@@ -58,5 +100,7 @@ def without_literals(sql: str, dialect: str) -> str:
 
 
 def _cuts(texts: Texts, scanned: Scan) -> Array:
-    spans = np.column_stack([scanned.literals["start"], scanned.literals["stop"]]).ravel()
-    return np.concatenate([texts.offsets[:1], spans, texts.offsets[-1:]])
+    cuts = np.empty(2 * len(scanned.literals) + 2, np.int64)
+    cuts[[0, -1]] = texts.offsets[[0, -1]]
+    cuts[1:-1:2], cuts[2:-1:2] = scanned.literals["start"], scanned.literals["stop"]
+    return cuts

@@ -47,7 +47,7 @@ class Literal(NamedTuple):
     kind: int  # the scanner's
     identity: str  # equal for equal values
     digest: int  # equal to the hash of that value in an answer
-    members: Members | None = None  # where it stands for most of a long list
+    members: Members | None = None  # where it stands for the middle of a long list
 
 
 @dataclass(eq=False, slots=True)
@@ -124,11 +124,9 @@ class QueryLoader:
         given = self.table[self._lanes.order[start:stop]].to_dicts()
         texts = pack([entry["sql"] or "" for entry in given])
         scanned = scan(texts, np.array([dialects.style(entry["dialect"]) for entry in given]))
-        units = fold(texts, scanned, np.array([entry.get("value_hashes") is not None for entry in given]))
-        heads = scanned.literals[units[:-1]]
-        heads["stop"] = scanned.literals["stop"][units[1:] - 1]
-        data, found, lists = texts.data.tobytes(), heads.tolist(), _long_lists(texts, scanned, units)
-        bounds, firsts = texts.offsets.tolist(), np.searchsorted(units, scanned.offsets).tolist()
+        units, members = fold(texts, scanned, np.array([entry.get("value_hashes") is not None for entry in given]))
+        data, found, lists = texts.data.tobytes(), units.literals.tolist(), _members(texts, scanned, members)
+        bounds, firsts = texts.offsets.tolist(), units.offsets.tolist()
         shapes = self._lanes.queries[start:stop]["shape"].tolist()
         failures = failed(self._lanes.queries[start:stop]).tolist()
         waited = waits(self._lanes.queries[start:stop]).tolist()
@@ -144,8 +142,8 @@ class QueryLoader:
                 entry["dialect"],
                 parts[::2],
                 [
-                    lists.get(at[1]) or Literal(text, at[4], text, at[0])
-                    for text, at in zip(parts[1::2], own, strict=True)
+                    Literal(text, at[4], text, at[0], lists.get(number))
+                    for number, (text, at) in enumerate(zip(parts[1::2], own, strict=True), firsts[place])
                 ],
                 firsts[place],
                 failed=failures[place],
@@ -184,17 +182,13 @@ def waits(records: Array) -> Array:
     return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 
-def _long_lists(texts: Texts, scanned: Scan, units: Array) -> dict[int, Literal]:
-    """The units of several members, by where their text starts."""
-    lists: dict[int, Literal] = {}
-    if len(units) <= len(scanned.literals):
-        spelled = split(texts, scanned).gather_every(2, 1)
-        for unit in np.flatnonzero(np.diff(units) > 1):
-            own = scanned.literals[units[unit] : units[unit + 1]]
-            members = Members(spelled.slice(units[unit], len(own)), own["value"].copy())
-            text = members.texts.str.join(", ").item()
-            lists[int(own["start"][0])] = Literal(text, int(own["kind"][0]), text, int(members.digests.sum()), members)
-    return lists
+def _members(texts: Texts, scanned: Scan, bounds: Array) -> dict[int, Members]:
+    """For each unit of several literals."""
+    if len(bounds) > len(scanned.literals):
+        return {}
+    spelled, digests = split(texts, scanned).gather_every(2, 1), scanned.literals["value"].copy()
+    spans = {unit: slice(*bounds[unit : unit + 2].tolist()) for unit in np.flatnonzero(np.diff(bounds) > 1).tolist()}
+    return {unit: Members(spelled[span], digests[span]) for unit, span in spans.items()}
 
 
 def _marked(number: int, literal: Literal) -> str:

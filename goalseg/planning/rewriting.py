@@ -21,7 +21,7 @@ _HAVE_RECURSIVE_UNION = (*_HAVE_LATERAL, "SQLite")  # the rest recurse only by U
 _KEYWORDS = {*Tokenizer.KEYWORDS, "USER", "ORDER", "GROUP", "DEFAULT", "CHECK", "PRIMARY", "TO"}
 _STAND_IN = re.compile(r"\b9\d{18}\b")
 _OPENS_IN = re.compile(r"\bin\s*\(\s*$", re.IGNORECASE)
-_PORTABLE = r"^(?:-?[0-9]+|'[0-9A-Za-z_ -]*')$"
+_PORTABLE = re.compile(r"(?:(?:-?\d++|'[\w -]*+')(?:,\s*+|$))++", re.ASCII)
 _SIMPLE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 
 
@@ -211,15 +211,19 @@ class Rewriter:
         """What a query binds in one condition. Only that condition is parsed, since loops are long."""
         literals = query.statement.conditions[number].literals if query.statement else ()
         spelled = self._literals(query)
-        listed = parse_query(f"SELECT {', '.join(spelled[at] for at in literals)}", query.dialect)
+        members: list[tuple[str, str, bool]] = []  # identity, text, and whether that has its casts
+        for at in literals:
+            literal = query.literals[at]
+            if literal.members and spelled[at] == literal.text:
+                members += [(text, text, False) for text in literal.members.texts]
+            else:
+                members.append((literal.identity, spelled[at], bool(literal.members)))
+        listed = parse_query(f"SELECT {', '.join(text for _, text, _ in members)}", query.dialect)
         if listed is None:
             raise NoQuery("a value does not parse")
-        own = [query.literals[at] for at in literals]
-        if len(listed.selects) > len(own):  # a long list was spelled out
-            return dict(zip(identities(query, number), listed.selects, strict=True))
         return {
-            literal.identity: value if literal.members else _in_casts_of(sides(like)[1][0], value)
-            for literal, value in zip(own, list(listed.selects), strict=True)
+            identity: value if is_whole else _in_casts_of(sides(like)[1][0], value)
+            for (identity, _, is_whole), value in zip(members, list(listed.selects), strict=True)
         }
 
     def _can_recurse(self, block: Block, walk: Walk) -> bool:
@@ -310,8 +314,7 @@ class Rewriter:
 
 def _is_portable(query: Query, at: int) -> bool:
     """Whether a long list is the same in every dialect: plain values, after IN."""
-    members = query.literals[at].members
-    return bool(members and _OPENS_IN.search(query.pieces[at - 1]) and members.texts.str.contains(_PORTABLE).all())
+    return bool(_OPENS_IN.search(query.pieces[at - 1]) and _PORTABLE.fullmatch(query.literals[at].text))
 
 
 def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:

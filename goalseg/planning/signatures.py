@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, in_threads
+from goalseg.distinct import distinct
 from goalseg.logs.literals import scan_column
-from goalseg.planning.literals import fold, spell_units, split
+from goalseg.planning.literals import fold, split
 from goalseg.planning.queries import PAUSE_MS, failed, waits
 from goalseg.planning.statements import type_column
 from goalseg.segmentation.batch import Lanes
@@ -68,7 +69,7 @@ def _sign_block(
     texts, scanned = scan_column(given["sql"], given["dialect"])
     literals = split(texts, scanned).gather_every(2, 1)
     hashed = given["value_hashes"].is_not_null().to_numpy() if "value_hashes" in given else np.zeros(len(given), bool)
-    units = fold(texts, scanned, hashed)
+    units, members = fold(texts, scanned, hashed)
     firsts, per_query = scanned.offsets[bounds - bounds[0]], np.diff(scanned.offsets)
     counts = np.diff(firsts)
     answers = given.select(pl.col(name) for name in ("rows", "value_hashes") if name in given.columns)
@@ -88,7 +89,7 @@ def _sign_block(
             "value": literals.hash(),
             "slot": scanned.literals["slot"],
             "kind": scanned.literals["kind"],
-            "members": np.repeat(np.diff(units), np.diff(units)),
+            "members": np.repeat(np.diff(members), np.diff(members)),
             "telling": literals.is_in(_TELLING) | slots.is_in(typed),
         }
     )
@@ -96,11 +97,13 @@ def _sign_block(
     # The values of a write matter only to a retry, which a failure in the goal announces.
     reading = lanes.store.shapes["kind"][records["shape"]] == Kind.READ
     matters = reading | np.repeat(np.add.reduceat(failed(records), starts) > 0, sizes)
-    pattern = values.with_columns(matters=np.repeat(matters, per_query)).select(
+    values = values.with_columns(matters=np.repeat(matters, per_query))
+    earliest, same = distinct(values.select("goal", "value", "matters").hash_rows().to_numpy())
+    pattern = values.with_columns(equal=values["number"].gather(earliest[same])).select(
         "number",
         "members",
         pl.when("matters").then(pl.col("slot") * 8 + pl.col("kind")).alias("kind"),
-        pl.when("matters").then(pl.col("number").min().over("goal", "value", "matters")).alias("equal"),
+        pl.when("matters").then("equal").alias("equal"),
         pl.when(pl.col("matters") & (pl.col("telling") | (pl.col("kind") == CONSTANT))).then("value").alias("value"),
     )
     signatures = _sums(queries.hash_rows().to_numpy(), bounds - bounds[0]) + _sums(
@@ -112,7 +115,8 @@ def _sign_block(
         signatures += (content + _sums(hashes, bounds - bounds[0])) * (np.add.reduceat(answered, starts) > 0)
     if "value_hashes" in answers.columns:
         content += _sums(answers.select("value_hashes").hash_rows().to_numpy(), bounds - bounds[0])
-    return signatures, content, np.diff(np.searchsorted(units, firsts)), spell_units(literals, units)
+    spelled = literals if units is scanned else split(texts, units).gather_every(2, 1)
+    return signatures, content, np.diff(units.offsets[bounds - bounds[0]]), spelled
 
 
 def _sums(hashes: Array, bounds: Array) -> Array:

@@ -27,7 +27,7 @@ _MAY_BE_VALUE = re.compile(
     r"|(?<![\w$])(?P<numeral>\d\w*)"  # such as 1_000, which the scanner takes for a name
     rf"|{NAME}"
 )
-_LONG_LIST = re.compile(r"(\?|CAST\(\? AS [\w ]+\))(?:, \1){4,}")
+_LONG_LIST = re.compile(r"(\?(?:::\w+)?|CAST\(\? AS [\w ]+\))(?:,\s*\1){4,}")
 
 
 class Discretion:
