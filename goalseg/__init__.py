@@ -8,6 +8,7 @@ from goalseg.errors import GoalsegError, InputError, ModelError
 if TYPE_CHECKING:
     from goalseg.clustering.pipeline import cluster as cluster
     from goalseg.integrations.recorder import record as record
+    from goalseg.planning.explaining import explain as explain
     from goalseg.planning.explaining import goals as goals
     from goalseg.planning.plans import Finding as Finding
     from goalseg.planning.plans import Plan as Plan
@@ -48,6 +49,7 @@ _HOMES = {
     "Workload": "segmentation.workload",
     "cluster": "clustering.pipeline",
     "evaluate": "segmentation.evaluation",
+    "explain": "planning.explaining",
     "goals": "planning.explaining",
     "network": "reporting.pages.relating",
     "profile": "profiling.pipeline",

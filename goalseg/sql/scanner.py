@@ -47,7 +47,7 @@ def scan(texts: Texts, styles: Array, *, keep_shapes: bool = False) -> Scan:
     result = Scan(
         np.empty(count, np.uint64),
         np.zeros(count + 1, np.int64),
-        np.empty(size // 8 + 64, LITERAL),
+        np.empty(size // 4 + 64, LITERAL),
         Texts(np.empty(size + 16, np.uint8), np.zeros(count + 1, np.int64)),
         np.zeros((count, SPELLING_SIZE), np.uint8),
     )
