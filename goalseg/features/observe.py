@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goalseg.compiled import Array, Record, inlined, kernel
+from goalseg.compiled import Array, Record, inlined, kernel, mix
 from goalseg.features import observations as o
 from goalseg.features import records as r
 from goalseg.features import relations
@@ -15,6 +15,8 @@ from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
 _RECENT = 7  # pauses whose median the relative timeout is measured against
 _NEED_ROWS = relations.RECURSIVE | relations.FED | relations.ANSWERS_MEET
 _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
+_SET_ROWS = np.array([*range(o.SETS, o.SETS + _SET_COUNT * o.PER_SET), o.ADDED, o.DROPPED, o.DIP], np.uint64)
+_KNOWN_SETS = 2048
 
 
 @inlined
@@ -202,6 +204,27 @@ def observe_sets(lane: Array, position: int, store: Store, seen: Array) -> None:
             seen[o.ADDED], seen[o.DROPPED] = level(o.ADDED, one[1] - one[2]), level(o.DROPPED, one[0] - one[2])
     around = _token_overlap(back[1], back[0]) + _token_overlap(ahead[0], ahead[1])
     seen[o.DIP] = level(o.DIP, 2 * _token_overlap(back[0], ahead[0]) / around) if 1 < position < len(lane) - 1 else 0
+
+
+def no_known_sets() -> Array:
+    return np.zeros(_KNOWN_SETS, [("key", "u8"), ("seen", "u1", len(_SET_ROWS))])
+
+
+@inlined
+def recall_sets(lane: Array, position: int, store: Store, seen: Array, known: Array) -> None:
+    """As `observe_sets`, but once for each sequence of shapes, since programs repeat theirs."""
+    key = np.uint64(1)
+    for near in range(position - 4, position + 4):
+        key = mix(key, lane[near]["shape"] + 1 if 0 <= near < len(lane) else 0)
+    entry = known[key % np.uint64(_KNOWN_SETS)]
+    if entry["key"] == key:
+        for at in range(len(_SET_ROWS)):
+            seen[_SET_ROWS[at]] = entry["seen"][at]
+        return
+    observe_sets(lane, position, store, seen)
+    entry["key"] = key
+    for at in range(len(_SET_ROWS)):
+        entry["seen"][at] = seen[_SET_ROWS[at]]
 
 
 @inlined

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +82,10 @@ def build_lanes(
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
     in_threads(lambda span: _link(queries, starts, store, *span), spans)
-    _in_sequence(queries, starts, store, workload.habits, folding)
+    # Neither of these can be shared among threads, but they can run side by side.
+    steps = [partial(_follow_runs, queries, starts)]
+    steps += [partial(_count_habits, queries, starts, store, workload.habits)] * folding
+    in_threads(call, steps)
     in_threads(lambda span: _recall(queries, starts, store, workload.habits, *span), spans)
     return Lanes(queries, starts, order, store, book, catalog, workload)
 
@@ -91,7 +96,7 @@ def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Obser
     first, last = max(start - MAX_SHIFT, 0), min(stop + MAX_SHIFT, len(lanes.queries))
     inner = lanes.starts[np.searchsorted(lanes.starts, first, "right") : np.searchsorted(lanes.starts, last)]
     observed = scoring.blank(len(OBSERVATIONS), np.concatenate([[first], inner, [last]]) - first)
-    _observe(lanes.queries, lanes.starts, lanes.store, first, observed.places, observed.matrix)
+    _observe(lanes.queries, lanes.starts, lanes.store, first, observed, observe.no_known_sets())
     own_starts = np.unique(np.clip(observed.starts + first - start, 0, stop - start))
     return Observed(observed.matrix, observed.places[start - first : stop - first], own_starts)
 
@@ -169,20 +174,20 @@ def _link(queries: Array, starts: Array, store: Store, start: int, stop: int) ->
 
 
 @kernel
-def _in_sequence(queries: Array, starts: Array, store: Store, counted: Habits, folding: bool) -> None:
-    """The steps that cannot be shared among threads."""
-    number = -1
-    for position in range(len(queries)):
-        number = _lane_at(starts, position, number)
-        relations.follow_run(queries[starts[number] :], position - starts[number])
-        if folding:
-            habits.count_pause(queries[position], counted)
-    if folding:
-        habits.update_paces(counted)
-        number = -1
-        for position in range(len(queries)):
-            number = _lane_at(starts, position, number)
-            habits.count_shapes(queries[starts[number] :], position - starts[number], store, counted)
+def _follow_runs(queries: Array, starts: Array) -> None:
+    for number in range(len(starts) - 1):
+        for position in range(starts[number + 1] - starts[number]):
+            relations.follow_run(queries[starts[number] :], position)
+
+
+@kernel
+def _count_habits(queries: Array, starts: Array, store: Store, counted: Habits) -> None:
+    for query in queries:
+        habits.count_pause(query, counted)
+    habits.update_paces(counted)
+    for number in range(len(starts) - 1):
+        for position in range(starts[number + 1] - starts[number]):
+            habits.count_shapes(queries[starts[number] :], position, store, counted)
 
 
 @kernel
@@ -194,11 +199,11 @@ def _recall(queries: Array, starts: Array, store: Store, counted: Habits, start:
 
 
 @kernel
-def _observe(queries: Array, starts: Array, store: Store, start: int, places: Array, matrix: Array) -> None:
-    number = -1
+def _observe(queries: Array, starts: Array, store: Store, start: int, observed: Observed, known_sets: Array) -> None:
+    number, places, matrix = -1, observed.places, observed.matrix
     for position in range(start, start + len(places)):
         number = _lane_at(starts, position, number)
         lane, seen = queries[starts[number] : starts[number + 1]], matrix[:, places[position - start]]
         observe.observe_past(lane, position - starts[number], store, seen)
-        observe.observe_sets(lane, position - starts[number], store, seen)
+        observe.recall_sets(lane, position - starts[number], store, seen, known_sets)
         observe.observe_future(lane, position - starts[number], store, seen)
