@@ -39,7 +39,7 @@ def main(
     limit: Annotated[float, Option(metavar="SECONDS", help="Stop a run of `commands` or `unusual` after this.")] = 60,
     json_file: output.JsonFile = None,
 ) -> None:
-    """Against a peer, goalseg's time is the median of three runs. All other times are of one run."""
+    """goalseg's time is the median of three runs against a peer and on `scale`'s shorter logs, and else of one."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         timer = commands.Timer(folder, command or list(Command), limit)

@@ -9,7 +9,7 @@ import polars as pl
 from experiments.kept import kept_file
 from experiments.large_logs import tiled_log
 from experiments.speed.inputs import Makers
-from experiments.timing import GOALSEG, cost_of
+from experiments.timing import GOALSEG, Cost, cost_of
 
 _TASK = (
     "BEGIN",
@@ -25,10 +25,7 @@ _CHUNK = 1_000_000
 
 def rows(folder: Path, logs: Makers, statements: int) -> Iterator[dict[str, object]]:
     for name, make in logs.items():
-        short, long = (
-            cost_of(GOALSEG, "segment", make(size), "-o", folder / "out.parquet")
-            for size in (statements, 10 * statements)
-        )
+        short, long = _cost(make(statements), folder, repeats=3), _cost(make(10 * statements), folder, repeats=1)
         yield {
             "log": name,
             "statements": statements,
@@ -38,6 +35,11 @@ def rows(folder: Path, logs: Makers, statements: int) -> Iterator[dict[str, obje
             "ratio (at most 12)": long.seconds / short.seconds,
             "ten times: MB (at most 4,096)": round(long.megabytes),
         }
+
+
+def _cost(log: Path, folder: Path, repeats: int) -> Cost:
+    cost_of("cksum", log)  # so that logs of both sizes are read from the page cache
+    return cost_of(GOALSEG, "segment", log, "-o", folder / "out.parquet", repeats=repeats)
 
 
 def one_user_log(statements: int) -> Path:
