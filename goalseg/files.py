@@ -2,18 +2,27 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from goalseg.errors import InputError
+
+
+def listed(inputs: object) -> list[Any]:
+    """One input, or several, as a list."""
+    return list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+
+
+def paths_among(inputs: object) -> list[str]:
+    return [os.fspath(given) for given in listed(inputs) if isinstance(given, str | os.PathLike)]
 
 
 def check_writable(path: str | Path, inputs: object = ()) -> None:
     """Refuse now what would fail after all the work, or would replace one of the `inputs`: a path, or a list."""
     target = Path(path).resolve()
-    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
-    if any(isinstance(given, str | os.PathLike) and Path(given).resolve() == target for given in listed):
+    if any(Path(given).resolve() == target for given in paths_among(inputs)):
         raise InputError("cannot write: it is also an input", path)
     if not target.parent.is_dir():
         raise InputError("cannot write: its folder does not exist", path)

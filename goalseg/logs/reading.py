@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.files import listed, paths_among
 from goalseg.logs import formats
 from goalseg.logs.account import Account
 from goalseg.logs.context import Context
@@ -44,19 +45,19 @@ class _NoQueriesError(InputError):
 def read_log(inputs: Inputs, options: ReadOptions = _DEFAULTS) -> Log:
     """Read paths, folders, `-` and frames into one table: rows in file order, files in the order given."""
     account = Account()
-    only_files = all(isinstance(given, str | os.PathLike) for given in _listed(inputs))  # a frame is held anyway
+    only_files = len(paths_among(inputs)) == len(listed(inputs))  # a frame is held anyway
     return Log(Spool(read_batches(inputs, options, account), may_spill=only_files), account)
 
 
 def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iterator[pl.DataFrame]:
     """Read as `read_log` does, in bounded memory. No batch is empty, and each has only the columns that it fills."""
-    listed = _listed(inputs)
-    if not listed:
+    all_given = listed(inputs)
+    if not all_given:
         raise InputError("no log to read")
-    groups = [_members(given) for given in listed]
+    groups = [_members(given) for given in all_given]
     several = sum(map(len, groups)) > 1
     secrets, number = Secrets(), 0
-    for given, members in zip(listed, groups, strict=True):
+    for given, members in zip(all_given, groups, strict=True):
         read_before = account.read
         for member in members:
             number += 1
@@ -68,10 +69,6 @@ def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iter
                 account.note(f"Skipped {error}.")
         if account.read == read_before:
             raise InputError(f"no file in the folder has queries. {account.notes[-1]}", given)
-
-
-def _listed(inputs: Inputs) -> list[Input]:
-    return list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
 
 
 def _members(given: Input) -> Sequence[Input]:

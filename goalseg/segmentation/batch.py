@@ -143,9 +143,13 @@ def keys_by(table: pl.DataFrame | Spool, by: Sequence[str]) -> Array | None:
             raise InputError(f"cannot make lanes by {name!r}: the columns are {', '.join(table.columns)}")
     if not by:
         return None
-    joined = pl.concat_str(pl.col(by).cast(pl.String).fill_null(""), separator="\x1f")
-    keys = Spool.of(table).map(lambda part, _: hash_names(from_series(part.select(joined).to_series())))
+    keys = Spool.of(table).map(lambda part, _: hash_names(from_series(joined_names(part, by))))
     return np.concatenate([own | np.uint64(1) for own in keys])
+
+
+def joined_names(table: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
+    """Each row's values as one text. Stored state holds hashes of these, so the form must never change."""
+    return table.select(pl.concat_str(pl.col(columns).cast(pl.String).fill_null(""), separator="\x1f")).to_series()
 
 
 @inlined

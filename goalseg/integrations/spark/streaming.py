@@ -16,6 +16,7 @@ from goalseg.integrations.spark.reading import convert, settle, with_maps_as_jso
 from goalseg.integrations.spark.shard import Settings, Shard, pack, unpack
 from goalseg.integrations.spark.tables import Tables, conformed, map_batches
 from goalseg.logs.comments import read_comments
+from goalseg.segmentation.batch import joined_names
 from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
 
 # Tables pass through the stateful step as Arrow bytes, since pandas would change their types.
@@ -85,6 +86,6 @@ def watch(
 
 def _shard_of(queries: pl.DataFrame, names: list[str], shards: int) -> pl.Series:
     """Stored state depends on this, so it uses no hash that a library's release may change."""
-    keys = queries.select(pl.concat_str(pl.col(names).cast(pl.String).fill_null(""), separator="\x1f")).to_series()
+    keys = joined_names(queries, names)
     shard_by_key = {key: zlib.crc32(key.encode()) % shards for key in keys.unique()}
     return keys.replace_strict(shard_by_key, return_dtype=pl.Int64).alias("_goalseg_shard")

@@ -1,6 +1,5 @@
 """From logs to their report: what `goalseg report` does."""
 
-import os
 import re
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.errors import InputError
-from goalseg.files import check_writable
+from goalseg.files import check_writable, paths_among
 from goalseg.logs import Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.networks.pipeline import goal_network
@@ -51,9 +50,7 @@ def report(
         if not is_page(output):
             raise InputError("a report is a web page; end the name with .html", output)
         check_writable(output, inputs)
-    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
-    paths = [os.fspath(given) for given in listed if isinstance(given, str | os.PathLike)]
-    page = report_of(run(inputs, options), paths, show_literals=show_literals)
+    page = report_of(run(inputs, options), paths_among(inputs), show_literals=show_literals)
     if output:
         page.save(output)
     return page
