@@ -29,6 +29,7 @@ QUERY = np.dtype(
         ("values", "i8"),  # where its literals, and then its answer's values, lie in `Store.values`
         ("shape", "i4"),
         ("text", "u4"),  # a hash of all its literals
+        ("tag", "u4"),  # a hash of the route or job that the log names; 0 where there is none
         ("row_count", "i4"),  # -1 if unknown
         ("answer_size", "i2"),  # -1 if unknown
         ("value_count", "u1"),
@@ -70,6 +71,7 @@ SHAPE = np.dtype(
         ("filter", "u1"),
         ("summary", "u1"),
         ("limited", "?"),
+        ("sets_up", "?"),  # it asks about the server, as drivers do on a new connection
         ("table_count", "u1"),
         ("token_count", "u2"),
     ],

@@ -56,7 +56,7 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 def prepare(query: Record, store: Store) -> None:
     bits = np.uint64(0)
     for at in range(query["values"], query["values"] + query["value_count"]):
-        if _slot(store.values[at], query, store) >= 0:
+        if slot_of(store.values[at], query, store) >= 0:
             bits |= np.uint64(1) << (store.values[at] >> np.uint64(58))
     query["value_bits"] = bits
 
@@ -109,7 +109,7 @@ def feeds(earlier: Record, found: int) -> bool:
 
 
 @inlined
-def _slot(value: int, query: Record, store: Store) -> int:
+def slot_of(value: int, query: Record, store: Store) -> int:
     """Where a literal's slot is in the store, or -1 if it constrains nothing."""
     span = store.shapes[np.uint64(query["shape"])]["slots"]
     at = span[0] + np.int64(value & _LOW)
@@ -125,7 +125,7 @@ def shared_values(earlier: Record, later: Record, store: Store) -> tuple[int, in
         for other_at in range(earlier["values"], earlier["values"] + earlier["value_count"]):
             other = store.values[np.uint64(other_at)]
             if own >> _HALF == other >> _HALF:
-                slot, other_slot = _slot(own, later, store), _slot(other, earlier, store)
+                slot, other_slot = slot_of(own, later, store), _slot(other, earlier, store)
                 if slot >= 0 and other_slot >= 0:
                     same_value = True
                     same_constraint |= store.slots[slot]["constraint"] == store.slots[other_slot]["constraint"]
@@ -137,7 +137,7 @@ def shared_values(earlier: Record, later: Record, store: Store) -> tuple[int, in
 def value_count(query: Record, store: Store) -> int:
     count = 0
     for at in range(query["values"], query["values"] + query["value_count"]):
-        count += _slot(store.values[np.uint64(at)], query, store) >= 0
+        count += slot_of(store.values[np.uint64(at)], query, store) >= 0
     return count
 
 
@@ -203,7 +203,7 @@ def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
     answer = store.values[start : start + earlier["answer_size"]]
     found = 0
     for literal in store.values[later["values"] : later["values"] + later["value_count"]]:
-        slot = _slot(literal, later, store)
+        slot = slot_of(literal, later, store)
         if slot < 0 or not store.slots[slot]["roles"] & r.BOUND:
             continue
         if earlier["shape"] == later["shape"] and _has_literal(earlier, literal, store):

@@ -74,6 +74,7 @@ class _Encoder:
             filter_level,
             _summary(shape),
             shape.limited,
+            shape.kind == Kind.PROBE or (shape.kind == Kind.READ and all(name[:3] == "pg_" for name in shape.tables)),
             min(len(shape.tables), 255),
             0,
         )

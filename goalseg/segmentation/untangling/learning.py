@@ -1,0 +1,125 @@
+"""Learning a user's routines from a sample of their queries, by searching and counting in turn.
+
+The first rounds hardly let a goal open, so they find chains: several goals, glued end to start. Those are cut, and the
+later rounds refine the goals. A poor start shows in the likelihood, so two are tried.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from goalseg.compiled import Array
+from goalseg.segmentation.untangling import linking
+from goalseg.segmentation.untangling.boundaries import parents_within_goals
+from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, new_bundler
+from goalseg.segmentation.untangling.fan_outs import fans_out, parents_within_bursts
+from goalseg.segmentation.untangling.linking import Round, new_linker
+from goalseg.segmentation.untangling.routines import Routines, new_routines
+from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGLED, WIDEST, Manner, new_search
+
+FEWEST = 300  # bundles from which routines can be learned
+_STARTS = ((0.01, False), (0.003, True))  # the share of bundles that may open a goal, and whether many goals are open
+_FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
+_STRETCHES, _ROUTINE_SHARE = 8, 0.6
+_STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
+
+
+class Learned(NamedTuple):
+    manner: Manner
+    bundler: Bundler  # of the sample. With routines, its links are decided.
+    routines: Routines | None  # None where the sample is too short, or repeats itself too little
+
+
+class _Attempt(NamedTuple):
+    routines: Routines
+    links: Round
+    score: float = 0.0
+
+    @property
+    def bundles(self) -> Array:
+        return self.links.bundles[: self.links.count]
+
+
+def learn(sample: Array) -> Learned:
+    """`sample` holds one user's sketches, in order."""
+    bundler = new_bundler(sample, len(sample))
+    add_queries(sample, bundler)
+    count = int(bundler.clock[0]["bundles"])
+    bundles = bundler.bundles[:count]
+    is_fan_out = fans_out(bundles)
+    if not _has_routine(bundles):
+        return Learned(Manner(IN_TURN if is_fan_out else _likelier_arrangement(bundler.bundles, count)), bundler, None)
+    if is_fan_out:
+        manner = _FAN_OUT
+        best = _searched(_adopted(bundler.bundles, count, parents_within_bursts(bundles)), manner)
+    else:
+        best = max((_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own.score)
+        manner = Manner(_simplest_arrangement(best.bundles))
+    best = _searched(best, manner)
+    return Learned(manner, bundler._replace(bundles=best.links.bundles), best.routines)
+
+
+def _from_chains(ring: Array, count: int, opening_share: float, crowded: bool) -> _Attempt:
+    chains = _from_nothing(ring, count, Manner(TANGLED, WIDEST, 2, opening_share), crowded=crowded)
+    return _searched(_adopted(ring, count, parents_within_goals(chains.bundles)), Manner())
+
+
+def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:
+    nothing = _Attempt(new_routines(ring[:count], crowded=crowded), Round(ring, np.zeros(1, linking.OPEN_GOAL), 0))
+    return _searched(_searched(nothing, manner, count), manner)
+
+
+def _adopted(ring: Array, count: int, parents: Array) -> _Attempt:
+    ring = ring.copy()
+    ring["parent"][:count] = parents
+    routines, linker = new_routines(ring[:count]), new_linker(new_search(), count)
+    linking.adopt(ring, count, routines, linker)
+    return _Attempt(routines, Round(ring, linker.trail, count))
+
+
+def _searched(earlier: _Attempt, manner: Manner, count: int = 0) -> _Attempt:
+    """One round. It replaces the earlier links in the routines as it goes."""
+    count = count or earlier.links.count
+    ring, routines, linker = earlier.links.bundles.copy(), earlier.routines, new_linker(new_search(), count)
+    linking.advance(ring, count, manner, earlier.links, routines, linker)
+    linking.decide(ring, count, routines, linker)
+    linking.count_last_ends(ring, routines, linker)
+    # Glued goals fit the log about as well as whole ones, so each goal earns a little.
+    score = linker.search.status[0]["log_likelihood"] + np.count_nonzero(ring["parent"][:count] == NONE)
+    return _Attempt(routines, Round(ring, linker.trail, count), score)
+
+
+def _has_routine(bundles: Array) -> bool:
+    """Whether most shapes come again and again, and not just in one loop."""
+    if len(bundles) < FEWEST:
+        return False
+    shapes = np.unique(bundles["shape"], return_inverse=True)[1]
+    sightings = np.unique(shapes * _STRETCHES + np.arange(len(bundles)) * _STRETCHES // len(bundles))
+    return bool(np.mean(np.bincount(sightings // _STRETCHES)[shapes] >= 3) >= _ROUTINE_SHARE)
+
+
+def has_choice(queries: Array) -> bool:
+    """Whether some source was reached over more than one connection."""
+    return len(np.unique(queries["connection"])) > len(np.unique(queries["source"]))
+
+
+def _simplest_arrangement(bundles: Array) -> int:
+    """The simplest that nearly all links keep to."""
+    linked = np.flatnonzero(bundles["parent"] != NONE)
+    parents = bundles["parent"][linked]
+    passing, leaving = (np.count_nonzero(parents != plain) for plain in (linked - 1, bundles["before"][linked]))
+    if passing <= (_STRAY if has_choice(bundles) else _STRAY_ON_ONE_CONNECTION) * len(linked):
+        return IN_TURN
+    return BY_CONNECTION if leaving <= _STRAY * len(linked) else TANGLED
+
+
+def _likelier_arrangement(ring: Array, count: int) -> int:
+    """Without routines single links cannot be trusted, but they can tell workers from connections used in turn."""
+    bundles = ring[:count]
+    if not has_choice(bundles):
+        return IN_TURN
+    in_turn, by_connection = (
+        _from_nothing(ring, count, Manner(arrangement, 2, 2, 0.05)).score for arrangement in (IN_TURN, BY_CONNECTION)
+    )
+    broken_into = np.count_nonzero(bundles["forced"] & (bundles["before"] != np.arange(count) - 1))
+    return BY_CONNECTION if by_connection + 3 * broken_into - in_turn > max(3, 0.15 * count) else IN_TURN

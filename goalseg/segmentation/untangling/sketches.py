@@ -1,0 +1,47 @@
+"""What untangling needs to know of a query. A sketch points into no store, so a stream can keep it for long."""
+
+import numpy as np
+
+from goalseg.compiled import Array, kernel, mix
+from goalseg.features.records import Store
+from goalseg.features.relations import slot_of
+
+VALUES = 10
+
+SKETCH = np.dtype(
+    [
+        ("start", "i8"),  # as in QUERY
+        ("end", "i8"),
+        ("user", "u8"),
+        ("connection", "u8"),
+        ("shape", "u8"),  # a hash of its shape, source and tag
+        ("values", "u4", VALUES),  # hashes
+        ("slots", "u4", VALUES),  # a hash of the column and operator that each value goes with, or of its place
+        ("source", "u4"),
+        ("tag", "u4"),
+        ("kind", "u1"),
+        ("sets_up", "?"),  # a driver may send it on a new connection
+        ("open_after", "?"),
+        ("value_count", "u1"),
+    ],
+    align=True,
+)
+
+
+@kernel
+def sketch(queries: Array, rows: Array, store: Store, sketches: Array) -> None:
+    for number in range(len(rows)):
+        query, own = queries[rows[number]], sketches[number]
+        shape = store.shapes[query["shape"]]
+        own["start"], own["end"], own["open_after"] = query["start"], query["end"], query["open_after"]
+        own["user"], own["connection"] = query["user"], query["connection"]
+        own["source"], own["tag"] = query["source"] >> np.uint64(32), query["tag"]
+        own["shape"] = mix(mix(shape["key"], query["source"]), query["tag"])
+        own["kind"], own["sets_up"] = shape["kind"], shape["sets_up"]
+        own["value_count"] = min(query["value_count"], VALUES)
+        for at in range(own["value_count"]):
+            literal = store.values[query["values"] + at]
+            slot = slot_of(literal, query, store)
+            constraint = store.slots[slot]["constraint"] if slot >= 0 else 0
+            own["values"][at] = literal >> np.uint64(32)
+            own["slots"][at] = constraint if constraint > 1 else mix(shape["key"], np.uint32(literal))
