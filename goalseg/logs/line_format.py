@@ -6,15 +6,17 @@ other pieces. `assemble` then turns entries into queries, in order, and may leav
 
 import re
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.context import Context
-from goalseg.logs.secrets import Secrets
 from goalseg.logs.spans import NEWLINE, RETURN, Spans
+
+if TYPE_CHECKING:
+    from goalseg.logs.secrets import Secrets
 
 PIECE_SIZE = 4 << 20
 _STRIDE = 16  # bytes that one instruction can compare
@@ -81,6 +83,7 @@ class LineFormat(ABC):
     likely_cause: ClassVar[str] = "the table has no rows"  # of finding no query
     # Matches only where a record surely begins. It need not match at every record.
     record_start: ClassVar[re.Pattern[bytes]] = re.compile(rb"^", re.MULTILINE)
+    record_ends: ClassVar[tuple[bytes, ...]] = ()  # a last line that ends so is whole even without its newline
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -104,7 +107,7 @@ class LineFormat(ABC):
     def assemble(self, entries: pl.DataFrame, final: bool) -> tuple[pl.DataFrame, int]:
         """Return the queries of the first entries, and how many entries are done with: all of them if `final`."""
 
-    def mask_state(self, sessions: dict[str, dict[str, str]], secrets: Secrets) -> None:  # noqa: B027
+    def mask_state(self, sessions: dict[str, dict[str, str]], secrets: "Secrets") -> None:  # noqa: B027
         """Mask the secrets in a copy of what this format knows about sessions, before it is stored."""
 
     def _last_start(self, data: bytes) -> int:

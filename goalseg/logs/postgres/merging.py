@@ -13,8 +13,6 @@ from goalseg.logs.literals import fingerprints
 from goalseg.logs.postgres.linking import ENTRY, LATE, NONE, first_waiting, link
 from goalseg.logs.postgres.messages import (
     BIND,
-    CONNECT,
-    DISCONNECT,
     DURATION,
     FAILURE,
     FETCH,
@@ -52,9 +50,9 @@ _DECODE = msgspec.json.Decoder(list[_Carried]).decode
 
 
 def merge_entries(entries: pl.DataFrame, final: bool, context: Context) -> tuple[pl.DataFrame, int]:
-    """Return the first entries' queries, connects and disconnects, and how many entries are done with.
+    """Return the first entries, each query with its steps and sequels merged in, and how many they are.
 
-    An entry's `time` is its stamp, and a query's is its start.
+    An entry's `time` is its stamp, and a query's is its start. A failure that is a sequel loses its `sql`.
     """
     for session, mark in context.sessions.pop("open", {}).items():  # of an older checkpoint
         context.sessions.setdefault(_CARRIED, {})[session] = _encode([_Carried(FETCH, fingerprint=mark)])
@@ -110,7 +108,8 @@ class _Batch:
     def merged(self, done: int) -> pl.DataFrame:
         first, entries = len(self.carried), self.entries
         kinds, queries = self.links["kind"][first:].copy(), self.links["query"][first:].copy()
-        self._count_late(np.flatnonzero((queries[: done - first] == LATE) & ~self.is_merged[first:done]))
+        if len(late := np.flatnonzero((queries[: done - first] == LATE) & ~self.is_merged[first:done])):
+            self._count_late(late)
         failures = np.flatnonzero(kinds == FAILURE)
         if len(sequels := failures[queries[failures] >= 0]):
             entries = entries.with_columns(
@@ -123,13 +122,11 @@ class _Batch:
             entries = entries.with_columns(
                 pl.coalesce(spread(values, pl.Series(bound), len(entries)), "params").alias("params")
             )
-        wanted = (
-            (kinds == QUERY) | (kinds == CONNECT) | (kinds == DISCONNECT) | ((kinds == FAILURE) & (queries == NONE))
-        )
-        wanted[done - first :] = False
-        starts, spent = (pl.Series(self.links[name][first:][wanted], nan_to_null=True) for name in ("start", "spent"))
+        if len(taken := failures[queries[failures] != NONE]):
+            entries = entries.with_columns(entries["sql"].clone().scatter(taken, None))
+        starts, spent = (pl.Series(self.links[name][first:done], nan_to_null=True) for name in ("start", "spent"))
         starts = starts.cast(pl.Int64, strict=False).cast(UTC_TIME)
-        return entries.filter(wanted).with_columns(time=starts, duration_ms=spent.round(6))
+        return entries[: done - first].with_columns(time=starts, duration_ms=spent.round(6))
 
     def remember(self, done: int) -> None:
         """Keep what the entries from `done` on, which come again in the next batch, need of those before."""
@@ -150,14 +147,14 @@ class _Batch:
         rows = np.union1d(steps, lasts[needed])
         for number, row in zip(self.numbers[rows].tolist(), self._to_carry(rows, steps), strict=True):
             kept[number].append(row)
-        names = pl.Series([self.names[number] for number in kept], dtype=pl.String)
         bound = dict.fromkeys(kept, "")
         for bind in np.intersect1d(lasts, steps).tolist():
             if (query := self._bound(bind)).params:
                 bound[self.numbers[bind]] = _encode(query)
-        texts = [_encode(rows[-_MOST_STEPS:]) if rows else "" for rows in kept.values()]
-        context.remember(_CARRIED, names, pl.Series(texts, dtype=pl.String))
-        context.remember(_BOUND, names, pl.Series(list(bound.values()), dtype=pl.String))
+        context.store(
+            _CARRIED, [(self.names[at], _encode(rows[-_MOST_STEPS:]) if rows else "") for at, rows in kept.items()]
+        )
+        context.store(_BOUND, [(self.names[at], text) for at, text in bound.items()])
 
     def _table(self) -> Array:
         entries, first = self.entries, len(self.carried)

@@ -1,5 +1,6 @@
 """The paper's online decoder: each arrival labels its lane's window again, and may change earlier labels."""
 
+import mmap
 import time
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -15,8 +16,6 @@ from goalseg.features import counts
 from goalseg.features.observations import NAMES
 from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs, read_log
-from goalseg.segmentation.batch import keys_by
-from goalseg.segmentation.ingest import ingest
 from goalseg.segmentation.lanes import new_tracker
 from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
@@ -77,7 +76,7 @@ class Stream:
         status = np.array([(window, min(idle, 1e12) * 1e6, learn, max_lanes, 0, 0, 0, 0)], windows.STATUS)
         self.engine = windows.Engine(
             status,
-            windows.new_windows(max_lanes, window),
+            windows.Windows(*map(_in_small_pages, windows.new_windows(max_lanes, window))),
             counts.empty(16 << max_lanes.bit_length(), 2),
             np.arange(max_lanes)[::-1].copy(),
             new_tracker(),
@@ -89,7 +88,8 @@ class Stream:
         )
         self.shelf = Shelf(schema_of(options), self.workload.sightings, self.engine.windows, learning=learn)
         self._status = status[0]
-        self._intake = Intake(reading.dialect, self.model.columns, self.by)
+        self._intake = Intake(reading, self.shelf.book, self.model.columns, self.by)
+        self.account = self._intake.reader.account  # of what `push` has read
         self._swept_at = 0
 
     @property
@@ -102,10 +102,11 @@ class Stream:
         return int(self._status["late"])
 
     def push(self, query: str | Mapping[str, Any]) -> list[Event]:
-        """Take one query: its text, or a dict with the input table's columns. Its own `label` event comes last."""
-        (records, values), keys = self._intake.take(
-            {"sql": query} if isinstance(query, str) else query, self.shelf.book
-        )
+        """Take one query: its text, or a dict that is read as a table's row. Its own `label` event comes last."""
+        arrived = self._intake.take({"sql": query} if isinstance(query, str) else query)
+        if arrived is None:
+            return []
+        records, values, keys = arrived
         self.queries += 1
         return self._take(records, values, np.array([self.queries - 1]), keys)
 
@@ -118,14 +119,9 @@ class Stream:
         self.queries += len(table)
         events = []
         for start, stop in blocks(len(table), _BLOCK):
-            block = table[start:stop]
-            keys = keys_by(
-                block.with_columns(pl.lit(None).alias(name) for name in self.by if name not in block), self.by
-            )
-            records, values = ingest(block, self.shelf.book, self.model.columns)
+            records, values, keys = self._intake.take_table(table[start:stop])
             order = in_arrival_order(records)
-            keys = np.zeros(len(order), np.uint64) if keys is None else keys[order]
-            events += self._take(records[order], values, indexes[start:stop][order], keys)
+            events += self._take(records[order], values, indexes[start:stop][order], keys[order])
         return events
 
     def close_idle(self) -> list[Event]:
@@ -180,3 +176,8 @@ class Stream:
         if self.on_events:
             self.on_events(events)
         return as_objects(events, self.sequence - len(events))
+
+
+def _in_small_pages(zeros: Array) -> Array:
+    """NumPy asks for huge pages, and the first use of one would cost every hundredth new lane milliseconds."""
+    return np.frombuffer(mmap.mmap(-1, zeros.nbytes, access=mmap.ACCESS_COPY), zeros.dtype).reshape(zeros.shape)
