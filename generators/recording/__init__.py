@@ -1,1 +1,1 @@
-"""Logs of real clients on a real PostgreSQL server, with the goal of every statement."""
+"""Logs of real clients on a real database server, with the goal of every statement."""

@@ -4,10 +4,14 @@ import base64
 import json
 from collections.abc import Mapping
 from contextlib import closing
+from contextvars import ContextVar
 from http.client import HTTPConnection
 from urllib.parse import quote, urlencode
 
 from generators.recording.postgres import HOST
+
+REQUEST_TAG: ContextVar[str] = ContextVar("request_tag", default="")
+"""What this thread's requests carry in the header X-Request-Tag."""
 
 
 class Browser:
@@ -30,8 +34,11 @@ class Browser:
 
     def _request(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> str:
         cookies = "; ".join(f"{name}={value}" for name, value in self.cookies.items())
+        headers = self._headers | headers | {"Cookie": cookies, "Connection": "close"}
+        if tag := REQUEST_TAG.get():
+            headers["X-Request-Tag"] = tag
         with closing(HTTPConnection(HOST, self._port, timeout=120)) as connection:
-            connection.request(method, path, body, self._headers | headers | {"Cookie": cookies, "Connection": "close"})
+            connection.request(method, path, body, headers)
             with connection.sock.dup() as same_socket:
                 response = connection.getresponse()
                 text = response.read().decode(errors="replace")

@@ -51,10 +51,20 @@ def create_database(server: Server, name: str, users: Sequence[str]) -> None:
 
 def drive(server: Server, actors: Sequence[Actor], pace: Pace, goals: int) -> Recorder:
     """Warm up with every operation, then record until the actors have begun `goals` operations between them."""
+    warm_up(actors)
+    recorder = Recorder(server)
+    perform(actors, pace, goals, recorder.begin)
+    return recorder
+
+
+def warm_up(actors: Sequence[Actor]) -> None:
     for actor in actors:
         for _, action in actor.operations.values():
             action()
-    recorder = Recorder(server)
+
+
+def perform(actors: Sequence[Actor], pace: Pace, goals: int, begin: Callable[[str, str], object]) -> None:
+    """Do `goals` operations in all. Before each, the actor's thread calls `begin` with its name and the kind."""
     tickets = itertools.count()
 
     def act(actor: Actor) -> None:
@@ -64,12 +74,11 @@ def drive(server: Server, actors: Sequence[Actor], pace: Pace, goals: int) -> Re
         while next(tickets) < goals:
             time.sleep(pace(rng))
             [kind] = rng.choices(kinds, weights)
-            recorder.begin(actor.name, kind)
+            begin(actor.name, kind)
             actor.operations[kind][1]()
 
     with ThreadPoolExecutor(len(actors)) as pool:
         list(pool.map(act, actors))
-    return recorder
 
 
 def by_application(server: Server) -> Callable[[Statement], str]:

@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -23,10 +24,12 @@ def run(command: Sequence[str | Path], directory: Path, **environment: str) -> s
 
 @contextmanager
 def service(command: Sequence[str | Path], directory: Path, port: int, **environment: str) -> Iterator[None]:
-    """Keep a web server running, from the moment that it listens on `port`."""
+    """Keep a server running, from the moment that it listens on `port`. Its workers end with it."""
     with (
         tempfile.TemporaryFile("w+") as file,
-        subprocess.Popen(command, cwd=directory, env=os.environ | environment, stdout=file, stderr=file) as process,
+        subprocess.Popen(
+            command, cwd=directory, env=os.environ | environment, stdout=file, stderr=file, process_group=0
+        ) as process,
     ):
         try:
             deadline = time.monotonic() + 120
@@ -37,7 +40,8 @@ def service(command: Sequence[str | Path], directory: Path, port: int, **environ
                 time.sleep(0.2)
             yield
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager

@@ -12,7 +12,9 @@ from operator import attrgetter
 from generators.recording.postgres import Server
 
 # Not goalseg's reader: truth must not depend on the code that it judges.
-_STATEMENT = re.compile(rb"\S+ \S+ UTC \[(\d+)\] (\w+)@\w+ LOG:  duration: \S+ ms  (?:statement|execute \S+): ")
+STATEMENT = re.compile(
+    rb"\S+ \S+ UTC \[(?P<session>\d+)\] (?P<user>\w+)@\w+ LOG:  duration: \S+ ms  (?:statement|execute \S+): "
+)
 _FAILURE = re.compile(rb"^\S+ \S+ UTC \[\d+\] \S+ (?:ERROR|FATAL):.*", re.MULTILINE)
 
 
@@ -43,8 +45,8 @@ def statements(log: bytes) -> Iterator[Statement]:
     """Each simple statement and each execute, in file order. Lines count from 1."""
     offset = 0
     for number, line in enumerate(log.split(b"\n"), 1):
-        if match := _STATEMENT.match(line):
-            yield Statement(number, offset, user=match[2].decode(), session=match[1].decode())
+        if match := STATEMENT.match(line):
+            yield Statement(number, offset, user=match["user"].decode(), session=match["session"].decode())
         offset += len(line) + 1
 
 
@@ -65,7 +67,7 @@ class Recorder:
 
     def finish(self, actor_of: Callable[[Statement], str] = attrgetter("user")) -> Recording:
         log = self._log.read_bytes()[self._start :]
-        _check(log)
+        check(log)
         goals: dict[tuple[str, int], str] = {}
         truth = []
         for statement in statements(log):
@@ -79,7 +81,8 @@ class Recorder:
         return Recording(log, truth)
 
 
-def _check(log: bytes) -> None:
+def check(log: bytes) -> None:
+    """Refuse a log in which a statement failed on PostgreSQL, or which tells of this machine."""
     # A failed statement has no duration line, so it would be missing from the truth.
     if failure := _FAILURE.search(log):
         raise RuntimeError(f"a statement failed: {failure[0].decode()}")
