@@ -184,7 +184,9 @@ def fill_records(
         query = records[index]
         user, application, source, session, trace = names[:, index]
         query["user"], query["client"], query["source"] = user, mix(user, application), source
-        query["connection"], query["trace"] = mix(mix(user, source), session), trace & _TRACE_BITS
+        # A session may move to another database. Without sessions, each source stands for a connection.
+        query["connection"] = mix(mix(user, source if session == 0 else np.uint64(0)), session)
+        query["trace"] = trace & _TRACE_BITS
         time, duration, row_count, failed = numbers[:, index]
         query["start"], query["end"] = time, time + max(duration, 0) * (time != r.NO_TIME)
         rows_given, cell_count = sizes[index]

@@ -12,6 +12,7 @@ from goalseg.segmentation.untangling.bundles import NONE
 
 _ROUNDS = 20
 _BIAS = 3.0  # a pair's own counts can mimic a boundary's, so a tie must go to the boundary
+_LOOP_BIAS = 1.6  # for a shape that often follows itself, as a loop's does
 _BINS = 48
 _PRIOR = 3.0  # how many sightings a fallback is worth
 _RECURRING = 0.25  # below this share of shapes that come again in their chain, chains are single goals already
@@ -48,10 +49,12 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
     """Each estimate leaves the link's own share out, or the first guess would confirm itself."""
     count, linked = len(work), earlier != NONE
     free = linked & ~work["forced"]
-    shape = _numbered(work["shape"])
+    shape = _numbered(_with_named_keys(work, earlier))
     kinds = shape.max() + 1
     before, seen = shape[earlier], np.bincount(shape)
     pair = _numbered(np.where(linked, before * kinds + shape, NONE))
+    loops = np.bincount(shape, linked & (before == shape)) > 0.3 * seen
+    bias = np.where(loops[shape], _LOOP_BIAS, _BIAS)
     following = np.full(count, NONE)
     following[earlier[linked]] = np.flatnonzero(linked)
     bins = np.minimum(np.where(pauses < 3.5, pauses + 0.5, 2 * np.log2(pauses + 0.5)).astype(int), _BINS - 1)
@@ -97,7 +100,7 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
             * smoothed(pair * 3 + shared, pair, inside, 1 / 3, 1)
         )
         as_between = (
-            _BIAS
+            bias
             * np.abs(ending)
             * opening
             * density(between * linked, common_spread)
@@ -107,6 +110,17 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
         )
         between = as_between / (as_inside + as_between + 1e-300)
     return np.where(free, between, 0)
+
+
+def _with_named_keys(work: Array, earlier: Array) -> Array:
+    """Look-ups of settings by name share a shape, but each has its own place in the program, and counts as another."""
+    shape = _numbered(work["shape"])
+    named = work["shape"] + work["values"][:, 0] * (work["value_count"] > 0)
+    place = _numbered(3 * np.where(shape[earlier] == shape, named[earlier], work["shape"][earlier]) + work["shape"])
+    sightings = _numbered(place.astype(np.uint64) + 3 * named)
+    alike = np.bincount(sightings)[sightings]
+    is_foreseen = (alike >= 5) & (3 * alike > np.bincount(place)[place])
+    return np.where((np.bincount(shape, is_foreseen) > 0.6 * np.bincount(shape))[shape], named, work["shape"])
 
 
 def _numbered(keys: Array) -> Array:

@@ -12,7 +12,6 @@ from goalseg.compiled import Array, Record, inlined, kernel, mix
 from goalseg.features import counts
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
-from goalseg.features.observe import on_the_second
 from goalseg.sql.shape import Kind
 
 VALUES, RANKS = 6, 9
@@ -59,7 +58,7 @@ BUNDLE = np.dtype(
 MEMBERSHIP = np.dtype([("leader", "i8"), ("bundle", "i8"), ("now", "f8"), ("claimed", "?")], align=True)
 _CLOCK = np.dtype(
     [
-        *((name, "i8") for name in ("queries", "bundles", "stamp", "in_this_second")),
+        *((name, "i8") for name in ("queries", "bundles", "stamp", "in_this_second", "is_coarse")),
         *((name, "f8") for name in ("tick", "end", "now", "usual_gap")),
         ("connections", "u8", RANKS),  # the latest first
     ]
@@ -88,9 +87,14 @@ def new_bundler(sample: Array, capacity: int) -> Bundler:
     """`sample` holds sketches, which set the clock."""
     clock = np.zeros(1, _CLOCK)
     timed = sample[sample["start"] != r.NO_TIME]
-    is_fine = np.count_nonzero((timed["start"] % 1000 != 0) & (timed["end"] % 1000 != 0)) > len(sample) / 2
-    clock["tick"], clock["stamp"] = 250 if is_fine else 1000, r.NO_TIME
-    clock["usual_gap"] = np.abs(np.diff(timed["end"][:_PACE_SPAN])).mean() / clock["tick"] if len(timed) > 1 else 1
+
+    def share_stamped_in(unit: int) -> float:
+        return np.count_nonzero((timed["start"] % unit == 0) | (timed["end"] % unit == 0)) / max(len(timed), 1)
+
+    clock["is_coarse"], clock["stamp"] = not len(timed) or share_stamped_in(r.SECOND) > 0.1, r.NO_TIME
+    clock["tick"] = 1000 if clock["is_coarse"] or share_stamped_in(1000) > 0.5 else 250
+    gaps = np.abs(np.diff(timed["end"][:_PACE_SPAN])) / clock["tick"]
+    clock["usual_gap"] = (gaps.mean() if len(gaps) else 0) + _UNTIMED_GAP * clock["is_coarse"]
     size = 1 << max(capacity - 1, 7).bit_length()
     tables = counts.empty(min(4 * size, 1 << 12), 4), counts.empty(min(16 * size, 1 << 15), 3)
     return Bundler(clock, *tables, np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP))
@@ -142,20 +146,20 @@ def add_queries(sketches: Array, bundler: Bundler) -> None:
 @inlined
 def _advance_clock(query: Record, clock: Record) -> tuple[float, float]:
     """Return the query's start and end. Where stamps have whole seconds or are missing, order stands in for time."""
-    is_known = query["start"] != r.NO_TIME and clock["stamp"] != r.NO_TIME
-    passed, length = (query["end"] - clock["stamp"]) * is_known, (query["end"] - query["start"]) / clock["tick"]
-    is_coarse = on_the_second(query) and (query["end"] - query["start"] < r.SECOND or passed % r.SECOND == 0)
-    if is_known and not (is_coarse and (passed % r.SECOND == 0 or clock["in_this_second"] > 0)):
-        clock["end"] += passed / clock["tick"]
-        clock["in_this_second"] = is_coarse
+    is_timed = query["start"] != r.NO_TIME
+    length, stamp = (query["end"] - query["start"]) / clock["tick"], query["end"] if is_timed else clock["stamp"]
+    if clock["is_coarse"] and is_timed:
+        stamp = max(stamp - stamp % r.SECOND, clock["stamp"])
+    passed = stamp - clock["stamp"] if clock["stamp"] != r.NO_TIME else 0
+    if clock["is_coarse"] or not is_timed:
+        chance = (mix(clock["queries"], 1) >> np.uint64(40)) / 2**24
+        length, clock["end"] = 0.0, clock["end"] - _UNTIMED_GAP * np.log(1 - chance)
+        if passed:  # the turn of a second says little if many queries fall in each
+            clock["end"] += (passed - r.SECOND + r.SECOND / (1 + clock["in_this_second"])) / clock["tick"]
+        clock["in_this_second"] = 1 if passed else clock["in_this_second"] + 1
     else:
-        length, clock["end"] = 0.0, clock["end"] + _UNTIMED_GAP
-        if passed > r.SECOND // 2:
-            clock["end"] += (max(passed - r.SECOND, 0) + r.SECOND / (1 + clock["in_this_second"])) / clock["tick"]
-            clock["in_this_second"] = 0
-        clock["in_this_second"] += is_coarse
-    clock["stamp"] = query["end"]
-    clock["now"] = max(clock["now"], clock["end"] - max(length - 1, 0))
+        clock["end"] += passed / clock["tick"]
+    clock["stamp"], clock["now"] = stamp, max(clock["now"], clock["end"] - max(length - 1, 0))
     return clock["end"] - length, clock["end"]
 
 

@@ -100,7 +100,7 @@ def _has_routine(bundles: Array) -> bool:
 
 def has_choice(queries: Array) -> bool:
     """Whether some source was reached over more than one connection."""
-    return len(np.unique(queries["connection"])) > len(np.unique(queries["source"]))
+    return len(np.unique(queries["connection"] + queries["source"])) > len(np.unique(queries["source"]))
 
 
 def _simplest_arrangement(bundles: Array) -> int:

@@ -42,6 +42,7 @@ OUTLOOK = np.dtype(
 _DISCOUNT, _STRENGTH = 0.8, 1.0
 # How many sightings each fallback is worth.
 _PAIR_PAUSES, _SHAPE_PAUSES, _VALUE_CONTEXT = 3.0, 10.0, 2.0
+_LONG_PAUSES = 0.02  # their share
 _RAREST = 1 / 300  # a value's chance
 _ASSOCIATION = 0.5  # its exponent: a person's next request has the same values too, and is another goal
 _SENT_TWICE = 0.05  # the odds that a fan-out sends a shape again
@@ -125,16 +126,23 @@ def link_odds(goal: Record, outlook: Record, bundles: Array, number: int, share:
         if outlook["seen"][level]:
             followed = _read(table, mix(goal["contexts"][level], bundle["shape"]))[0] if followed else 0.0
             chance = _smoothed(followed, outlook["seen"][level], outlook["kinds"][level], chance)
-    odds = chance / share * _pause_density(goal, outlook, pauses.bin_between(goal, last, bundle), bundle, routines)
+    pause, usual = pauses.bin_between(goal, last, bundle), routines.totals[0]["pauses"]
+    odds = chance / share * _pause_density(goal, outlook, pause, bundle, routines)
     if outlook["is_unordered"] and has_shape(goal, bundle["shape"]):
         odds *= _SENT_TWICE
     if not bundle["forced"]:
         odds *= _taken_odds(last["after"] < number, number - goal["last"], routines)
         if bundle["source"] == last["source"]:
             odds *= _connection_odds(goal["last"], number, bundles, routines)
+    by_values = 1.0
     for index in range(bundle["value_count"] if goal["value_count"] else 0):
-        odds *= _value_odds(goal, bundle, index, table)
-    return float(odds)
+        listed = 0  # the members of a list come and go together, so they count as one
+        for other in range(bundle["value_count"]):
+            listed += bundle["slots"][other] == bundle["slots"][index]
+        own = _value_odds(goal, bundle, index, table)
+        by_values *= own if listed == 1 else own ** (1 / listed)
+    # After an unusually long pause, the same values may as well be the same person's next request.
+    return float(odds * min(by_values, 1 + (usual[pause] / usual[0] / _LONG_PAUSES) ** 3))
 
 
 @inlined
