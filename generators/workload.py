@@ -38,17 +38,11 @@ class Workload:
     def write(self, folder: str | Path) -> None:
         """Write log.jsonl, schema.sql and targets.jsonl."""
         files = {
-            "log.jsonl": _json_lines(self.queries),
+            "log.jsonl": json_lines(self.queries),
             "schema.sql": self.ddl,
-            "targets.jsonl": _json_lines([{"goal": goal, "sql": sql} for goal, sql in enumerate(self.targets)]),
+            "targets.jsonl": json_lines([{"goal": goal, "sql": sql} for goal, sql in enumerate(self.targets)]),
         }
-        try:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder: {error.strerror}", folder) from error
-        for name, text in files.items():
-            with replacing(Path(folder) / name) as draft:
-                draft.write_text(text, encoding="utf-8")
+        write_files(folder, files)
 
 
 def generate(
@@ -157,5 +151,15 @@ def _plain(value: object) -> object:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def _json_lines(records: list[dict[str, Any]]) -> str:
+def json_lines(records: list[dict[str, Any]]) -> str:
     return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def write_files(folder: str | Path, files: dict[str, str]) -> None:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder: {error.strerror}", folder) from error
+    for name, text in files.items():
+        with replacing(Path(folder) / name) as draft:
+            draft.write_text(text, encoding="utf-8")

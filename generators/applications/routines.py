@@ -1,18 +1,17 @@
 """The pieces of code that an application's handlers are put together from."""
 
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from random import Random
 from typing import NamedTuple
 
-_ENTITIES = """account address album article booking branch campaign channel comment contract course coupon device
-document event folder invoice job lesson message note offer page plan post profile project rating report room route
-shipment shop station survey task team ticket topic vehicle venue visit"""
-_FIELDS = """name title status kind created_at updated_at amount score position label body city price size owner state
-priority version slug total colour region level weight"""
+from generators.applications.entities import Entity, Request, draw_entities
+from generators.simulation.records import Rows
+
 _CATALOG_TABLES = ("tables", "columns", "views", "routines", "table_constraints", "key_column_usage", "schemata")
 _CONSTANTS = ("north", "south", "east", "west", "new", "open", "closed", "late")
+_SLOT = re.compile(r"'[^' ]*\{\w+\}[^' ]*'|\{\w+\}")
 
 
 class Statement(NamedTuple):
@@ -20,116 +19,158 @@ class Statement(NamedTuple):
     source: str
     site: str  # the place in the code that sends it; each has its own usual pause
     label: str = "Subgoal"
-    rows: list[dict[str, int]] | None = None  # the keys in its answer
+    rows: Rows | None = None  # the keys in its answer
+    branch: int = 0  # neighbours with different numbers above 0 are sent at once
+    wait: float = 0  # milliseconds of steady work before it, such as a password hash
 
 
-Routine = Callable[[Random, int], Iterator[Statement]]
-"""Runs for one request, given the id that the request is about."""
-
-
-@dataclass(frozen=True)
-class Entity:
-    name: str
-    table: str
-    key: str
-    fields: list[str]
-    parent: "Entity | None"
-    source: str
+Routine = Callable[[Request], Iterator[Statement]]
 
 
 class Author:
     """Writes the routines of one application, in one style."""
 
-    def __init__(self, rng: Random) -> None:
+    def __init__(self, rng: Random, *, databases: int, fan_out: bool) -> None:
         self.rng = rng
         self._style = rng.choice(("qualified", "qualified", "plain", "plain", "star"))
         self._limits = rng.choice(("", "", " LIMIT 1"))
         self._mean_turns = rng.choice((2, 3, 5, 10))
-        self._sites = 0
-        self.sources = ["main", "other"] if rng.random() < 0.3 else ["main"]
-        prefix, bare_keys = rng.choice(("", "", "app_")), rng.random() < 0.7
-        in_catalog = rng.random() < 0.15
-        self.entities: list[Entity] = []
-        for name in rng.sample(_ENTITIES.split(), rng.randint(3, 20)):
-            parent = rng.choice(self.entities) if self.entities and rng.random() < 0.85 else None
-            fields = rng.sample(_FIELDS.split(), rng.randint(1, 9))
-            table = f"{'pg_catalog.' * in_catalog}{prefix}{name}s"
-            key = "id" if bare_keys else f"{name}_id"
-            self.entities.append(Entity(name, table, key, fields, parent, rng.choice(self.sources)))
-        self._appetites = [rng.expovariate(1) for _ in range(8)]
+        self._hides_values = rng.random() < 0.08  # its log has placeholders and no parameters
+        self._at_once = rng.uniform(0.4, 0.9) * fan_out
+        self._sites = count(1)
+        self.sources = ["main", *(f"other{number}" for number in range(1, databases))]
+        self.entities = draw_entities(rng, self.sources)
+        self._appetites = [rng.expovariate(1) for _ in range(11)]
 
-    def routine(self) -> Routine:
+    def routine(self, home: Entity | None = None) -> Routine:
+        """Write any routine, most often about the entity `home` or one next to it."""
         kinds = {
             self.look_up: 5,
             self._details: 4,
             self._listing: 3,
             self._loop: 3,
             self._traversal: 0.6,
-            self._union: 1.2 * len(self.sources) ** 2,
+            self._union: 1.2 * min(len(self.sources), 2) ** 2,
             self.write: 4,
             self._probe: 0.3,
+            self.owned: 2,
+            self.cached: 1.5,
+            self._gather: 5 * self._at_once,
         }
         weights = [usual * appetite for usual, appetite in zip(kinds.values(), self._appetites, strict=True)]
-        return self.rng.choices(list(kinds), weights)[0](self.rng.choice(self.entities))
+        near = self._family(home) if home and self.rng.random() < 0.75 else self.entities
+        return self.rng.choices(list(kinds), weights)[0](self.rng.choice(near))
 
     def look_up(self, entity: Entity) -> Routine:
-        return self._fixed(entity, [self._select(entity, f"{entity.key} = {{id}}") + self._limits])
+        return self.fixed(entity, [self._select(entity, f"{entity.key} = {{id}}") + self._limits])
+
+    def owned(self, entity: Entity) -> Routine:
+        return self.fixed(entity, [self._select(entity, "user_id = {user}")])
+
+    def cached(self, entity: Entity) -> Routine:
+        """A row or a setting, read when it is first wanted and again whenever the cache has lost it."""
+        is_row, losses = self.rng.random() < 0.5, self.rng.uniform(0.03, 0.3)
+        setting = f"{entity.fields[0]} = '{self.rng.choice(_CONSTANTS)}'"
+        read = self.look_up(entity) if is_row else self.fixed(entity, [self._select(entity, setting)])
+        cache: set[int] = set()
+
+        def run(request: Request) -> Iterator[Statement]:
+            key = request.row(entity) if is_row else 0
+            if key not in cache or request.rng.random() < losses:
+                cache.add(key)
+                yield from read(request)
+
+        return run
 
     def write(self, entity: Entity) -> Routine:
         fields = self.rng.sample(entity.fields, self.rng.randint(1, len(entity.fields)))
-        columns = ", ".join([*fields, f"{(entity.parent or entity).name}_id"])
+        owner, slot = (entity.parent.name, "{parent}") if entity.parent else ("user", "{user}")
         writes = [
             f"UPDATE {entity.table} SET {fields[0]} = {{n}} WHERE {entity.key} = {{id}}",
-            f"INSERT INTO {entity.table} ({columns}) VALUES ({'{n}, ' * len(fields)}{{id}})",
+            f"INSERT INTO {entity.table} ({', '.join(fields)}, {owner}_id) VALUES ({'{n}, ' * len(fields)}{slot})",
             f"DELETE FROM {entity.table} WHERE {entity.key} = {{id}}",
         ]
         read = [self._select(entity, f"{entity.key} = {{id}}")] * (self.rng.random() < 0.5)
-        chosen = self.rng.choices(writes, (4, 4, 1), k=self.rng.choice((1, 1, 2, 3)))
-        return self._fixed(entity, read + chosen)
+        return self.fixed(entity, read + self.rng.choices(writes, (4, 4, 1), k=self.rng.choice((1, 1, 2, 3))))
+
+    def fixed(self, entity: Entity, templates: list[str]) -> Routine:
+        """Send these statements about the request's row of an entity."""
+        parent = entity.parent or entity
+        sites = [(self._as_logged(template), self._site(), template.split()[0]) for template in templates]
+
+        def run(request: Request) -> Iterator[Statement]:
+            for template, site, verb in sites:
+                row, parent_row = request.row(entity), request.row(parent)
+                sql = template.format(
+                    id=repr(entity.id(row)),
+                    parent=repr(parent.id(parent_row)),
+                    user=request.user,
+                    key=request.session_key,
+                    subject=request.subject,
+                    n=request.rng.randrange(5000),
+                    word=_CONSTANTS[request.subject % len(_CONSTANTS)],
+                )
+                if verb == "INSERT":
+                    request.meet(entity, entity.new_row())
+                answer = [entity.answer(row, parent_row)] if verb == "SELECT" else None
+                yield Statement(sql, entity.source, site, rows=answer)
+
+        return run
 
     def _details(self, entity: Entity) -> Routine:
         """A row, and then what hangs on it, which the client joins."""
-        parts = [self.look_up(entity)]
-        for other in self._children(entity)[:3]:
-            parts.append(self._fixed(other, [self._select(other, f"{entity.name}_id = {{id}}")]))
-        if entity.parent:
-            parts.append(self._fixed(entity.parent, [self._select(entity.parent, f"{entity.parent.key} = {{n}}")]))
-        return lambda rng, subject: (statement for part in parts for statement in part(rng, subject))
+        row = self.look_up(entity)
+        parts = [self._belonging(child) for child in self._children(entity)[:3]]
+        parts += [self.look_up(entity.parent)] if entity.parent else []
+        return _in_turn([row, _together(parts) if self.rng.random() < self._at_once else _in_turn(parts)])
+
+    def _gather(self, entity: Entity) -> Routine:
+        """A few reads that need nothing of each other."""
+        kinds = (self.look_up, self.owned, self._listing, self._belonging)
+        near = [*self._family(entity), self.rng.choice(self.entities)]
+        return _together([self.rng.choice(kinds)(self.rng.choice(near)) for _ in range(self.rng.randint(2, 5))])
+
+    def _belonging(self, entity: Entity) -> Routine:
+        if not entity.parent:
+            return self.owned(entity)
+        return self.fixed(entity, [self._select(entity, f"{entity.parent.name}_id = {{parent}}")])
 
     def _listing(self, entity: Entity) -> Routine:
-        condition = self.rng.choice((f"{entity.fields[0]} = '{{word}}'", f"{entity.fields[-1]} > {{n}}", ""))
-        count = [f"SELECT count(*) FROM {entity.table}{' WHERE ' * bool(condition)}{condition}"]
+        condition = self.rng.choice((f"{entity.fields[0]} = '{{word}}'", f"{entity.fields[-1]} > {{subject}}", ""))
+        total = [f"SELECT count(*) FROM {entity.table}{' WHERE ' * bool(condition)}{condition}"]
         page = self._select(entity, condition) + self.rng.choice(("", f" ORDER BY {entity.key} LIMIT 25"))
-        eager = [self._select(child, f"{entity.name}_id IN ({{n}}, {{n}})") for child in self._children(entity)[:2]]
-        return self._fixed(entity, [*count * (self.rng.random() < 0.5), page, *eager * (self.rng.random() < 0.4)])
+        eager = [self._select(child, f"{entity.name}_id IN ({{id}}, {{n}})") for child in self._children(entity)[:2]]
+        return self.fixed(entity, [*total * (self.rng.random() < 0.5), page, *eager * (self.rng.random() < 0.4)])
 
     def _loop(self, entity: Entity) -> Routine:
         """N+1: for each row, one to three more queries."""
-        parent = self._fixed(entity, [self._select(entity, f"{entity.fields[0]} = '{{word}}'")])
-        bodies = [(child, f"{entity.name}_id") for child in self._children(entity)]
-        bodies += [(entity.parent, entity.parent.key)] if entity.parent else []
-        bodies = self.rng.sample(bodies, min(len(bodies), self.rng.choice((1, 1, 1, 2, 3))))
-        columns = [entity.key, *([f"{entity.parent.name}_id"] if entity.parent else [])]
-        steps = [self._fixed(other, [self._select(other, f"{key} = {{id}}") + self._limits]) for other, key in bodies]
+        filtered = self.fixed(entity, [self._select(entity, f"{entity.fields[0]} = '{{word}}'")])
+        parent = self._belonging(entity) if self.rng.random() < 0.4 else filtered
+        bodies = [self._belonging(child) for child in self._children(entity)]
+        bodies += [self.look_up(entity.parent)] if entity.parent else []
+        body = _in_turn(self.rng.sample(bodies, min(len(bodies), self.rng.choice((1, 1, 1, 2, 3)))))
+        is_at_once = self.rng.random() < self._at_once
 
-        def run(rng: Random, subject: int) -> Iterator[Statement]:
-            rows = rng.sample(range(1, 5000), int(rng.expovariate(1 / self._mean_turns)) + 1)
-            answer = [dict.fromkeys(columns, row) for row in rows]
-            yield from (statement._replace(rows=answer) for statement in parent(rng, subject))
-            for row in rows:
-                yield from (_labelled(s, "Recursion", len(rows)) for step in steps for s in step(rng, row))
+        def run(request: Request) -> Iterator[Statement]:
+            turns = min(int(request.rng.expovariate(1 / self._mean_turns)) + 1, len(entity.numbers))
+            rows = request.rng.sample(entity.numbers, turns)
+            yield from (statement._replace(rows=[entity.answer(row) for row in rows]) for statement in parent(request))
+            for turn, row in enumerate(rows, 1):
+                for statement in body(request.about(entity, row)):
+                    yield statement._replace(label=_label(turns), branch=turn * is_at_once)
 
         return run
 
     def _traversal(self, entity: Entity) -> Routine:
         columns = f"{entity.key}, parent_id, {entity.fields[0]}"
-        step = self._fixed(entity, [f"SELECT {columns} FROM {entity.table} WHERE {entity.key} = {{id}}"])
+        step = self.fixed(entity, [f"SELECT {columns} FROM {entity.table} WHERE {entity.key} = {{id}}"])
 
-        def run(rng: Random, subject: int) -> Iterator[Statement]:
-            rows = [subject, *rng.sample(range(1, 5000), rng.randint(0, 5))]
+        def run(request: Request) -> Iterator[Statement]:
+            above = request.rng.sample(entity.numbers, request.rng.randint(0, 5))
+            rows = list(dict.fromkeys([request.row(entity), *above]))
             for row, parent in pairwise([*rows, 0]):
-                answer = [{entity.key: row, "parent_id": parent}]
-                yield from (_labelled(s, "Recursion", len(rows))._replace(rows=answer) for s in step(rng, row))
+                answer = [{entity.key: entity.id(row), "parent_id": entity.id(parent)}]
+                yield from (s._replace(label=_label(len(rows)), rows=answer) for s in step(request.about(entity, row)))
 
         return run
 
@@ -139,16 +180,24 @@ class Author:
         across = len(self.sources) > 1 and self.rng.random() < 0.7
         parts = [(source, "open") for source in self.sources] if across else []
         parts = parts or [(entity.source, word) for word in self.rng.sample(_CONSTANTS, self.rng.randint(2, 5))]
-        return lambda _rng, _subject: (Statement(sql.format(word), source, site, "Union") for source, word in parts)
+        is_at_once = self.rng.random() < self._at_once
+        statements = [
+            Statement(sql.format(word), source, site, "Union", branch=branch * is_at_once)
+            for branch, (source, word) in enumerate(parts, 1)
+        ]
+        return lambda _request: iter(statements)
 
     def _probe(self, entity: Entity) -> Routine:
         views = self.rng.sample(_CATALOG_TABLES, self.rng.randint(1, 4))
-        return self._fixed(
-            entity, [f"SELECT * FROM information_schema.{v} WHERE table_name = 't{{id}}'" for v in views]
+        return self.fixed(
+            entity, [f"SELECT * FROM information_schema.{view} WHERE table_name = 't{{subject}}'" for view in views]
         )
 
     def _children(self, entity: Entity) -> list[Entity]:
         return [other for other in self.entities if other.parent is entity]
+
+    def _family(self, entity: Entity) -> list[Entity]:
+        return [entity, entity, entity.parent or entity, *self._children(entity)]
 
     def _select(self, entity: Entity, condition: str) -> str:
         columns = [entity.key, *entity.fields, *([f"{entity.parent.name}_id"] if entity.parent else [])]
@@ -161,21 +210,23 @@ class Author:
             joined = f" JOIN {entity.parent.table} p ON p.{entity.parent.key} = {qualifier}{entity.parent.name}_id"
         return f"SELECT {listed} FROM {entity.table}{joined}" + f" WHERE {qualifier}{condition}" * bool(condition)
 
-    def _fixed(self, entity: Entity, templates: list[str]) -> Routine:
-        sites = [self._site() for _ in templates]
-
-        def run(rng: Random, subject: int) -> Iterator[Statement]:
-            for template, site in zip(templates, sites, strict=True):
-                sql = template.format(id=subject, n=rng.randrange(5000), word=rng.choice(_CONSTANTS))
-                key = subject if f"{entity.key} = {{id}}" in template else rng.randrange(5000)
-                yield Statement(sql, entity.source, site, rows=[{entity.key: key}] * sql.startswith("SELECT"))
-
-        return run
+    def _as_logged(self, template: str) -> str:
+        numbers = count(1)
+        return _SLOT.sub(lambda _: f"${next(numbers)}", template) if self._hides_values else template
 
     def _site(self) -> str:
-        self._sites += 1
-        return str(self._sites)
+        return str(next(self._sites))
 
 
-def _labelled(statement: Statement, label: str, turns: int) -> Statement:
-    return statement._replace(label=label) if turns > 1 else statement
+def _in_turn(parts: list[Routine]) -> Routine:
+    return lambda request: (statement for part in parts for statement in part(request))
+
+
+def _together(parts: list[Routine]) -> Routine:
+    return lambda request: (
+        statement._replace(branch=branch) for branch, part in enumerate(parts, 1) for statement in part(request)
+    )
+
+
+def _label(turns: int) -> str:
+    return "Recursion" if turns > 1 else "Subgoal"

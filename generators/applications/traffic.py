@@ -1,168 +1,115 @@
-"""One made-up application at work: requests, their transactions, and the time between statements."""
+"""One made-up application at work."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
-from datetime import timedelta
-from itertools import count
+from dataclasses import replace
 from random import Random
+from statistics import fmean
 from typing import Any
 
-from generators.applications.routines import Author, Routine, Statement
-from generators.timing import FIRST_DAY
+from generators.applications.handlers import Application
+from generators.applications.pace import Pace
+from generators.chance import given_or_drawn, log_uniform, weighted
+from generators.simulation import Goal, Simulation, Traffic
+from generators.simulation.records import made_up_driver, records
+from goalseg.errors import InputError
 
-# What gets a transaction. "several" is any request of more than one statement, as in many services and benchmarks.
-_TRANSACTIONS = {"none": 2, "writes": 2.5, "request": 3, "routine": 4.5, "mixed": 0.5, "several": 1.5}
-_CONNECTIONS = {"one": 5, "per transaction": 2, "per request": 1.5, "per statement": 0.5}
-
-
-def application_log(seed: int, statements: int) -> list[dict[str, Any]]:
-    """At least this many statements of one application, in whole requests and in the input format."""
-    rng = Random(f"application {seed}")
-    application = _Application(rng)
-    pace = _Pace(rng, saturated=rng.random() < (0.7 if application.is_one_loop else 0.1))
-    connecting = _draw(rng, _CONNECTIONS)
-    pool, session, clock = rng.randint(2, 5), 0, 0.0
-    log: list[dict[str, Any]] = []
-    for goal, (handler, request) in enumerate(application.requests()):
-        clock += pace.thinking(handler)
-        is_open = False
-        for position, (sql, source, site, label, rows) in enumerate(request):
-            switches = {"per transaction": not is_open, "per request": not position, "per statement": not is_open}
-            session += switches.get(connecting, False) and (connecting != "per transaction" or rng.random() < 0.6)
-            is_open = sql == "BEGIN" or (is_open and sql not in ("COMMIT", "ROLLBACK"))
-            clock += pace.working(site)
-            duration = round(pace.base * rng.lognormvariate(-1.2, 0.8), 3)
-            log.append(
-                {
-                    "sql": sql,
-                    "dialect": "postgres",
-                    "user": f"application{seed}",
-                    "source": source,
-                    "session": str(session if connecting == "per request" else session % pool),
-                    "time": (FIRST_DAY + timedelta(milliseconds=clock)).isoformat(timespec="microseconds"),
-                    "duration_ms": duration,
-                    "rows": rows or [],
-                    "goal": goal,
-                    "label": label if position else "Initial",
-                }
-            )
-            clock += duration
-        if len(log) >= statements:
-            break
-    return log
+_ONE_AT_A_TIME = {"worker": 5, "request": 1.5, "query": 0.3, "lifo": 1, "fifo": 2, "pgbouncer": 0.3}
+_OVERLAPPING = {"worker": 2.5, "request": 1, "query": 0.2, "lifo": 2.5, "fifo": 1.5, "pgbouncer": 2.5}
+_FANNING_OUT = {"query": 0.2, "lifo": 3, "fifo": 1.5, "pgbouncer": 1.5}
+_MOST_CLIENTS = 30
+_TRIAL_REQUESTS = 12
 
 
-class _Application:
-    def __init__(self, rng: Random) -> None:
-        self._rng = rng
-        author = Author(rng)
-        self.is_one_loop = rng.random() < 0.06  # a benchmark, a queue's consumer or a batch job
-        self._transactions = "request" if self.is_one_loop and rng.random() < 0.8 else _draw(rng, _TRANSACTIONS)
-        self._reads_end = rng.choice(("COMMIT", "ROLLBACK"))
-        self._chatter = rng.choice(("", "", "", "", "SELECT 1", "SET statement_timeout = 5000"))
-        self._resets = rng.random() < 0.08
-        self._opening = [author.look_up(rng.choice(author.entities)) for _ in range(rng.choice((0, 0, 0, 0, 1, 2, 4)))]
-        self._closing = [author.write(rng.choice(author.entities))] * (rng.random() < 0.1)
-        shared = [author.routine() for _ in range(round(_log_uniform(rng, 3, 20)))]
-        reuse, longest = math.sqrt(rng.random()), rng.choice((1, 2, 3, 3, 5, 8))
-        self._handlers = [
-            [
-                (rng.choice(shared) if rng.random() < reuse else author.routine(), rng.choice((1, 1, 1, 1, 0.5)))
-                for _ in range(rng.randint(1, longest))
-            ]
-            for _ in range(1 if self.is_one_loop else round(_log_uniform(rng, 2, 40)))
-        ]
-        self._popularity = [rng.expovariate(1) + 0.1 for _ in self._handlers]
-        self._look_ups = [author.look_up(rng.choice(author.entities)) for _ in self._handlers]
-        self._is_trivial = [rng.random() < 0.4 * (self._transactions == "several") for _ in self._handlers]
-        self._in_transaction = [rng.random() < 0.6 for _ in self._handlers]
-        self._workflow = rng.choice((0, 0, 0, 0.3, 0.6))  # how often one request leads to a certain other
-        self._ids = rng.choice((10, 100, 5000))
+def application_log(
+    seed: int,
+    statements: int,
+    *,
+    fan_out: bool | None = None,
+    databases: int | None = None,
+    ping: bool | None = None,
+    set_up: bool | None = None,
+    **traffic: Any,
+) -> list[dict[str, Any]]:
+    """Give at least this many statements of one application, in whole requests and in the order of their starts.
 
-    def requests(self) -> Iterator[tuple[int, list[Statement]]]:
-        rng, handler, subject = self._rng, 0, 1
-        for _ in count():
-            if rng.random() < self._workflow:
-                handler = (handler + 1) % len(self._handlers)
-            else:
-                handler = rng.choices(range(len(self._handlers)), self._popularity)[0]
-                subject = rng.randint(1, self._ids)
-            yield handler, self._request(handler, subject)
+    `traffic` takes the settings of `Traffic`. The seed draws whatever is not given.
+    """
+    if databases is not None and databases < 1:
+        raise InputError("databases must be at least 1")
+    rng = Random(f"traffic {seed}")
+    fan_out, ping, set_up = (
+        given_or_drawn(fan_out, rng, 0.25),
+        given_or_drawn(ping, rng, 0.12),
+        given_or_drawn(set_up, rng, 0.4),
+    )
+    drawn_databases = rng.choices((1, 2), (7, 3))[0]
+    application = Application(Random(f"application {seed}"), databases=databases or drawn_databases, fan_out=fan_out)
+    saturated = rng.random() < (0.7 if application.is_one_loop else 0.12)
+    pace = Pace(Random(f"pace {seed}"), saturated=saturated)
 
-    def _request(self, handler: int, subject: int) -> list[Statement]:
-        rng, user = self._rng, self._rng.randint(1, 5)
-        steps = enumerate(self._handlers[handler])
-        routines: list[Routine] = [routine for step, (routine, chance) in steps if not step or rng.random() < chance]
-        parts = [list(routine(rng, user)) for routine in self._opening]
-        parts += [list(routine(rng, subject)) for routine in (*routines, *self._closing)]
-        style = self._transactions
-        if self._is_trivial[handler]:
-            return list(self._look_ups[handler](rng, subject))
-        if style in ("request", "several") or (style == "mixed" and self._in_transaction[handler]):
-            parts = [self._wrapped([statement for part in parts for statement in part])]
-        elif style != "mixed":
-            parts = [self._wrapped(p) if style == "routine" or (style == "writes" and _writes(p)) else p for p in parts]
-        pings_each = style == "routine" and self._resets
-        statements = []
-        for number, part in enumerate(parts):
-            pings = self._chatter and (pings_each or not number)
-            statements += [part[0]._replace(sql=self._chatter, label="Subgoal", rows=None), *part] if pings else part
-        if self._resets and not pings_each:
-            statements.append(Statement("DISCARD ALL", statements[-1].source, "reset"))
-        return statements
+    def request(client: int) -> Goal:
+        while True:
+            kind, sent = application.request(client)
+            if sent:  # a request that caches answer leaves no trace
+                return pace.goal(kind, sent)
 
-    def _wrapped(self, part: list[Statement]) -> list[Statement]:
-        if len({statement.source for statement in part}) > 1:
-            return part
-        begin, end = (
-            Statement("BEGIN", part[0].source, f"before {part[0].site}"),
-            "COMMIT" if _writes(part) else self._reads_end,
-        )
-        return [
-            begin,
-            part[0]._replace(site="begun"),
-            *part[1:],
-            Statement(end, part[0].source, f"after {part[-1].site}"),
-        ]
+    def next_goal(client: int) -> Goal | None:
+        nonlocal statements
+        if statements <= 0:
+            return None
+        goal = request(client)
+        statements -= goal.queries()
+        return goal
+
+    driver = made_up_driver(rng, pace.base, ping=ping, set_up=set_up)
+    trials = [request(-1) for _ in range(_TRIAL_REQUESTS)]
+    settings = _draw_traffic(rng, traffic, trials, pace.base, saturated=saturated, fan_out=fan_out)
+    return records(Simulation(settings, driver, rng).serve(next_goal), f"application{seed}", "postgres")
 
 
-class _Pace:
-    """Milliseconds. Each site in the code has a usual pause; a few, such as rendering a page, are slow."""
+def _draw_traffic(
+    rng: Random, given: dict[str, Any], trials: list[Goal], pause: float, *, saturated: bool, fan_out: bool
+) -> Traffic:
+    """Draw the settings that are not given, so that they suit those that are and the length of a request."""
+    asked = Traffic(**given)
+    load = given.get("load", log_uniform(rng, 0.5, 10) * (rng.random() < 0.25))
+    span = fmean(goal.span() for goal in trials) * (1 + load)
+    request = span + fmean(goal.lead for goal in trials) * (1 + load)
+    busy = asked.in_flight or (log_uniform(rng, 1.2, 7) if rng.random() < 0.88 else log_uniform(rng, 7, _MOST_CLIENTS))
+    # A client's think time, in requests.
+    idle = 0 if saturated else min(log_uniform(rng, 0.1, 6), max(_MOST_CLIENTS / busy - 1, 0))
+    arrivals = weighted(rng, {"alone": 2.5, "closed": 5, "people": 0.7, "open": 1.8})
+    if "in_flight" in given:
+        arrivals = "open" if asked.in_flight else "closed"
+    elif "clients" in given:
+        arrivals = "alone" if asked.clients == 1 else "closed"
+    elif "think_ms" in given and arrivals == "open":
+        arrivals = "closed"
 
-    def __init__(self, rng: Random, *, saturated: bool) -> None:
-        self._rng = rng
-        self.base = _log_uniform(rng, 0.03, 4)
-        spread, slow_share = rng.uniform(0.3, 0.9), rng.choice((0, 0.03, 0.08, 0.15))
-        self._usual: defaultdict[object, float] = defaultdict(
-            lambda: self.base * rng.lognormvariate(0, spread) * (rng.uniform(4, 15) if rng.random() < slow_share else 1)
-        )
-        self._noise, self._stalls = rng.uniform(0.1, 0.5), rng.choice((0, 0.002, 0.01))
-        self._overhead = _log_uniform(rng, 0.05 if saturated else 0.3, 8)
-        ratio = _log_uniform(rng, 3, 50) if rng.random() < 0.67 else _log_uniform(rng, 50, 20_000)
-        self._think = 0 if saturated else self.base * ratio
-        self._exponential = rng.random() < 0.6
-        self._breaks = rng.choice(((0, 1), (0, 1), (0, 1), (0.01, 50), (0.05, 50), (0.15, 10)))  # how often, how long
+    traffic = Traffic(clients=min(max(round(busy * (1 + idle)), 2), _MOST_CLIENTS), think_ms=idle * request, load=load)
+    if arrivals == "alone":
+        pauses = log_uniform(rng, 3, 80) if rng.random() < 0.67 else log_uniform(rng, 80, 20_000)
+        breaks = 0 if "think_ms" in given else rng.choice((0, 0, 0, 0.01, 0.05, 0.1))
+        traffic = replace(traffic, clients=1, think_ms=0 if saturated else pause * pauses, breaks=breaks)
+    elif arrivals == "people":
+        traffic = replace(traffic, clients=rng.randint(3, _MOST_CLIENTS), think_ms=log_uniform(rng, 300, 8000))
+    elif arrivals == "open":
+        traffic = replace(traffic, clients=math.ceil(busy * log_uniform(rng, 2, 10)), in_flight=busy * span / request)
+    traffic = replace(traffic, **given)
 
-    def working(self, site: object) -> float:
-        stall = self.base * self._rng.uniform(3, 30) if self._rng.random() < self._stalls else 0
-        return self._usual[site] * self._rng.lognormvariate(0, self._noise) + stall
-
-    def thinking(self, handler: int) -> float:
-        rng = self._rng
-        think = self._think * (rng.expovariate(1) if self._exponential else rng.lognormvariate(0, 1))
-        return think * (self._breaks[1] if rng.random() < self._breaks[0] else 1) + self._overhead * self.working(
-            handler
-        )
-
-
-def _writes(part: list[Statement]) -> bool:
-    return any(not statement.sql.startswith("SELECT") for statement in part)
-
-
-def _draw(rng: Random, weights: dict[str, float]) -> str:
-    return rng.choices(list(weights), list(weights.values()))[0]
-
-
-def _log_uniform(rng: Random, low: float, high: float) -> float:
-    return math.exp(rng.uniform(math.log(low), math.log(high)))
+    demand = busy if traffic.in_flight else traffic.clients * request / (request + traffic.think_ms)
+    usual = _FANNING_OUT if fan_out else _ONE_AT_A_TIME if arrivals == "alone" else _OVERLAPPING
+    connections = given.get("connections", weighted(rng, usual))
+    is_pooled = connections in ("lifo", "fifo")
+    # A limit that was not asked for must not hold back the overlap that was.
+    is_tight = rng.random() < 0.35 and not given.keys() & {"clients", "in_flight"}
+    size = max(round(demand * rng.uniform(0.4, 0.9)), 2) if is_tight else math.ceil(demand * rng.uniform(1.5, 2.5)) + 1
+    has_size = connections == "fifo" or (arrivals != "alone" and (is_tight or rng.random() < 0.5))
+    traffic = replace(
+        traffic,
+        connections=connections,
+        pool_size=size if has_size else None,
+        processes=rng.choice((1, 1, 1, 2, 3)) if is_pooled and "pool_size" not in given else 1,
+        idle_ms=(request + traffic.think_ms) * log_uniform(rng, 2, 30) if rng.random() < 0.3 else math.inf,
+    )
+    return replace(traffic, **given)
