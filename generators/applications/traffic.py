@@ -97,7 +97,9 @@ def _draw_traffic(
         traffic = replace(traffic, clients=math.ceil(busy * log_uniform(rng, 2, 10)), in_flight=busy * span / request)
     traffic = replace(traffic, **given)
 
-    demand = busy if traffic.in_flight else traffic.clients * request / (request + traffic.think_ms)
+    # Workers are also busy before a request's first query.
+    rate = traffic.in_flight / span if traffic.in_flight else traffic.clients / (request + traffic.think_ms)
+    demand = rate * request
     usual = _FANNING_OUT if fan_out else _ONE_AT_A_TIME if arrivals == "alone" else _OVERLAPPING
     connections = given.get("connections", weighted(rng, usual))
     is_pooled = connections in ("lifo", "fifo")
