@@ -1,5 +1,6 @@
 """`watch`."""
 
+import logging
 import signal
 import sys
 from functools import partial
@@ -13,6 +14,16 @@ from goalseg.errors import InputError
 
 if TYPE_CHECKING:
     from goalseg.segmentation.options import Options
+
+
+class _Saying(logging.Handler):
+    """A note on a file that is gone cannot wait for the account."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+_NOTES = _Saying()
 
 
 @reads_logs
@@ -39,6 +50,7 @@ def watch(
 
     if period and not profile:
         raise InputError("--period needs --profile")
+    logging.getLogger("goalseg").addHandler(_NOTES)
     watcher = Watcher(
         log,
         options,

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import polars as pl
 
 from goalseg.crf.model import Model, load_model
+from goalseg.files import Origin
 from goalseg.logs import ReadOptions, Spool
 from goalseg.logs.context import text_column
 from goalseg.sql import dialects
-from goalseg.sql.ddl import Schema, Table, read_schema
+from goalseg.sql.ddl import Schema, Table, read_ddl, read_schema
 
 SHIPPED_MODEL = Path(__file__).parent.parent / "model.json"
 
@@ -36,7 +37,15 @@ class Options(TypedDict, total=False):
 def read_options(options: Options) -> ReadOptions:
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unknown option {name!r}")
-    return ReadOptions(**{field.name: options.get(field.name) for field in fields(ReadOptions)})  # type: ignore[arg-type]
+    given: dict[str, Any] = {field.name: options.get(field.name) for field in fields(ReadOptions)}
+    given["schemas"] = tuple(read_ddl(file) for _, file in _schema_files(options.get("schema") or ()))
+    return ReadOptions(**given)
+
+
+def origin_of(inputs: object, options: Options, *others: File | None) -> Origin:
+    """Of a result that is made from these inputs, from what the options name, and from any other files."""
+    model, schemas = options.get("model"), [file for _, file in _schema_files(options.get("schema") or ())]
+    return Origin.of(inputs, schemas, model.origin if isinstance(model, Model) else model, others)
 
 
 def names_in(columns: str | Iterable[str] | None) -> list[str]:

@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 from sqlglot import exp
 
 from goalseg.errors import InputError
+from goalseg.files import read_text
 from goalseg.sql import dialects
 from goalseg.sql.analysis import templates
 from goalseg.sql.resolver import identifier_name
 
-_PSQL_COMMAND = re.compile(r"^\\.*$", re.MULTILINE)
+_CLIENT_LINE = re.compile(r"(?im)^(?:\\.*|[ \t]*go[ \t]*)$")  # psql's commands and SQL Server's GO
 _DEFINITION = re.compile(r" ?(?:create (?:\w+ )*?(?:table|unique index)|alter table)\b")
 _CREATE_TABLE = re.compile(r" ?create (?:\w+ )*?table\b")
 _OTHER_DIALECTS = ("postgres", "mysql", "tsql")
@@ -28,18 +30,24 @@ Schema = dict[str, Table]
 
 
 def read_schema(path: str | Path, dialect: str) -> Schema:
-    try:
-        ddl = Path(path).read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"cannot read the schema: {error.strerror}", path) from error
-    return parse_schema(ddl, dialect, path)
+    return parse_schema(read_ddl(path), dialect, path)
+
+
+def read_ddl(path: str | Path) -> str:
+    """A run reads it for its secrets and for its keys, but a pipe gives its text only once."""
+    return _piped(Path(path), Path(path).stat().st_ino) if Path(path).is_fifo() else read_text(path, "the schema")
+
+
+@lru_cache(maxsize=64)
+def _piped(path: Path, _inode: int) -> str:
+    return read_text(path, "the schema")
 
 
 def parse_schema(ddl: str, dialect: str, file: object = "schema") -> Schema:
     """Read DDL in the log's dialect or, failing that, in a common one. Other statements are passed over."""
     problem = "no CREATE TABLE statement"
     for candidate in dict.fromkeys((dialect, *_OTHER_DIALECTS)):
-        _, template = templates([_PSQL_COMMAND.sub("", ddl)], candidate)[0]
+        _, template = templates([_CLIENT_LINE.sub(";", ddl.replace("\xa0", " "))], candidate)[0]
         schema: Schema = {}
         for text in filter(_DEFINITION.match, template.split(";")):
             statements = dialects.parse(text, candidate)
