@@ -33,6 +33,7 @@ QUERY = np.dtype(
         ("row_count", "i4"),  # -1 if unknown
         ("answer_size", "i2"),  # -1 if unknown
         ("value_count", "u1"),
+        ("is_node", "?"),  # its tag names a node of a dbt build, whose queries are one goal
         ("failed", "u1"),  # UNKNOWN, NO or YES
         ("spelling", "u1", SPELLING_SIZE),
         ("custom", "u1", CUSTOM_OBSERVATIONS),
@@ -44,6 +45,8 @@ QUERY = np.dtype(
         ("run", "u1"),  # how many earlier queries of its shape came in close succession
         ("fed_turns", "u1"),  # how many of that run's first queries were fed by an earlier answer
         ("new_connection", "?"),
+        ("linked", "u1"),  # how its user's links run, if they were learned: 1 + their arrangement; else 0
+        ("beliefs", "u1", 3),  # in 255ths: that it opens a goal; in its link; that its shape opens one. See `release`.
         ("habits", "u1", HABIT_OBSERVATIONS),
         ("links", "u2", REACH),  # its relations to the queries 1, 2, ... places back
     ],

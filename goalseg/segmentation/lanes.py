@@ -1,97 +1,74 @@
-"""Lanes: whether a user's connections work at the same time or in turn, and the order of queries in a lane.
-
-Each time a user moves from one connection to another of the same source, that switch casts a vote. It speaks for
-workers if the two ran at once, if it breaks into a transaction, or if the new query continues its own connection's
-usual sequence. It speaks for a pool if it continues the sequence of the user as a whole.
-"""
-
-from typing import NamedTuple
+"""Lanes: following each connection's transactions and traces, and the key of a query's lane."""
 
 import numpy as np
 
-from goalseg.compiled import Array, Record, inlined, kernel, mix
+from goalseg.compiled import MULTIPLIER, Array, Record, inlined, kernel, mix
 from goalseg.features import counts
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
-from goalseg.features.observe import on_the_second
+from goalseg.segmentation.untangling.search import BY_CONNECTION
 
-_SWITCHES, _FOR_WORKERS, _FOR_POOL = range(3)
-_MIN_MARGIN = 3
-_MIN_SHARE = 0.02
-_STAMP_ERROR = 2000  # microseconds by which stamps of a millisecond may make two queries in turn seem to overlap
-
-# Columns of what is remembered of a connection, and of a user at a source. Hashes are cut to fit a float.
-_TICK, _SHAPE, _OPEN, _TRACE, _END, _CONNECTION = range(6)
+# Columns of what was last seen of a connection, and of a node of a dbt build. Hashes are cut to fit a float.
+_TICK, _IS_KNOWN, _OPEN, _TRACE, _END, _CONNECTION = range(6)
+_FIRST_TEXT = _IS_KNOWN
 _FITS = np.uint64(2**52 - 1)
+_LONGEST_NODE_PAUSE = 600 * r.SECOND
 
 
-class Tracker(NamedTuple):
-    """What was last seen. When it is full, the oldest is forgotten."""
-
-    latest: Counts  # by connection, and by user and source
-    successors: Counts  # by user and shape: the shape that came next on its connection, and next for the user
-    clock: Array  # queries tracked so far
+def new_connections() -> Counts:
+    """When it is full, the oldest is forgotten."""
+    return counts.empty(1 << 18, 6)
 
 
-def new_tracker() -> Tracker:
-    return Tracker(counts.empty(1 << 18, 6), counts.empty(1 << 18, 2), np.zeros(1))
-
-
-def new_votes() -> Counts:
-    return counts.empty(1 << 17, 3)
+def new_workers() -> Counts:
+    """The users whose connections each work on their own: a row's one column is above 0."""
+    return counts.empty(1 << 17, 1)
 
 
 @kernel
-def track(query: Record, shapes: Array, tracker: Tracker, votes: Counts, voting: bool) -> None:
-    """Follow the transactions of the query's connection, and count its vote."""
-    shape = shapes[query["shape"]]
-    key, connection = float(shape["key"] & _FITS), float(query["connection"] & _FITS)
-    tracker.clock[0] += 1
-    own = tracker.latest.rows[_touch(tracker.latest, query["connection"], tracker)]
-    shared = tracker.latest.rows[_touch(tracker.latest, mix(query["user"], query["source"]), tracker)]
-    query["new_connection"] = own[_SHAPE] == 0
-    query["open_before"] = own[_OPEN] > 0
-    query["open_after"] = shape["leaves_open"] == r.YES or (shape["leaves_open"] == r.UNKNOWN and query["open_before"])
-    if query["open_before"] and query["trace"] == 0:
-        query["trace"] = own[_TRACE]  # comments seldom reach COMMIT
-    continues_own = _expect(mix(mix(query["user"], 1), own[_SHAPE]), key, tracker) and own[_SHAPE] != 0
-    continues_user = _expect(mix(mix(query["user"], 2), shared[_SHAPE]), key, tracker)
-    if voting and shared[_SHAPE] != 0 and shared[_CONNECTION] != connection:
-        timed = query["start"] != r.NO_TIME
-        overlaps = timed and shared[_END] - query["start"] > (r.SECOND if on_the_second(query) else _STAMP_ERROR)
-        row = votes.rows[counts.claim(votes, mix(query["user"], 0))]
-        row[_SWITCHES] += 1
-        row[_FOR_WORKERS] += overlaps or (not continues_user and (continues_own or shared[_OPEN] > 0))
-        row[_FOR_POOL] += not overlaps and continues_user and not continues_own
-    own[_SHAPE], own[_OPEN], own[_TRACE] = key, query["open_after"], query["trace"]
-    shared[_SHAPE], shared[_OPEN], shared[_END], shared[_CONNECTION] = (
-        key,
-        query["open_after"],
-        query["end"],
-        connection,
-    )
+def track(queries: Array, rows: Array, shapes: Array, connections: Counts, first_tick: int) -> None:
+    """Mark the queries' transactions. Each gets a later tick, from `first_tick` on."""
+    for index in range(len(rows)):
+        query = queries[rows[index]]
+        shape = shapes[query["shape"]]
+        if query["is_node"] and not query["trace"]:
+            query["trace"] = _run_of_node(query, shape, connections, first_tick + index)
+        own = connections.rows[counts.claim(connections, query["connection"])]
+        query["new_connection"], query["open_before"] = own[_IS_KNOWN] == 0, own[_OPEN] > 0
+        leaves_open = shape["leaves_open"]
+        query["open_after"] = leaves_open == r.YES or (leaves_open == r.UNKNOWN and query["open_before"])
+        if query["open_before"] and query["trace"] == 0:
+            query["trace"] = own[_TRACE]  # comments seldom reach COMMIT
+        own[_TICK], own[_IS_KNOWN], own[_OPEN], own[_TRACE] = first_tick + index, 1, query["open_after"], query["trace"]
 
 
 @inlined
-def lane_key(query: Record, votes: Counts) -> int:
+def _run_of_node(query: Record, shape: Record, connections: Counts, tick: int) -> int:
+    """A trace for one build of a node. The next build has another connection, begins alike, or comes much later."""
+    node = connections.rows[counts.claim(connections, mix(query["user"], query["tag"]))]
+    text, connection = float(mix(shape["key"], query["text"]) & _FITS), float(query["connection"] & _FITS)
+    is_late = query["start"] != r.NO_TIME and query["start"] - node[_END] > _LONGEST_NODE_PAUSE
+    if node[_TRACE] == 0 or node[_CONNECTION] != connection or node[_FIRST_TEXT] == text or is_late:
+        node[_TRACE], node[_FIRST_TEXT] = mix(query["tag"], tick) & _FITS | np.uint64(1), text
+    node[_TICK], node[_END], node[_CONNECTION] = tick, query["end"], connection
+    return int(node[_TRACE])
+
+
+@inlined
+def lane_key(query: Record, workers: Counts) -> int:
+    """For a query that untangling has given no lane."""
     if query["trace"]:
         return int(mix(query["trace"], 3))
-    place = counts.find(votes, mix(query["user"], 0))
-    margin = votes.rows[place, _FOR_WORKERS] - votes.rows[place, _FOR_POOL]
-    workers = place >= 0 and margin >= max(_MIN_MARGIN, _MIN_SHARE * votes.rows[place, _SWITCHES])
-    return int(query["connection"] if workers else mix(query["user"], 0))
+    user = mix(query["user"], 0)
+    place = counts.find(workers, user)
+    return int(query["connection"] if place >= 0 and workers.rows[place, 0] > 0 else user)
 
 
-@inlined
-def _touch(table: Counts, key: int, tracker: Tracker) -> int:
-    place = counts.claim(table, key)
-    table.rows[place, _TICK] = tracker.clock[0]
-    return place
+@kernel
+def set_arrangement(user: int, arrangement: int, workers: Counts) -> None:
+    if arrangement == BY_CONNECTION or counts.find(workers, mix(user, 0)) >= 0:
+        workers.rows[counts.claim(workers, mix(user, 0)), 0] = arrangement == BY_CONNECTION
 
 
-@inlined
-def _expect(context: int, shape: float, tracker: Tracker) -> bool:
-    """Say whether this shape came next the last time too, and remember it."""
-    row = tracker.successors.rows[_touch(tracker.successors, context, tracker)]
-    expected, row[_SHAPE] = row[_SHAPE] == shape, shape
-    return bool(expected)
+def tangled_keys(user: int, lanes: Array) -> Array:
+    return ((lanes.astype(np.uint64) + np.uint64(1)) * MULTIPLIER + np.uint64(user)) | np.uint64(1)

@@ -6,24 +6,35 @@ from goalseg.compiled import Array, kernel
 from goalseg.distinct import Distinct, Grouping, distinct, grouped
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
+from goalseg.features.records import Store
 from goalseg.segmentation import lanes
+from goalseg.segmentation.untangling.whole_logs import untangle
+from goalseg.segmentation.workload import Workload
 
 _JITTER = 2_000_000  # microseconds that a connection's stamps may step back before the file's order is doubted
 _SHUFFLED = 0.25  # the share of steps back at which the file's order means nothing
 
 
-def arrange(records: Array, shapes: Array, votes: Counts, *, voting: bool, keys: Array | None = None) -> Grouping:
-    """Find the lanes, or make them from `keys`. This also marks the records' transactions."""
-    order = _in_time(records, distinct(records["user"])).order
-    _track_all(records, order, shapes, lanes.new_tracker(), votes, voting)
-    if keys is None:
-        if records["trace"].any():
-            firsts, connections = distinct(records["connection"])
-            _trace_openings(records, order, connections, np.zeros(len(firsts), np.uint64))
-        keys = order.view(np.uint64)  # its memory is free by now
-        _lane_keys(records, votes, keys)
-    else:
+def arrange(records: Array, store: Store, workload: Workload, *, learning: bool, keys: Array | None = None) -> Grouping:
+    """Find the lanes, or make them from `keys`. This also marks the records' transactions and beliefs."""
+    users = _in_time(records, distinct(records["user"]))
+    lanes.track(records, users.order, store.shapes, lanes.new_connections(), 1)
+    if keys is not None:
         records["trace"] = 0
+        return _in_time(records, distinct(keys))
+    if records["trace"].any():
+        firsts, connections = distinct(records["connection"])
+        _trace_openings(records, users.order, connections, np.zeros(len(firsts), np.uint64))
+    keys = np.zeros(len(records), np.uint64)
+    for user, arrangement, knowledge, rows, numbers in untangle(records, users, store, None if learning else workload.known):
+        if numbers is not None:
+            keys[rows] = lanes.tangled_keys(user, numbers)
+        if learning:
+            lanes.set_arrangement(np.uint64(user), arrangement, workload.workers)
+            if knowledge:
+                workload.keep(user, knowledge)
+    del users
+    _fill_keys(records, workload.workers, keys)
     return _in_time(records, distinct(keys))
 
 
@@ -113,14 +124,6 @@ def _follow_cycles(words: Array, order: Array, spare: Array, placed: Array) -> N
 
 
 @kernel
-def _track_all(
-    records: Array, order: Array, shapes: Array, tracker: lanes.Tracker, votes: Counts, voting: bool
-) -> None:
-    for row in order:
-        lanes.track(records[row], shapes, tracker, votes, voting)
-
-
-@kernel
-def _lane_keys(records: Array, votes: Counts, keys: Array) -> None:
+def _fill_keys(records: Array, workers: Counts, keys: Array) -> None:
     for row in range(len(records)):
-        keys[row] = lanes.lane_key(records[row], votes)
+        keys[row] = keys[row] or np.uint64(lanes.lane_key(records[row], workers))

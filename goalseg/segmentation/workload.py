@@ -5,23 +5,38 @@ from dataclasses import dataclass, field
 from goalseg.features import counts, habits
 from goalseg.features.counts import Counts
 from goalseg.features.habits import Habits
-from goalseg.segmentation.lanes import new_votes
+from goalseg.segmentation.lanes import new_workers
+from goalseg.segmentation.untangling.untangler import Knowledge
 from goalseg.sql.catalog import Sightings
+
+MOST_KNOWN = 32  # users whose routines are kept
 
 
 @dataclass
 class Workload:
-    """Joins and columns seen, votes on lanes, and habits. Each part is capped in size, and merges by adding up."""
+    """Joins and columns seen, who has workers, habits, and the busiest users' routines. Each part is capped in size."""
 
     sightings: Sightings = field(default_factory=Sightings)
-    votes: Counts = field(default_factory=new_votes)
+    workers: Counts = field(default_factory=new_workers)
     habits: Habits = field(default_factory=habits.empty)
+    known: dict[int, Knowledge] = field(default_factory=dict)  # by user
 
     def merge(self, other: "Workload") -> "Workload":
-        """Add another log's state to this one, and return this one."""
+        """Add another log's state to this one, and return this one. A user keeps the better known routines."""
         self.sightings.merge(other.sightings)
-        counts.add(self.votes, other.votes)
+        counts.add(self.workers, other.workers)
         counts.add(self.habits.clients, other.habits.clients)
         counts.add(self.habits.shapes, other.habits.shapes)
         habits.update_paces(self.habits)
+        for user, knowledge in other.known.items():
+            self.keep(user, knowledge)
         return self
+
+    def keep(self, user: int, knowledge: Knowledge) -> None:
+        self.known[user] = max(knowledge, self.known.get(user, knowledge), key=_queries_seen)
+        if len(self.known) > MOST_KNOWN:
+            del self.known[min(self.known, key=lambda own: _queries_seen(self.known[own]))]
+
+
+def _queries_seen(knowledge: Knowledge) -> int:
+    return int(knowledge.clock[0]["queries"])

@@ -4,6 +4,7 @@ BEGIN and a new connection's set-up say nothing of the goal that sent them, so t
 COMMIT goes with the work before it. A lone ping is a bundle of its own, since a pooler may send it anywhere.
 """
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ BUNDLE = np.dtype(
         ("predecessor", "i8"),  # the one before it in its lane
         ("opens", "f4"),  # the belief that it opens a goal
         ("sure", "f4"),  # the belief in `parent`
+        ("opens_usually", "f4"),  # how often its shape opens a goal
     ],
     align=True,
 )
@@ -83,8 +85,8 @@ class Bundler(NamedTuple):
     memberships: Array  # MEMBERSHIP, by query
 
 
-def new_bundler(sample: Array, capacity: int) -> Bundler:
-    """`sample` holds sketches, which set the clock."""
+def new_bundler(sample: Array) -> Bundler:
+    """`sample` holds sketches, which set the clock and the size."""
     clock = np.zeros(1, _CLOCK)
     timed = sample[sample["start"] != r.NO_TIME]
 
@@ -95,9 +97,16 @@ def new_bundler(sample: Array, capacity: int) -> Bundler:
     clock["tick"] = 1000 if clock["is_coarse"] or share_stamped_in(1000) > 0.5 else 250
     gaps = np.abs(np.diff(timed["end"][:_PACE_SPAN])) / clock["tick"]
     clock["usual_gap"] = (gaps.mean() if len(gaps) else 0) + _UNTIMED_GAP * clock["is_coarse"]
-    size = 1 << max(capacity - 1, 7).bit_length()
-    tables = counts.empty(min(4 * size, 1 << 12), 4), counts.empty(min(16 * size, 1 << 15), 3)
+    size = 1 << max(len(sample) - 1, 7).bit_length()
+    tables = counts.empty(min(4 * size, 1 << 12), 4), counts.empty(min(64 * size, 1 << 15), 3)
     return Bundler(clock, *tables, np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP))
+
+
+def next_bundler(clock: Array, values: Counts, size: int) -> Bundler:
+    """For another stretch of a user's queries, whose values are as common as in the last. `size` is a power of two."""
+    clock = clock.copy()
+    clock["queries"], clock["bundles"], clock["stamp"] = 0, 0, r.NO_TIME
+    return Bundler(clock, counts.empty(1 << 12, 4), deepcopy(values), np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP))
 
 
 @inlined

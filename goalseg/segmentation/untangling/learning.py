@@ -14,10 +14,11 @@ from goalseg.segmentation.untangling.boundaries import parents_within_goals
 from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, new_bundler
 from goalseg.segmentation.untangling.fan_outs import fans_out, parents_within_bursts
 from goalseg.segmentation.untangling.linking import Round, new_linker
-from goalseg.segmentation.untangling.routines import Routines, new_routines
+from goalseg.segmentation.untangling.routines import FEWEST, Routines, new_routines
 from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGLED, WIDEST, Manner, new_search
+from goalseg.segmentation.untangling.untangler import Knowledge
 
-FEWEST = 300  # bundles from which routines can be learned
+SAMPLE = 12_000  # queries to learn from, at most
 _STARTS = ((0.01, False), (0.003, True))  # the share of bundles that may open a goal, and whether many goals are open
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
@@ -25,9 +26,11 @@ _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may bre
 
 
 class Learned(NamedTuple):
-    manner: Manner
-    bundler: Bundler  # of the sample. With routines, its links are decided.
-    routines: Routines | None  # None where the sample is too short, or repeats itself too little
+    """`knowledge` is None where the sample is too short, or repeats itself too little."""
+
+    arrangement: int
+    bundler: Bundler  # of the sample. With knowledge, its links are decided.
+    knowledge: Knowledge | None
 
 
 class _Attempt(NamedTuple):
@@ -42,13 +45,13 @@ class _Attempt(NamedTuple):
 
 def learn(sample: Array) -> Learned:
     """`sample` holds one user's sketches, in order."""
-    bundler = new_bundler(sample, len(sample))
+    bundler = new_bundler(sample)
     add_queries(sample, bundler)
     count = int(bundler.clock[0]["bundles"])
     bundles = bundler.bundles[:count]
     is_fan_out = fans_out(bundles)
     if not _has_routine(bundles):
-        return Learned(Manner(IN_TURN if is_fan_out else _likelier_arrangement(bundler.bundles, count)), bundler, None)
+        return Learned(IN_TURN if is_fan_out else _likelier_arrangement(bundler.bundles, count), bundler, None)
     if is_fan_out:
         manner = _FAN_OUT
         best = _searched(_adopted(bundler.bundles, count, parents_within_bursts(bundles)), manner)
@@ -56,7 +59,8 @@ def learn(sample: Array) -> Learned:
         best = max((_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own.score)
         manner = Manner(_simplest_arrangement(best.bundles))
     best = _searched(best, manner)
-    return Learned(manner, bundler._replace(bundles=best.links.bundles), best.routines)
+    knowledge = Knowledge(manner, best.routines, bundler.clock, bundler.values)
+    return Learned(manner.arrangement, bundler._replace(bundles=best.links.bundles), knowledge)
 
 
 def _from_chains(ring: Array, count: int, opening_share: float, crowded: bool) -> _Attempt:
@@ -98,7 +102,7 @@ def _has_routine(bundles: Array) -> bool:
     return bool(np.mean(np.bincount(sightings // _STRETCHES)[shapes] >= 3) >= _ROUTINE_SHARE)
 
 
-def has_choice(queries: Array) -> bool:
+def _has_choice(queries: Array) -> bool:
     """Whether some source was reached over more than one connection."""
     return len(np.unique(queries["connection"] + queries["source"])) > len(np.unique(queries["source"]))
 
@@ -108,7 +112,7 @@ def _simplest_arrangement(bundles: Array) -> int:
     linked = np.flatnonzero(bundles["parent"] != NONE)
     parents = bundles["parent"][linked]
     passing, leaving = (np.count_nonzero(parents != plain) for plain in (linked - 1, bundles["before"][linked]))
-    if passing <= (_STRAY if has_choice(bundles) else _STRAY_ON_ONE_CONNECTION) * len(linked):
+    if passing <= (_STRAY if _has_choice(bundles) else _STRAY_ON_ONE_CONNECTION) * len(linked):
         return IN_TURN
     return BY_CONNECTION if leaving <= _STRAY * len(linked) else TANGLED
 
@@ -116,7 +120,7 @@ def _simplest_arrangement(bundles: Array) -> int:
 def _likelier_arrangement(ring: Array, count: int) -> int:
     """Without routines single links cannot be trusted, but they can tell workers from connections used in turn."""
     bundles = ring[:count]
-    if not has_choice(bundles):
+    if not _has_choice(bundles):
         return IN_TURN
     in_turn, by_connection = (
         _from_nothing(ring, count, Manner(arrangement, 2, 2, 0.05)).score for arrangement in (IN_TURN, BY_CONNECTION)

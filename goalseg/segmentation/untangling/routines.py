@@ -14,6 +14,7 @@ from goalseg.segmentation.untangling import pauses
 from goalseg.segmentation.untangling.bundles import RANKS, at
 from goalseg.segmentation.untangling.open_goals import CONTEXTS, has_shape, place_of
 
+FEWEST = 300  # bundles from which routines can be learned
 _DISTANCES = 5  # between two bundles, in doublings
 
 _TOTALS = np.dtype(
@@ -58,8 +59,8 @@ class Routines(NamedTuple):
 
 def new_routines(bundles: Array, *, crowded: bool = False) -> Routines:
     """Nothing is known but the scale of these bundles' pauses."""
-    size = 1 << len(bundles).bit_length()
-    tables = counts.empty(min(32 * size, 1 << 17), 2), counts.empty(min(8 * size, 1 << 13), pauses.BINS + 1)
+    size = 1 << 12 if len(bundles) >= FEWEST else 1 << max(len(bundles), 8).bit_length()
+    tables = counts.empty(32 * size, 2), counts.empty(2 * size, pauses.BINS + 1)
     routines = Routines(np.zeros(1, _TOTALS), *tables)
     gaps = np.diff(bundles["now"])
     routines.totals["pauses"] = pauses.first_guess(float(np.median(gaps)) if len(gaps) else 1, crowded=crowded)
@@ -141,8 +142,9 @@ def link_odds(goal: Record, outlook: Record, bundles: Array, number: int, share:
             listed += bundle["slots"][other] == bundle["slots"][index]
         own = _value_odds(goal, bundle, index, table)
         by_values *= own if listed == 1 else own ** (1 / listed)
-    # After an unusually long pause, the same values may as well be the same person's next request.
-    return float(odds * min(by_values, 1 + (usual[pause] / usual[0] / _LONG_PAUSES) ** 3))
+    if not outlook["is_unordered"]:  # after a long pause, the same values may be the same person's next request
+        by_values = min(by_values, 1 + (usual[pause] / usual[0] / _LONG_PAUSES) ** 3)
+    return float(odds * by_values)
 
 
 @inlined

@@ -81,6 +81,7 @@ def take_next(bundles: Array, manner: Manner, routines: Routines, search: Search
     number = search.status[0]["searched"]
     bundle, readings = at(bundles, number), search.readings[: search.status[0]["readings"]]
     opening, share, is_seldom_first = rt.opening_odds(bundle, routines)
+    bundle["opens_usually"] = 1 - is_seldom_first
     if manner.opening_share:
         opening *= manner.opening_share / bundle["usual_gap"]
     else:  # a shape that opens goals seldom continues one

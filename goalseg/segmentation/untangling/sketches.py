@@ -3,10 +3,14 @@
 import numpy as np
 
 from goalseg.compiled import Array, kernel, mix
+from goalseg.features.observe import on_the_second
 from goalseg.features.records import Store
 from goalseg.features.relations import slot_of
 
 VALUES = 10
+FEWEST_SWITCHES = 3  # returns to another connection of one source, below which a user is one worker
+_STAMP = 1000  # microseconds
+_FARTHEST = 2000  # queries
 
 SKETCH = np.dtype(
     [
@@ -28,8 +32,30 @@ SKETCH = np.dtype(
 )
 
 
+def sketches_of(queries: Array, rows: Array, store: Store) -> Array:
+    sketches = np.empty(len(rows), SKETCH)
+    _sketch(queries, rows, store, sketches)
+    return sketches
+
+
 @kernel
-def sketch(queries: Array, rows: Array, store: Store, sketches: Array) -> None:
+def put_in_start_order(queries: Array, rows: Array) -> None:
+    """A server logs a query as it ends. Move each slow one back to where it began, as far as the stamps tell."""
+    for index in range(1, len(rows)):
+        row, place = rows[index], index
+        query = queries[row]
+        if query["end"] - query["start"] > _STAMP and not on_the_second(query):
+            while place > max(index - _FARTHEST, 0):
+                other = queries[rows[place - 1]]
+                began_later = min(other["end"], other["start"] + _STAMP) > query["start"] + _STAMP
+                if not began_later or other["connection"] == query["connection"]:
+                    break
+                rows[place], place = rows[place - 1], place - 1
+            rows[place] = row
+
+
+@kernel
+def _sketch(queries: Array, rows: Array, store: Store, sketches: Array) -> None:
     for number in range(len(rows)):
         query, own = queries[rows[number]], sketches[number]
         shape = store.shapes[query["shape"]]
