@@ -1,10 +1,12 @@
 """Files in and out. An output appears whole or not at all, replaces no input, and is no more open than its inputs."""
 
 import codecs
+import glob
 import io
 import os
+import re
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +19,15 @@ _READ_WRITE = 0o6
 
 
 def listed(inputs: object) -> list[Any]:
-    """One input, or several, as a list."""
-    return list(inputs) if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    """One input, or several, as a list. A pattern such as `logs/**/*.gz` gives the files that it matches."""
+    several = inputs if isinstance(inputs, Sequence) and not isinstance(inputs, str) else [inputs]
+    return [found for given in several for found in _matches(given) or [given]]
+
+
+def _matches(given: object) -> list[Path]:
+    if not isinstance(given, str | os.PathLike) or os.path.lexists(given):
+        return []
+    return _inputs_among(map(Path, glob.glob(os.fspath(given), recursive=True))).inputs  # noqa: PTH207
 
 
 def paths_among(inputs: object) -> list[str]:
@@ -46,13 +55,17 @@ class Listing(NamedTuple):
 
 
 def list_folder(folder: Path) -> Listing:
-    """The visible files under a folder. goalseg's outputs are no inputs, but for `segment`'s if there is no other."""
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    kinds = {
-        path: output_kind(path) for path in files if not any(part[0] in "._" for part in path.relative_to(folder).parts)
-    }
+    """The visible files under a folder."""
+    paths = folder.rglob("*")
+    return _inputs_among(path for path in paths if not any(part[0] in "._" for part in path.relative_to(folder).parts))
+
+
+def _inputs_among(paths: Iterable[Path]) -> Listing:
+    """By name, with numbers in their natural order. Our outputs are no inputs, but for `segment`'s if all are."""
+    by_name = sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    kinds = {path: output_kind(path) for path in by_name if path.is_file()}
     logs, labelled = ([path for path in kinds if kinds[path] is kind] for kind in (None, Output.QUERIES))
-    return Listing(logs, sorted(labelled)) if logs else Listing(labelled, [])
+    return Listing(logs, labelled) if logs else Listing(labelled, [])
 
 
 class _Access(NamedTuple):

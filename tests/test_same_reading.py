@@ -17,7 +17,7 @@ from polars.testing import assert_frame_equal
 import goalseg
 from goalseg.integrations import spark as on_spark
 from goalseg.integrations.spark.files import segment_files
-from goalseg.logs import comments, finishing, read_log
+from goalseg.logs import finishing, read_log
 from goalseg.logs.single import SingleReader
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.live import tail
@@ -343,9 +343,7 @@ def test_a_rule_that_only_tables_have_reaches_push(monkeypatch, taken, as_tables
     assert [query["shape"].tables for query in taken.values()] == [(), ("t",)] * 3 and len(as_tables) == 4
 
 
-def test_a_new_tag_is_one_more_clue(monkeypatch, as_tables):
-    route = comments.Clue("route", "route=", r"route='([^']*)'", comments.unquote)
-    monkeypatch.setattr(comments, "CLUES", (*comments.CLUES, route))
+def test_a_tag_reaches_push_by_the_shortcut(as_tables):
     rows = [{"sql": f"SELECT a FROM t WHERE b = 1 /*route='%2F{'ab'[n % 2]}'*/"} for n in range(6)]
     assert goalseg.segment(pl.DataFrame(rows))["route"].to_list() == ["/a", "/b"] * 3
     assert [goal for _, goal, _ in finals(pushed(rows, by="route"))] == [0, 1] * 3 and len(as_tables) == 1
@@ -363,7 +361,9 @@ def times(chance):
 
 NAMES = ["ann", " ann", "7", 7, 7.0, 0, -1, True, "", "NULL", "N/A", "a long name without digits ", "zoë", "x\udcff"]
 SPELLINGS = {
-    **dict.fromkeys(("user", "source", "session", "application", "trace", "team"), NAMES),
+    **dict.fromkeys(("user", "source", "session", "application", "trace", "team", "route"), NAMES),
+    "credits": [0.5, "2", "much"],
+    "bytes_billed": [10**13, "1,000", 2.0],
     "error": ["oops", "", "false", "0", 0, False, True, "error 1064\n", {"code": 1}],
     "duration_ms": [1.5, 2, "2", "2.5", "3 ms", 0.0005, -1, 1e30, float("inf"), timedelta(seconds=1), "soon", True],
     "row_count": [3, 3.0, 3.5, "3", "1.000", "1,000", -1, 2**70, "many", np.int32(4)],

@@ -2,6 +2,7 @@
 
 from goalseg.logs.account import Account
 from goalseg.logs.binding import query_texts
+from goalseg.logs.columns import COLUMNS, COSTS, TAGS, WORK_TAGS
 from goalseg.logs.formats import FORMATS
 from goalseg.logs.inputs import Inputs
 from goalseg.logs.line_reader import LineReader, ReaderState
@@ -9,10 +10,15 @@ from goalseg.logs.options import ReadOptions
 from goalseg.logs.reading import Log, read_batches, read_log
 from goalseg.logs.secrets import Query, Secrets
 from goalseg.logs.spool import Spool
+from goalseg.logs.tags import work_tag, work_tags
 from goalseg.logs.writing import check_output, write_table
 
 __all__ = [
+    "COLUMNS",
+    "COSTS",
     "FORMATS",
+    "TAGS",
+    "WORK_TAGS",
     "Account",
     "Inputs",
     "LineReader",
@@ -26,5 +32,7 @@ __all__ = [
     "query_texts",
     "read_batches",
     "read_log",
+    "work_tag",
+    "work_tags",
     "write_table",
 ]

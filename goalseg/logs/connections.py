@@ -6,6 +6,7 @@ import polars as pl
 
 from goalseg.distinct import distinct_values
 from goalseg.logs.binding import bind_arguments
+from goalseg.logs.comments import COMMENT
 from goalseg.logs.context import Context, Row, spread, text_column
 from goalseg.logs.procedures import PROCEDURE, follow_calls
 from goalseg.logs.secrets import TABLES, Query, Secrets
@@ -14,22 +15,24 @@ from goalseg.logs.secrets import TABLES, Query, Secrets
 NEW_SESSION = "\0new session"  # true at the first query after a connection was opened
 PREPARED = "\0prepared"  # the PREPARE statement behind an EXECUTE
 
-_START = r"(?is)^(?:\s|--[^\n]*\n|/\*(?:[^*]|\*+[^*/])*\*+/)*"
+_START = rf"(?is)^(?:\s|{COMMENT})*"
+_END = rf"(?:[\s;]|{COMMENT})*$"
+_PATH = r"""((?:"[^"]*"|'[^']*'|[^;/'"-])+)"""
 _NAME = r"""("[^"]+"|`[^`]+`|\[[^\]]+\]|[\w$]+)"""
 _KEYWORDS = (
     r"(?i-u)^[\x00- ]*(?:--|/\*|use|set |reset|discard|prepare|exec|de[ca]l|fetch|close|sp_|select pg_catalog\.set_)"
 )
-_USE = rf"{_START}use\s+(?:database\s+|catalog\s+)?{_NAME}(?:\.{_NAME})?\s*;?\s*$"
+_USE = rf"{_START}use\s+(?:database\s+|catalog\s+)?{_NAME}(?:\.{_NAME})?{_END}"
 _SET_PATH = (
-    rf"{_START}set\s+(?:session\s+)?(?:search_path\s*(?:to\b|=)|schema\b)\s*([^;]+)",
-    rf"{_START}use\s+schema\s+(?:[^.;]+\.)?([^;]+)",
+    rf"{_START}set\s+(?:session\s+)?(?:search_path\s*(?:to\b|=)|schema\b)\s*{_PATH}",
+    rf"{_START}use\s+schema\s+(?:[^.;/]+\.)?{_PATH}",
     rf"{_START}select\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'\s*,\s*false",
 )
 _RESET_PATH = rf"{_START}(?:reset\s+(?:search_path|all)|discard\s+all|set\s+search_path\s*(?:to|=)\s*default)\b"
 _PREPARE = re.compile(rf"{_START}prepare\s++{_NAME}\s*+(?:\(.*?\))?\s*+\b(?:as|from)\b\s*+([^'\"@].*)")
 _DECLARE = re.compile(rf"{_START}declare\s++{_NAME}[\w\s]{{0,80}}?\bcursor\b[\w\s]{{0,80}}?\bfor\b\s*+(.*)")
-_EXECUTE = re.compile(rf"{_START}execute\s++{_NAME}\s*+(?:\((.*)\)|using\b([^;]*+))?[\s;]*+$")
-_FETCH = re.compile(rf"{_START}fetch\s++(?:[\w\s+-]{{0,80}}\s)?{_NAME}[\s;]*+$")
+_EXECUTE = re.compile(rf"{_START}execute\s++{_NAME}\s*+(?:\((.*?)\)|using\b((?:'[^']*'|(?!/\*|--)[^;])*+))?{_END}")
+_FETCH = re.compile(rf"{_START}fetch\s++(?:[\w\s+-]{{0,80}}\s)?{_NAME}{_END}")
 _CLOSE = re.compile(rf"{_START}(close|deallocate)\s+(?:prepare\s+)?{_NAME}")
 _STATEMENTS = "statements"
 _PLACES = {"use": "source", "schema": "schema"}  # topic -> column

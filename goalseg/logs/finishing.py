@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.logs.columns import COLUMNS
 from goalseg.logs.comments import read_comments, read_comments_of
 from goalseg.logs.connections import follow_connection, follow_connections
 from goalseg.logs.context import LINE, OFFSET, Context, Row, text_column
-from goalseg.logs.options import COLUMNS
-from goalseg.logs.secrets import Query, Secrets
+from goalseg.logs.secrets import Secrets
 from goalseg.sql.dialects import SAMPLE_SIZE, dialect_named, guess_dialect
 
 
@@ -103,10 +103,7 @@ def _mask_table(queries: pl.DataFrame, context: Context, secrets: Secrets) -> pl
 
 def _mask_row(row: Row, context: Context, secrets: Secrets) -> None:
     secrets.recall(context)
-    query = Query(**{name: row[name] for name in Query._fields if name in row})
-    if (masked := secrets.mask_query(query, row["dialect"])) != query:
-        row.update((name, part) for name, part in masked._asdict().items() if part is not None)
-        context.account.masked += 1
+    context.account.masked += secrets.mask_row(row)
 
 
 STEPS = (

@@ -56,20 +56,22 @@ class DamagedError(InputError):
         account.count(1, str(self.file), self.line, "Compressed files that are damaged or cut short, read up to there")
 
 
-class PandasFrame(Protocol):
-    def to_dict(self) -> Any: ...
+class ArrowStream(Protocol):
+    """As pandas frames, Arrow tables and DuckDB relations are."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | PandasFrame
+Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowStream
 Inputs = Input | Sequence[Input]
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The visible files under a folder, by name, with numbers in their natural order."""
+    """As `list_folder`, where there has to be one."""
     files = list_folder(folder).inputs
     if not files:
         raise InputError("the folder has no files to read", folder)
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    return files
 
 
 def name_of(path: str) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
+from goalseg.logs.columns import JSON_COLUMNS
 from goalseg.logs.line_format import Parsed, Piece
-from goalseg.logs.options import JSON_COLUMNS
 
 Record = TypeVar("Record")
 _MOST_KEYS = 1000

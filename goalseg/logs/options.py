@@ -1,4 +1,4 @@
-"""What a user can say about a log, and the columns that it is read into."""
+"""What a user can say about a log."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,29 +7,8 @@ from datetime import datetime
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.logs.columns import COLUMNS
 from goalseg.sql.dialects import dialect_named
-
-COLUMNS = (
-    "id",
-    "time",
-    "duration_ms",
-    "user",
-    "source",
-    "schema",
-    "session",
-    "application",
-    "trace",
-    "dialect",
-    "sql",
-    "effective_sql",
-    "params",
-    "rows",
-    "row_count",
-    "error",
-    "goal",
-    "label",
-)
-JSON_COLUMNS = ("params", "rows")
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.logs.binding import placeholder_key
-from goalseg.logs.context import Context, text_column
-from goalseg.logs.options import COLUMNS
+from goalseg.logs.columns import COLUMNS, TAGS, Role, with_role
+from goalseg.logs.context import Context, Row, text_column
 from goalseg.logs.procedures import calls_in
 from goalseg.logs.secret_columns import TableColumns
 from goalseg.logs.secret_hints import INSERT, SECRET, TABLE, may_hold_secret
@@ -28,7 +28,7 @@ TABLES = "tables"  # the topic under which a stored context keeps the columns of
 _ANY_PLACE = "@"  # among the keys of secret params: a variable takes one, and a list does not say which
 CUT_NAME = 60  # engines cut a column's name no shorter
 _DEEPEST = 3  # SQL within strings within SQL
-_NAMES = ("id", "user", "source", "schema", "session", "application", "trace", "goal", "label")
+_NAMES = with_role(Role.NAME, Role.TRUTH)
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
@@ -36,6 +36,7 @@ _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
 _INLINE = re.compile(
     rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]{{1,2000}})@
     | \bbearer\s+(?P<bearer>[\w.~+/-]*\d[\w.~+/=-]*)
+    | {NAME}%+3D(?P<encoded>(?:(?!%+26)[^\s;&'"*])+)
     | \({NAME}\)=\((?P<key>[^)]+)
     | (?:{NAME}|identified\s+by|[?&]sig)\\?["']?\s*(?:[=:]\s*|\s)
       (?P<quote>''|\\?['"])(?P<quoted>(?!(?P=quote))[^\n]+?)(?=(?P=quote)|\n|$)
@@ -109,8 +110,16 @@ class Secrets:
         self._found = {}
         return self._mask(query, dialect)
 
+    def mask_row(self, row: Row) -> bool:
+        """Mask a query's parts and its tags in place. Return whether it had a secret."""
+        self._found = {}
+        query = self.mask_query(Query(**{name: row[name] for name in Query._fields if name in row}), row["dialect"])
+        row.update((name, part) for name, part in query._asdict().items() if part is not None)
+        row.update({name: self._mask_text(row[name], row["dialect"]) for name in TAGS if name in row})
+        return bool(self._found)
+
     def mask_table(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Mask the parts of each query, names such as its source, and the text columns that are passed through."""
+        """Mask the parts of each query, names such as its source, tags, and the text columns that are passed through."""
         changed = np.zeros(len(table), bool)
         table = self._mask_names(self._mask_queries(table, changed), changed)
         self.masked_queries += int(changed.sum())
@@ -152,7 +161,9 @@ class Secrets:
 
     def _mask_queries(self, table: pl.DataFrame, changed: Array, again: bool = False) -> pl.DataFrame:
         parts = [name for name in Query._fields if name in table]
-        others = [name for name, kind in table.schema.items() if name not in COLUMNS and kind == pl.String]
+        others = [
+            name for name, kind in table.schema.items() if kind == pl.String and (name in TAGS or name not in COLUMNS)
+        ]
         dialects = text_column(table, "dialect").fill_null(DEFAULT)
         thorough = np.zeros(len(table), bool)
         words = words_in(table["sql"])

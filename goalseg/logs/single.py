@@ -17,25 +17,27 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.logs.account import Account
+from goalseg.logs.columns import COLUMNS, JSON_COLUMNS, TAGS, Type
 from goalseg.logs.context import LINE, Context, Row
 from goalseg.logs.finishing import finish, finish_row
 from goalseg.logs.json_records import column_of, encode
-from goalseg.logs.options import COLUMNS, JSON_COLUMNS, ReadOptions
+from goalseg.logs.options import ReadOptions
 from goalseg.logs.secret_hints import may_hold_secret
 from goalseg.logs.secrets import Query, Secrets
-from goalseg.logs.tables.columns import to_queries
+from goalseg.logs.tables.conversion import to_queries
 from goalseg.logs.tables.headers import plain_name
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REMEMBERED = 1 << 16  # values that the reader of tables was asked about
 _LONGEST_REMEMBERED = 200
-_LARGEST = 1e12  # of a duration or a count
+_LARGEST = 1e15  # of a duration or a count
 # No word for a missing value is this long, or has a digit and more.
 _PLAIN_TEXT = re.compile(r"(?s)(?=\S)(?:(?=.{16})|(?=..)(?=.*\d)).*\S")
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,16}(\.[0-9]+)?")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")
 _SECONDS = re.compile(r"(?s)(.*?\d:\d\d:)([0-5][0-9](?:\.[0-9]{1,6})?)[0-9]*(.*)")
 _MICROSECONDS_A_UNIT = (1e6, 1e3, 1.0)
+_MASKED_LATER = (*Query._fields, *TAGS)  # with the whole row
 
 Cells = dict[str, Any]  # a query that is not yet read, by its own names
 
@@ -97,10 +99,11 @@ class SingleReader:
         return self._stated.get(plain) or (plain if plain in COLUMNS else name)
 
     def _value(self, name: str, value: Any) -> Any:
-        if value is None or name == "time":
+        kind = COLUMNS[name].type if name in COLUMNS else None
+        if value is None or kind is Type.TIME:
             return None if value is None else self._time(value)
-        if name in ("duration_ms", "row_count"):
-            return self._amount(name, value)
+        if kind in (Type.DURATION, Type.COUNT, Type.AMOUNT):
+            return self._amount(name, value, is_whole=kind is Type.COUNT)
         if type(value) is int and value > 0 and name not in JSON_COLUMNS:
             return str(value)
         if type(value) is str and _is_plain(name, value):
@@ -108,13 +111,13 @@ class SingleReader:
         is_short = not isinstance(value, str | bytes) or len(value) <= _LONGEST_REMEMBERED
         return (self._remembered if is_short else self._ask)(name, value)
 
-    def _amount(self, name: str, value: Any) -> Any:
+    def _amount(self, name: str, value: Any, *, is_whole: bool) -> Any:
         number = _number(value)
-        if number is None or (name == "row_count" and not str(value).isdigit()):
+        if number is None or (is_whole and not str(value).isdigit()):
             number = self._remembered(name, value)
         if number is not None and not abs(number) < _LARGEST:
             raise _NoShortcutError
-        return number and (int(number) if name == "row_count" else number)
+        return number and (int(number) if is_whole else number)
 
     def _time(self, value: Any) -> Any:
         if isinstance(value, str) and _ISO_TIME.fullmatch(value):
@@ -139,7 +142,7 @@ class SingleReader:
         table = self._converted({"sql": "", name: value}, context)
         if context.account.tallies or name not in table:
             raise _NoShortcutError
-        if name not in Query._fields and may_hold_secret(str(value)):
+        if name not in _MASKED_LATER and may_hold_secret(str(value)):
             table = self._secrets.mask_table(table)
         return table[name][0]
 
@@ -149,7 +152,7 @@ def _is_plain(name: str, text: str) -> bool:
         with suppress(msgspec.DecodeError, RecursionError):
             return text.startswith(("[", "{")) and bool(msgspec.json.decode(text, type=msgspec.Raw))
         return False
-    return name == "sql" or bool(_PLAIN_TEXT.fullmatch(text) and (name in Query._fields or not may_hold_secret(text)))
+    return name == "sql" or bool(_PLAIN_TEXT.fullmatch(text) and (name in _MASKED_LATER or not may_hold_secret(text)))
 
 
 def _number(value: Any) -> float | None:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from goalseg.logs.columns import COLUMNS, TAGS
 from goalseg.logs.context import LINE, Context
 from goalseg.logs.json_records import decode_lines
 from goalseg.logs.line_format import LineFormat, Parsed, Piece
@@ -30,10 +31,14 @@ _ATTRIBUTES = {
     "application": ("service.name",),
     "row_count": ("db.response.returned_rows",),
     "error_type": ("error.type",),
+    "route": ("http.route",),
+    "action": ("http.request.method", "http.method"),
+    "file": ("code.file.path", "code.filepath"),
 }
 _PLACES = [(place, key) for place, keys in enumerate(_ATTRIBUTES.values()) for key in reversed(keys)]
 _WAITING = 1024  # spans: two exports of the usual size
 _FAILED = (2, "STATUS_CODE_ERROR")
+_SERVER = (2, "SPAN_KIND_SERVER")
 _COLUMNS = (*_ATTRIBUTES, "id", "parent", "trace", "library", "start", "end", "params", "error")
 
 
@@ -55,6 +60,7 @@ class _Attributed(msgspec.Struct, rename="camel"):
 
 
 class _Span(_Attributed):
+    kind: int | str = 0
     trace_id: str | None = None
     span_id: str | None = None
     parent_span_id: str | None = None
@@ -87,6 +93,7 @@ class Telemetry(LineFormat):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._pairing = Pairing(context)
+        self._requests: list[pl.DataFrame] = []  # the latest server spans that are done with
 
     def parse(self, piece: Piece) -> Parsed:
         exports, lines, unreadable = decode_lines(piece, msgspec.json.Decoder(_Export).decode)
@@ -99,21 +106,32 @@ class Telemetry(LineFormat):
         # The last lines wait, so that a query has what both of its spans know.
         lines = entries[LINE]
         done = len(entries) if final else lines.search_sorted(lines[max(len(entries) - _WAITING, 0)], "left")
-        is_sql = ~entries["system"].is_in(_NOT_SQL).fill_null(False)
-        is_lost = entries["params"].eq_missing(UNREADABLE)
-        self.context.count(lines[:done].filter(~is_sql[:done]), "Spans left out as not SQL")
+        is_request, is_foreign = entries["sql"].is_null(), entries["system"].is_in(_NOT_SQL).fill_null(False)
+        is_sql, is_lost = ~is_request & ~is_foreign, entries["params"].eq_missing(UNREADABLE)
+        self.context.count(lines[:done].filter(is_foreign[:done]), "Spans left out as not SQL")
         self.context.count(lines[:done].filter(is_lost[:done]), "Values of params left out as unreadable")
+        requests = pl.concat([*self._requests, _converted(entries.filter(is_request))])
+        self._requests = [requests[: len(requests) - int(is_request[done:].sum())].tail(_WAITING)]
         if not is_sql[:done].any():
             return entries.clear(), done
         spans = self._pairing.queries(_converted(entries.filter(is_sql)), int(is_sql[:done].sum()))
         self.context.count(spans[LINE].filter(~spans["tells"]), "Spans left out as repeating another's query")
-        queries = spans.filter("tells").select(
-            pl.col("id", "user", "application", "trace", "sql", "params", "source", "schema", "dialect"),
-            pl.col("row_count", "error"),
-            time=(pl.col("start") // 1000).cast(UTC_TIME),
-            duration_ms=(pl.col("end") - pl.col("start")) / 1e6,
+        queries = _with_routes(spans.filter("tells"), requests).with_columns(
+            time=(pl.col("start") // 1000).cast(UTC_TIME), duration_ms=(pl.col("end") - pl.col("start")) / 1e6
         )
-        return queries, done
+        return queries.select(
+            column for column in queries if column.name in COLUMNS and (column.name not in TAGS or column.count())
+        ), done
+
+
+def _with_routes(spans: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
+    """A query belongs to the request that its own service began last before it, within its trace."""
+    starts = requests.select("trace", "application", "start", "route", "action").drop_nulls("start").sort("start")
+    ordered = spans.with_row_index().with_columns(pl.col("start").fill_null(0).alias("at")).sort("at")
+    joined = ordered.join_asof(
+        starts, left_on="at", right_on="start", by=("trace", "application"), check_sortedness=False
+    )
+    return joined.sort("index").with_columns(pl.coalesce(name, f"{name}_right") for name in ("route", "action"))
 
 
 def _converted(spans: pl.DataFrame) -> pl.DataFrame:
@@ -122,7 +140,7 @@ def _converted(spans: pl.DataFrame) -> pl.DataFrame:
     has_instance = dialect.is_in(("tsql", "oracle"))
     namespace = pl.col("namespace").str.splitn("|", 2)
     return spans.select(
-        pl.col(LINE, "id", "user", "application", "trace", "sql"),
+        pl.col(LINE, "id", "user", "application", "trace", "sql", "route", "action", "file"),
         pl.col("parent", "library").replace("", None),
         pl.col("params").replace(UNREADABLE, None),
         pl.col("start", "end").cast(pl.Int64, strict=False).replace(0, None),
@@ -135,6 +153,7 @@ def _converted(spans: pl.DataFrame) -> pl.DataFrame:
 
 
 def _database_spans(export: _Export) -> Iterator[list[str | None]]:
+    """And, without `sql`, those of the requests that have a route."""
     for resource in export.resource_spans:
         shared = resource.resource.by_key()
         for scope in resource.scope_spans:
@@ -144,7 +163,7 @@ def _database_spans(export: _Export) -> Iterator[list[str | None]]:
                 for place, key in _PLACES:
                     if key in given:
                         values[place] = value_of(given[key])
-                if values[0] is not None:
+                if values[0] is not None or (span.kind in _SERVER and "http.route" in given):
                     error = span.status.message or "failed" if span.status.code in _FAILED else None
                     values += [span.span_id, span.parent_span_id, span.trace_id, scope.scope.name]
                     values += [span.start_time_unix_nano, span.end_time_unix_nano, params_of(given), error]

@@ -11,7 +11,7 @@ import polars.selectors as cs
 
 from goalseg.errors import InputError
 from goalseg.files import UNKNOWN, Origin, check_writable, replacing
-from goalseg.logs.options import JSON_COLUMNS
+from goalseg.logs.columns import JSON_COLUMNS
 
 # A spreadsheet takes such a cell for a formula. An apostrophe in front stops that, and our CSV reader takes it off.
 FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"

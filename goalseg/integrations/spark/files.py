@@ -15,12 +15,12 @@ from goalseg.integrations.spark.labelling import TRIAL_SIZE, count_parts, label
 from goalseg.integrations.spark.sessions import session
 from goalseg.integrations.spark.tables import INDEX
 from goalseg.logs import Inputs, check_output, read_log, write_table
-from goalseg.logs.options import COLUMNS
+from goalseg.logs.columns import Role, with_role
 from goalseg.logs.writing import reporting_failure
 from goalseg.segmentation.options import Options, model_of, names_in, origin_of, read_options, schema_of
 from goalseg.segmentation.pipeline import beside
 
-_ENGINE_COLUMNS = {*COLUMNS, "value_hashes"} - {"id", "goal", "label"}
+_ENGINE_COLUMNS = {*with_role(Role.QUERY, Role.NAME, Role.MEASURE, Role.TAG), "value_hashes"} - {"id"}
 _FOUND = ("index", "goal", "label", "confidence", "parsed")
 
 

@@ -6,14 +6,10 @@ import polars as pl
 from pyspark.sql import DataFrame, functions
 
 from goalseg.integrations.spark.tables import column
-from goalseg.logs import Account, ReadOptions, Secrets
-from goalseg.logs.comments import comment_columns
+from goalseg.logs import COLUMNS, Account, ReadOptions, Secrets
 from goalseg.logs.context import Context, text_column
 from goalseg.logs.finishing import finish, in_order
 from goalseg.logs.tables.frames import read_frame
-
-# Reading fills these from the queries' text, wherever in the table that may be.
-_DERIVED = ("source", "schema", "dialect", "effective_sql")
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,8 @@ def settle(sample: pl.DataFrame, options: ReadOptions) -> Reading:
     context = _context(options, {})
     converted = convert(sample, context)
     table = finish(converted, context, Secrets()) if len(converted) else converted
-    table = table.with_columns(text_column(table, name) for name in (*_DERIVED, *comment_columns()))
+    # Any query of the whole may fill these.
+    table = table.with_columns(text_column(table, name) for name in COLUMNS if COLUMNS[name].is_derived)
     return Reading(options, context.settled, in_order(table))
 
 

@@ -10,7 +10,7 @@ from goalseg.errors import InputError
 from goalseg.logs import formats
 from goalseg.logs.csv_records import UNFINISHED, split_records
 from goalseg.logs.line_format import PIECE_SIZE, LineFormat, Parsed, Piece
-from goalseg.logs.tables.columns import to_queries
+from goalseg.logs.tables.conversion import to_queries
 from goalseg.logs.tables.headers import find_separator, split_header
 from goalseg.logs.writing import FORMULA
 

@@ -73,6 +73,7 @@ EXPORTS = {
             "end": _trino("endTime"),
             "row_count": _trino("statistics.outputRows", "statistics.outputPositions"),
             "error": _trino("failureInfo.failureMessage", "failureInfo.errorCode.name"),
+            "bytes_scanned": _trino("statistics.physicalInputBytes", "statistics.totalBytes"),
         },
         keep=lambda column: ~_is(column(*_trino("metadata.queryState").split()), "queued", "running"),
     ),
@@ -110,7 +111,7 @@ EXPORTS = {
         {"sql": "query_text", "id": "query_id", "user": "user_name", "session": "session_id"}
         | {"source": "database_name", "schema": "schema_name", "time": "start_time", "end": "end_time"}
         | {"duration_ms": "total_elapsed_time", "row_count": "rows_written_to_result rows_produced"}
-        | {"error": "error_message error_code"},
+        | {"error": "error_message error_code", "credits": "credits_attributed_compute"},
         longest_text=100_000,
         keep=lambda column: ~_is(column("execution_status"), "running", "queued", "blocked", "resuming_warehouse"),
     ),
@@ -119,7 +120,8 @@ EXPORTS = {
         ("query user_email creation_time",),
         {"sql": "query", "id": "job_id", "user": "user_email", "source": "project_id", "time": "creation_time"}
         | {"session": "session_info.session_id session_id", "end": "end_time"}
-        | {"error": "error_result.message error_message error_result.reason"},
+        | {"error": "error_result.message error_message error_result.reason"}
+        | {"bytes_billed": "total_bytes_billed", "bytes_scanned": "total_bytes_processed", "slot_ms": "total_slot_ms"},
         zone="UTC",
         keep=lambda column: _is(column("job_type"), "query").fill_null(True) & ~_is(column("statement_type"), "script"),
         running_without="end_time",
@@ -131,7 +133,8 @@ EXPORTS = {
         ("query query_duration_ms",),
         {"sql": "query", "id": "query_id", "user": "user", "source": "current_database", "error": "exception"}
         | {"time": "query_start_time_microseconds query_start_time", "duration_ms": "query_duration_ms"}
-        | {"row_count": "result_rows", "application": "client_name http_user_agent"},
+        | {"row_count": "result_rows", "application": "client_name http_user_agent"}
+        | {"bytes_scanned": "read_bytes", "query_tag": "log_comment"},
         longest_text=100_000,
         keep=lambda column: ~(_is(column("type"), "querystart", "1") | _is(column("is_initial_query"), "0", "false")),
         escapes_tsv=True,
@@ -141,7 +144,9 @@ EXPORTS = {
         ("statement_text executed_by",),
         {"sql": "statement_text", "id": "statement_id", "user": "executed_by", "session": "session_id"}
         | {"source": "workspace_id", "application": "client_application", "time": "start_time", "end": "end_time"}
-        | {"duration_ms": "total_duration_ms", "row_count": "produced_rows"},
+        | {"duration_ms": "total_duration_ms", "row_count": "produced_rows", "bytes_scanned": "read_bytes"}
+        | {"labels": "query_tags", "job": "job_id query_source.job_info.job_id"}
+        | {"dashboard": "dashboard_id query_source.dashboard_id query_source.legacy_dashboard_id"},
         zone="UTC",
         derived={
             "error": lambda column: _failure(

@@ -1,4 +1,4 @@
-"""Tables that come with types: Parquet files, and Polars and pandas frames."""
+"""Tables that come with types: Parquet files, Polars and pandas frames, Arrow tables and DuckDB relations."""
 
 import io
 from collections.abc import Iterator
@@ -11,9 +11,10 @@ import pyarrow as pa
 from goalseg.errors import InputError
 from goalseg.logs.context import LINE, Context
 from goalseg.logs.json_records import column_of, encode
-from goalseg.logs.tables.columns import to_queries
+from goalseg.logs.tables.conversion import to_queries
 
 _BATCH = 500_000
+_DAY = 86_400 * 10**9  # nanoseconds
 
 
 def read_frame(frame: Any, context: Context) -> Iterator[pl.DataFrame]:
@@ -21,8 +22,10 @@ def read_frame(frame: Any, context: Context) -> Iterator[pl.DataFrame]:
         frame = frame.collect()
     elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
         frame = pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
+    elif not hasattr(frame, "__arrow_c_stream__"):
+        raise InputError(f"cannot read a {type(frame).__name__}; give a path, a frame, or an Arrow or DuckDB table")
     elif not isinstance(frame, pl.DataFrame):
-        raise InputError(f"cannot read a {type(frame).__name__}; give a path, or a Polars or pandas frame")
+        frame = _from_arrow(pa.table(frame))
     for start in range(0, len(frame), _BATCH):
         yield _numbered(frame[start : start + _BATCH], start, context)
 
@@ -49,6 +52,15 @@ def _damaged(context: Context) -> InputError:
 def _numbered(batch: pl.DataFrame, start: int, context: Context) -> pl.DataFrame:
     """Rows stand in for lines in messages."""
     return to_queries(batch.with_row_index(LINE, start + 1), context)
+
+
+def _from_arrow(table: Any) -> pl.DataFrame:
+    """Polars cannot take DuckDB's intervals as they are."""
+    for at, column in enumerate(table.columns):
+        if pa.types.is_interval(column.type):
+            lengths = [value and value.days * _DAY + value.nanoseconds for value in column.to_pylist()]
+            table = table.set_column(at, table.column_names[at], pa.array(lengths, pa.duration("ns")))
+    return pl.DataFrame(table)
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:

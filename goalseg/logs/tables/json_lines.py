@@ -4,7 +4,7 @@ import polars as pl
 
 from goalseg.logs.json_records import parse_objects
 from goalseg.logs.line_format import LineFormat, Parsed, Piece
-from goalseg.logs.tables.columns import to_queries
+from goalseg.logs.tables.conversion import to_queries
 
 
 class JsonLines(LineFormat):

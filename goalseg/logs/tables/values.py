@@ -34,8 +34,8 @@ def as_error(column: pl.Series) -> pl.Series:
     return texts.set(texts.is_in(["false", "False", "FALSE", "0", "0.0"]), None)
 
 
-def as_duration(column: pl.Series, lines: pl.Series, context: Context, is_whole: bool) -> pl.Series:
-    """Where the numbers are known to be whole, `1.500` is a thousand and a half."""
+def as_amount(column: pl.Series, lines: pl.Series, context: Context, is_whole: bool) -> pl.Series:
+    """A duration gives its milliseconds. Where the numbers are known to be whole, `1.500` is a thousand and a half."""
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1000
     if column.dtype.is_numeric():

@@ -3,15 +3,16 @@
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.logs.columns import COLUMNS, COSTS, TAGS, Type
 from goalseg.logs.context import LINE, Context, text_column
-from goalseg.logs.options import COLUMNS, JSON_COLUMNS
 from goalseg.logs.secret_slots import is_secret_name
 from goalseg.logs.tables import values
 from goalseg.logs.tables.dates import read_times
 from goalseg.logs.tables.exports import EXPORTS, Export, find_export
 from goalseg.logs.tables.headers import plain_name
 
-_NAMES = ("user", "source", "schema", "session", "application", "trace", "dialect", "goal", "label")
+# These say more about a query. An export may have them under our names, and the columns that give them stay.
+_EXTRAS = (*TAGS, *COSTS, "parent_job_id", "login")
 _PLAIN = Export("", (), {}, whole_durations=False)
 _ESCAPES = {"\\\\": "\\", "\\'": "'", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
@@ -86,7 +87,7 @@ def _apply_export(
     table: pl.DataFrame, names: dict[str, str], export: Export, context: Context
 ) -> tuple[pl.DataFrame, dict[str, pl.Series], set[str]]:
     """Return the rows that are queries, our columns for them, and the plain names of the columns that those replace."""
-    used: set[str] = set()
+    looked_up: set[str] = set()
     if export.escapes_tsv and context.settled.get("separator") == "\t":
         table = table.with_columns(pl.col(pl.String).str.replace_many(_ESCAPES))
 
@@ -94,7 +95,7 @@ def _apply_export(
         found = []
         for outer, _, inner in (path.partition(".") for path in paths):
             if (head := outer.lower()) in names:
-                used.add(head)
+                looked_up.add(head)
                 column = table[names[head]]
                 found.append(values.as_text(column).str.json_path_match(f"$.{inner}") if inner else column)
         return found
@@ -103,6 +104,14 @@ def _apply_export(
         texts = [values.as_text(column).replace("", None) for column in find(*paths)]
         return pl.coalesce(*texts, text_column(table, "\0none"))
 
+    def mapped(columns: dict[str, str]) -> dict[str, pl.Series]:
+        found = {ours: find(*theirs.split()) for ours, theirs in columns.items()}
+        return {
+            ours: some[0] if len(some) == 1 else table.select(lookup(*columns[ours].split())).to_series()
+            for ours, some in found.items()
+            if some
+        }
+
     if export.keep:
         wanted = table.select(export.keep(lookup).fill_null(True)).to_series()
         if export.running_without in names:
@@ -110,10 +119,10 @@ def _apply_export(
         context.count(table[LINE].filter(~wanted), "Rows left out as no finished query")
         table = table.filter(wanted)
     chosen = {"dialect": pl.repeat(context.options.dialect or export.dialect, len(table), eager=True)}
-    for ours, theirs in export.columns.items():
-        if columns := find(*theirs.split()):
-            chosen[ours] = columns[0] if len(columns) == 1 else table.select(lookup(*theirs.split())).to_series()
     chosen |= {ours: table.select(derive(lookup)).to_series() for ours, derive in export.derived.items()}
+    chosen |= mapped({ours: theirs for ours, theirs in export.columns.items() if ours not in _EXTRAS})
+    used = looked_up | set(_EXTRAS)
+    chosen |= mapped({ours: f"{ours} {export.columns.get(ours, '')}" for ours in _EXTRAS})
     if export.longest_text and "sql" in chosen:
         texts, limits = values.as_text(chosen["sql"]), (export.longest_text * 0.99, export.longest_text)
         is_cut = texts.str.len_chars().is_between(*limits) | texts.str.len_bytes().is_between(*limits)
@@ -130,21 +139,26 @@ def _convert(table: pl.DataFrame, export: Export, context: Context) -> pl.DataFr
     lines = table[LINE]
     columns = [values.as_text(text_column(table, "sql"))]
     for column in table.drop(LINE, "sql", strict=False):
-        if column.name in _NAMES:
-            columns.append(values.as_name(column))
-        elif column.name in JSON_COLUMNS:
-            columns.append(values.as_json(column, lines, context))
-        elif column.name in ("time", "end"):
-            starts = next((done for done in columns if done.name == "time"), None)
-            columns.append(read_times(column, lines, context, export.zone, export.month_first, starts))
-        elif column.name == "duration_ms":
-            columns.append(values.as_duration(column, lines, context, export.whole_durations) * export.duration_unit_ms)
-        elif column.name == "row_count":
-            columns.append(values.as_count(column, lines, context))
-        elif column.name == "error":
-            columns.append(values.as_error(column))
-        else:
-            columns.append(values.as_name(column) if column.name == "effective_sql" else _searchable(column))
+        match COLUMNS[column.name].type if column.name != "end" else Type.TIME:
+            case Type.NAME:
+                columns.append(values.as_name(column))
+            case Type.FAILURE:
+                columns.append(values.as_error(column))
+            case Type.JSON:
+                columns.append(values.as_json(column, lines, context))
+            case Type.TIME:
+                starts = next((done for done in columns if done.name == "time"), None)
+                columns.append(read_times(column, lines, context, export.zone, export.month_first, starts))
+            case Type.DURATION:
+                columns.append(
+                    values.as_amount(column, lines, context, export.whole_durations) * export.duration_unit_ms
+                )
+            case Type.AMOUNT:
+                columns.append(values.as_amount(column, lines, context, is_whole=False))
+            case Type.COUNT:
+                columns.append(values.as_count(column, lines, context))
+            case Type.KEY | Type.TEXT:
+                columns.append(_searchable(column))
     converted = pl.DataFrame(columns)
     if export.whole_seconds and "time" in table:
         _note_whole_seconds(table["time"], export.whole_seconds, context)

@@ -1,0 +1,39 @@
+"""The one text by which a query's tags name its work."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from goalseg.distinct import distinct_values
+from goalseg.logs.columns import WORK_TAGS
+from goalseg.logs.context import nulls
+
+# Some libraries give a request's own path for its route.
+_ARGUMENTS = re.compile(r"\?[\w%\[\].-]+=.*")
+_ID = re.compile(r"(?<=/)(?:\d+|[0-9a-f]{8}-[0-9a-f-]{27})(?=[/.]|$)")
+
+
+def work_tag(query: Mapping[str, Any]) -> str | None:
+    """The first that a query has of its route, its controller, its job, its dbt node and its dashboard.
+
+    >>> work_tag({"controller": "orders", "action": "show"}), work_tag({"route": "/orders/17", "action": "GET"})
+    ('orders#show', 'GET /orders/:id')
+    """
+    route, controller, action, dashboard = map(query.get, ("route", "controller", "action", "dashboard"))
+    if route:
+        route = _ID.sub(":id", _ARGUMENTS.sub("", route))
+        return f"{action} {route}" if action else route
+    if controller:
+        return f"{controller}#{action}" if action else str(controller)
+    return query.get("job") or query.get("node_id") or (f"dashboard {dashboard}" if dashboard else None)
+
+
+def work_tags(queries: pl.DataFrame) -> pl.Series:
+    """`work_tag` for each row of a table. It needs only those of `WORK_TAGS` that the log has."""
+    tags = queries.select(name for name in WORK_TAGS if name in queries)
+    if tags.is_empty():
+        return nulls(len(queries)).alias("work")
+    firsts, numbers = distinct_values(tags.to_struct())
+    return pl.Series("work", [work_tag(row) for row in tags[firsts].iter_rows(named=True)], pl.String)[numbers]
