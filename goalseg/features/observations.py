@@ -188,6 +188,17 @@ for _name, (_earlier, _later) in RELATIONS.items():
         f"{_name}_across", f"a link across the gap before it ({_name.replace('_', ' ')})", _SPAN_SCOPES, ordered=True
     )
 
+# What untangling has found. `footing` is `setting`, except where the user's links were learned.
+FOOTING = _declare("footing", "the log gives", (*_SETTINGS, "learned links"))
+LINKED = len(_SETTINGS) + 1
+ARRANGEMENT = _declare("arrangement", "its user's goals run", ("in turn", "on a connection each", "tangled"))
+SERVES = _declare("serves", "it only serves a query beside it")
+_BELIEFS = (0.005, 0.02, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.98, 0.995)
+OPENS_BY_LINKS = _measure("opens_by_links", "by the learned links, the chance that it opens a goal", _BELIEFS, "%")
+SURE_LINK = _measure("sure_link", "the belief in the link that it was given", _BELIEFS[4:], "%")
+OPENER = _measure("opener", "by the learned links, queries of its shape that open a goal", _RATES, "%")
+AT_ONCE = _declare("at_once", "it ran at the same time as the previous query")
+
 # The user's own columns; a model says which.
 CUSTOM = len(OBSERVATIONS)
 for _number in range(r.CUSTOM_OBSERVATIONS):

@@ -15,8 +15,9 @@ from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
 _RECENT = 7  # pauses whose median the relative timeout is measured against
 _NEED_ROWS = relations.RECURSIVE | relations.FED | relations.ANSWERS_MEET
 _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
-_SET_ROWS = np.array([*range(o.SETS, o.SETS + _SET_COUNT * o.PER_SET), o.ADDED, o.DROPPED, o.DIP], np.uint64)
+SET_ROWS = np.array([*range(o.SETS, o.SETS + _SET_COUNT * o.PER_SET), o.ADDED, o.DROPPED, o.DIP], np.uint64)
 _KNOWN_SETS = 2048
+_STAMP_ERROR = 1500  # microseconds by which stamps of a millisecond may make two queries in turn seem to overlap
 
 
 @inlined
@@ -52,7 +53,12 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         _observe_links_back(lane, position, store, seen)
         for index in range(r.HABIT_OBSERVATIONS):
             seen[o.HABITS + index] = query["habits"][index]
-    seen[o.SETTING] = _setting(lane, position, seen)
+    seen[o.SETTING] = seen[o.FOOTING] = _setting(lane, position, seen)
+    if query["linked"]:
+        beliefs = query["beliefs"]
+        seen[o.FOOTING], seen[o.ARRANGEMENT], seen[o.SERVES] = o.LINKED, query["linked"], NO + (beliefs[0] == 0)
+        for which, row in enumerate((o.OPENS_BY_LINKS, o.SURE_LINK, o.OPENER)):
+            seen[row] = level(row, (beliefs[which] - 1) / 254) if beliefs[0] else 0
 
 
 @inlined
@@ -72,6 +78,7 @@ def _observe_gap(lane: Array, position: int, store: Store, seen: Array) -> None:
     if query["idle"] >= 0:
         seen[o.PAUSE] = level(o.PAUSE, query["idle"])
         seen[o.RECENT_PAUSE] = level(o.RECENT_PAUSE, (query["idle"] + TICK) / (_recent_median(lane, position) + TICK))
+        seen[o.AT_ONCE] = NO + (before["end"] - query["start"] > _STAMP_ERROR and not on_the_second(query))
         seen[o.WHOLE_SECONDS] = NO + (on_the_second(before) and on_the_second(query))
     seen[o.IN_TRANSACTION] = NO + in_transaction(lane, position)
     seen[o.CONNECTION] = 1 + (before["connection"] != query["connection"]) * (1 + query["new_connection"])
@@ -207,7 +214,7 @@ def observe_sets(lane: Array, position: int, store: Store, seen: Array) -> None:
 
 
 def no_known_sets() -> Array:
-    return np.zeros(_KNOWN_SETS, [("key", "u8"), ("seen", "u1", len(_SET_ROWS))])
+    return np.zeros(_KNOWN_SETS, [("key", "u8"), ("seen", "u1", len(SET_ROWS))])
 
 
 @inlined
@@ -218,13 +225,13 @@ def recall_sets(lane: Array, position: int, store: Store, seen: Array, known: Ar
         key = mix(key, lane[near]["shape"] + 1 if 0 <= near < len(lane) else 0)
     entry = known[key % np.uint64(_KNOWN_SETS)]
     if entry["key"] == key:
-        for at in range(len(_SET_ROWS)):
-            seen[_SET_ROWS[at]] = entry["seen"][at]
+        for at in range(len(SET_ROWS)):
+            seen[SET_ROWS[at]] = entry["seen"][at]
         return
     observe_sets(lane, position, store, seen)
     entry["key"] = key
-    for at in range(len(_SET_ROWS)):
-        entry["seen"][at] = seen[_SET_ROWS[at]]
+    for at in range(len(SET_ROWS)):
+        entry["seen"][at] = seen[SET_ROWS[at]]
 
 
 @inlined

@@ -47,6 +47,7 @@ QUERY = np.dtype(
         ("new_connection", "?"),
         ("linked", "u1"),  # how its user's links run, if they were learned: 1 + their arrangement; else 0
         ("beliefs", "u1", 3),  # in 255ths: that it opens a goal; in its link; that its shape opens one. See `release`.
+        ("cut_within", "u1"),  # among how many queries, up to this one, a goal surely opens; 0 if none must
         ("habits", "u1", HABIT_OBSERVATIONS),
         ("links", "u2", REACH),  # its relations to the queries 1, 2, ... places back
     ],

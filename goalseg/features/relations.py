@@ -125,7 +125,7 @@ def shared_values(earlier: Record, later: Record, store: Store) -> tuple[int, in
         for other_at in range(earlier["values"], earlier["values"] + earlier["value_count"]):
             other = store.values[np.uint64(other_at)]
             if own >> _HALF == other >> _HALF:
-                slot, other_slot = slot_of(own, later, store), _slot(other, earlier, store)
+                slot, other_slot = slot_of(own, later, store), slot_of(other, earlier, store)
                 if slot >= 0 and other_slot >= 0:
                     same_value = True
                     same_constraint |= store.slots[slot]["constraint"] == store.slots[other_slot]["constraint"]

@@ -23,7 +23,9 @@ from goalseg.features.shapes import encode
 from goalseg.logs import Spool
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
+from goalseg.segmentation.needs import EVERYTHING, HABITS, SETS, is_needed
 from goalseg.segmentation.ordering import arrange, put_in_order
+from goalseg.segmentation.sure_cuts import demand_cut, find_sure_cut
 from goalseg.segmentation.workload import Workload
 from goalseg.sql.catalog import Catalog, Sightings
 from goalseg.sql.ddl import Schema
@@ -44,6 +46,7 @@ class Lanes:
     book: ShapeBook
     catalog: Catalog
     workload: Workload
+    needs: int  # which costly observations there are
 
     def in_table_order(self, by_position: Array) -> Array:
         by_row = np.empty_like(by_position)
@@ -66,6 +69,7 @@ def build_lanes(
     custom_columns: Sequence[str] = (),
     workload: Workload | None = None,
     sightings: Sightings | None = None,
+    needs: int = EVERYTHING,
 ) -> Lanes:
     """Read a table into lanes and relate its queries.
 
@@ -77,17 +81,17 @@ def build_lanes(
     workload = workload or Workload(sightings or book.sightings())
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
-    order, starts = arrange(queries, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
+    order, starts = arrange(queries, store, workload, learning=folding, keys=keys_by(table, by))
     put_in_order(queries, order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
     in_threads(lambda span: _link(queries, starts, store, *span), spans)
     # Neither of these can be shared among threads, but they can run side by side.
     steps = [partial(_follow_runs, queries, starts)]
-    steps += [partial(_count_habits, queries, starts, store, workload.habits)] * folding
+    steps += [partial(_count_habits, queries, starts, store, workload.habits, needs)] * folding
     in_threads(call, steps)
-    in_threads(lambda span: _recall(queries, starts, store, workload.habits, *span), spans)
-    return Lanes(queries, starts, order, store, book, catalog, workload)
+    in_threads(lambda span: _recall(queries, starts, store, workload.habits, needs, *span), spans)
+    return Lanes(queries, starts, order, store, book, catalog, workload, needs)
 
 
 def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Observed:
@@ -96,7 +100,7 @@ def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Obser
     first, last = max(start - MAX_SHIFT, 0), min(stop + MAX_SHIFT, len(lanes.queries))
     inner = lanes.starts[np.searchsorted(lanes.starts, first, "right") : np.searchsorted(lanes.starts, last)]
     observed = scoring.blank(len(OBSERVATIONS), np.concatenate([[first], inner, [last]]) - first)
-    _observe(lanes.queries, lanes.starts, lanes.store, first, observed, observe.no_known_sets())
+    _observe(lanes.queries, lanes.starts, lanes.store, first, lanes.needs, observed, observe.no_known_sets())
     own_starts = np.unique(np.clip(observed.starts + first - start, 0, stop - start))
     return Observed(observed.matrix, observed.places[start - first : stop - first], own_starts)
 
@@ -108,6 +112,7 @@ def decode(lanes: Lanes, scorer: Scorer) -> Decoded:
         scores[slice(*span)] = scoring.scores(observations(lanes, *span), scorer)
 
     in_threads(score, blocks(len(scores), _BLOCK))
+    _demand_cuts(lanes.queries, scores)
     return decode_scores(scores, lanes.starts, scorer.transitions, traced=lanes.queries["trace"] != 0)
 
 
@@ -166,6 +171,7 @@ def _prepare(queries: Array, starts: Array, store: Store, start: int, stop: int)
     for position in range(start, stop):
         number = _lane_at(starts, position, number)
         observe.set_idle(queries[starts[number] :], position - starts[number])
+        find_sure_cut(queries[starts[number] :], position - starts[number])
         relations.prepare(queries[position], store)
 
 
@@ -185,29 +191,42 @@ def _follow_runs(queries: Array, starts: Array) -> None:
 
 
 @kernel
-def _count_habits(queries: Array, starts: Array, store: Store, counted: Habits) -> None:
+def _count_habits(queries: Array, starts: Array, store: Store, counted: Habits, needs: int) -> None:
     for query in queries:
-        habits.count_pause(query, counted)
+        if is_needed(HABITS, query, needs):
+            habits.count_pause(query, counted)
     habits.update_paces(counted)
     for number in range(len(starts) - 1):
         for position in range(starts[number + 1] - starts[number]):
-            habits.count_shapes(queries[starts[number] :], position, store, counted)
+            if is_needed(HABITS, queries[starts[number] + position], needs):
+                habits.count_shapes(queries[starts[number] :], position, store, counted)
 
 
 @kernel
-def _recall(queries: Array, starts: Array, store: Store, counted: Habits, start: int, stop: int) -> None:
+def _recall(queries: Array, starts: Array, store: Store, counted: Habits, needs: int, start: int, stop: int) -> None:
     number = -1
     for position in range(start, stop):
         number = _lane_at(starts, position, number)
-        habits.recall(queries[starts[number] :], position - starts[number], store, counted)
+        if is_needed(HABITS, queries[position], needs):
+            habits.recall(queries[starts[number] :], position - starts[number], store, counted)
 
 
 @kernel
-def _observe(queries: Array, starts: Array, store: Store, start: int, observed: Observed, known_sets: Array) -> None:
+def _observe(
+    queries: Array, starts: Array, store: Store, start: int, needs: int, observed: Observed, known_sets: Array
+) -> None:
     number, places, matrix = -1, observed.places, observed.matrix
     for position in range(start, start + len(places)):
         number = _lane_at(starts, position, number)
         lane, seen = queries[starts[number] : starts[number + 1]], matrix[:, places[position - start]]
         observe.observe_past(lane, position - starts[number], store, seen)
-        observe.recall_sets(lane, position - starts[number], store, seen, known_sets)
+        if is_needed(SETS, queries[position], needs):
+            observe.recall_sets(lane, position - starts[number], store, seen, known_sets)
         observe.observe_future(lane, position - starts[number], store, seen)
+
+
+@kernel
+def _demand_cuts(queries: Array, scores: Array) -> None:
+    for position in range(len(queries)):
+        if queries[position]["cut_within"]:
+            demand_cut(scores, position, queries[position]["cut_within"])

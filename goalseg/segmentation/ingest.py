@@ -18,6 +18,7 @@ from goalseg.features import records as r
 from goalseg.features.observations import MAX_LEVELS
 from goalseg.logs import Spool, query_texts
 from goalseg.logs.binding import query_text
+from goalseg.logs.columns import WORK_TAGS
 from goalseg.logs.context import Row, text_column
 from goalseg.logs.literals import scan_column
 from goalseg.logs.single import EPOCH
@@ -30,7 +31,8 @@ from goalseg.sql.shape import Shape
 from goalseg.sql.texts import from_series, pack
 
 _TEXT = ("sql", "effective_sql", "params", "dialect", "value_hashes")
-NAMES = ("user", "application", "source", "session", "trace")
+NAMES = ("user", "application", "source", "session", "trace", "parent_job_id", *WORK_TAGS)
+_FIRST_TAG, _NODE = NAMES.index(WORK_TAGS[0]), NAMES.index("node_id")
 _TRACE_BITS = np.uint64(2**52 - 1)  # so that a float holds it
 
 
@@ -182,11 +184,14 @@ def fill_records(
     used = cell = 0
     for index in range(len(records)):
         query = records[index]
-        user, application, source, session, trace = names[:, index]
+        user, application, source, session, trace, script = names[:_FIRST_TAG, index]
         query["user"], query["client"], query["source"] = user, mix(user, application), source
         # A session may move to another database. Without sessions, each source stands for a connection.
         query["connection"] = mix(mix(user, source if session == 0 else np.uint64(0)), session)
-        query["trace"] = trace & _TRACE_BITS
+        query["trace"], tag = (trace or script) & _TRACE_BITS, np.uint64(0)
+        for name in names[_FIRST_TAG:, index]:
+            tag = mix(tag, name)
+        query["tag"], query["is_node"] = tag, names[_NODE, index] != 0
         time, duration, row_count, failed = numbers[:, index]
         query["start"], query["end"] = time, time + max(duration, 0) * (time != r.NO_TIME)
         rows_given, cell_count = sizes[index]

@@ -65,7 +65,7 @@ def lane_key(query: Record, workers: Counts) -> int:
 
 
 @kernel
-def set_arrangement(user: int, arrangement: int, workers: Counts) -> None:
+def set_arrangement(user: np.uint64, arrangement: int, workers: Counts) -> None:
     if arrangement == BY_CONNECTION or counts.find(workers, mix(user, 0)) >= 0:
         workers.rows[counts.claim(workers, mix(user, 0)), 0] = arrangement == BY_CONNECTION
 

@@ -26,7 +26,9 @@ def arrange(records: Array, store: Store, workload: Workload, *, learning: bool,
         firsts, connections = distinct(records["connection"])
         _trace_openings(records, users.order, connections, np.zeros(len(firsts), np.uint64))
     keys = np.zeros(len(records), np.uint64)
-    for user, arrangement, knowledge, rows, numbers in untangle(records, users, store, None if learning else workload.known):
+    for user, arrangement, knowledge, rows, numbers in untangle(
+        records, users, store, None if learning else workload.known
+    ):
         if numbers is not None:
             keys[rows] = lanes.tangled_keys(user, numbers)
         if learning:

@@ -16,6 +16,7 @@ from goalseg.files import UNKNOWN, Origin
 from goalseg.logs import Inputs, Log, Spool, check_output, read_log, write_table
 from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode, goal_ids
 from goalseg.segmentation.labels import LABELS
+from goalseg.segmentation.needs import EVERYTHING, needs_of
 from goalseg.segmentation.options import Options, model_of, names_in, origin_of, read_options, schema_of
 from goalseg.segmentation.reasons import reasons
 from goalseg.segmentation.workload import Workload
@@ -126,12 +127,18 @@ def run(inputs: Inputs, options: Options, workload: Workload | None = None) -> S
     for name in model.columns:
         if name not in log.parts.columns:
             log.account.note(f"The model observes the column {name!r}, which the input lacks.")
-    lanes = lanes_of(log.parts, options, model.columns, workload)
+    lanes = lanes_of(log.parts, options, model.columns, workload, needs_of(model))
     return Segmented(log, lanes, decode(lanes, weights), model)
 
 
 def lanes_of(
-    table: pl.DataFrame | Spool, options: Options, custom_columns: list[str], workload: Workload | None = None
+    table: pl.DataFrame | Spool,
+    options: Options,
+    custom_columns: list[str],
+    workload: Workload | None = None,
+    needs: int = EVERYTHING,
 ) -> Lanes:
     by = names_in(options.get("by"))
-    return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload)
+    return build_lanes(
+        table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload, needs=needs
+    )

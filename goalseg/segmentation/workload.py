@@ -33,10 +33,6 @@ class Workload:
         return self
 
     def keep(self, user: int, knowledge: Knowledge) -> None:
-        self.known[user] = max(knowledge, self.known.get(user, knowledge), key=_queries_seen)
+        self.known[user] = max(knowledge, self.known.get(user, knowledge), key=lambda own: own.sample_size)
         if len(self.known) > MOST_KNOWN:
-            del self.known[min(self.known, key=lambda own: _queries_seen(self.known[own]))]
-
-
-def _queries_seen(knowledge: Knowledge) -> int:
-    return int(knowledge.clock[0]["queries"])
+            del self.known[min(self.known, key=lambda own: self.known[own].sample_size)]

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import msgspec
 import numpy as np
@@ -14,12 +14,18 @@ from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.features import counts, habits
 from goalseg.features.counts import Counts
+from goalseg.features.observations import CUSTOM, FOOTING, SETTING
 from goalseg.files import replacing
+from goalseg.segmentation.live import stored_tangles
+from goalseg.segmentation.live.stored_tangles import StoredQueue, copy_fields
 from goalseg.segmentation.live.stream import Stream
+from goalseg.segmentation.options import model_of
 from goalseg.sql.catalog import Sightings
 from goalseg.sql.shape import Shape
 
-FORMAT_VERSION = 2  # 1 differs only in a watcher's attachments
+FORMAT_VERSION = 2
+_FIRST_SHIPPED_MODEL = 3966033947  # its checksum
+_ADDED_OBSERVATIONS = range(FOOTING, CUSTOM)  # since version 1
 
 
 class _Version(msgspec.Struct):
@@ -36,6 +42,9 @@ class _Header(_Version):
     late: int
     sightings: Sightings
     shapes: list[Shape]
+    # Version 1 has none of these.
+    has_shipped_model: bool = False
+    queues: list[StoredQueue] = []
 
 
 def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> None:
@@ -54,6 +63,7 @@ def restore(stream: Stream, path: str | Path) -> dict[str, bytes]:
 def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> None:
     engine, shelf = stream.engine, stream.shelf
     shelf.compact_values()
+    queues, arrays = stored_tangles.stored(stream.tangles)
     header = _Header(
         "goalseg-checkpoint",
         FORMAT_VERSION,
@@ -65,17 +75,19 @@ def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> N
         stream.late,
         stream.workload.sightings,
         shelf.book.shapes,
+        stream.model == model_of({}),
+        queues,
     )
     places = np.flatnonzero(engine.windows.lanes["key"])
-    arrays: dict[str, Any] = {f"windows.{name}": array[places] for name, array in engine.windows._asdict().items()}
+    arrays |= {f"windows.{name}": array[places] for name, array in engine.windows._asdict().items()}
     for name, table in _tables(stream).items():
         used = np.flatnonzero(table.keys != 0)
         arrays |= {f"{name}.keys": table.keys[used], f"{name}.rows": table.rows[used]}
-    arrays |= {"values": shelf.store.values[: shelf.values_used], "clock": engine.tracker.clock}
+    arrays |= {"values": shelf.store.values[: shelf.values_used], "clock": np.array([stream.tracked])}
     arrays["shape_keys"] = np.array(list(shelf.book.numbers), np.uint64)
     texts = {"header": msgspec.json.encode(header), **{f"attached.{name}": text for name, text in attachments.items()}}
     arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
-    np.savez(file, **arrays)
+    np.savez(file, allow_pickle=False, **arrays)
 
 
 def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dict[str, bytes]:
@@ -89,7 +101,7 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
         header = msgspec.json.decode(arrays["header"].data, type=_Header)
         if problem := _mismatch(header, stream):
             raise InputError(f"the checkpoint was made with {problem}; use the same, or another checkpoint", name)
-        _load(stream, header, arrays)
+        _load(stream, header, _upgraded(arrays) if version == 1 else arrays)
     except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or no goalseg checkpoint"
         raise InputError(f"cannot resume from this file: {reason}", name) from error
@@ -97,7 +109,8 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
 
 
 def _mismatch(header: _Header, stream: Stream) -> str | None:
-    if header.model != stream.model.checksum:
+    is_upgrade = (header.has_shipped_model or header.model == _FIRST_SHIPPED_MODEL) and stream.model == model_of({})
+    if header.model != stream.model.checksum and not is_upgrade:
         return "another model"
     if header.window != stream.engine.status[0]["window"]:
         return f"a window of {header.window}"
@@ -109,10 +122,11 @@ def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
     stream.queries, stream.sequence = header.queries, header.sequence
     lane_keys = arrays["windows.lanes"]["key"]
     for name, array in engine.windows._asdict().items():
-        array[: len(lane_keys)] = arrays[f"windows.{name}"]
+        copy_fields(arrays[f"windows.{name}"], array)
     engine.status["free"] -= len(lane_keys)
     engine.status["used"] = len(lane_keys)
-    engine.status["late"], engine.tracker.clock[:] = header.late, arrays["clock"]
+    engine.status["late"], stream.tracked = header.late, int(arrays["clock"][0])
+    stored_tangles.restore(stream.tangles, header.queues, arrays)
     places = np.column_stack([np.zeros(len(lane_keys)), np.arange(len(lane_keys))])
     counts.add(engine.places, Counts(lane_keys.copy(), places))
     for name, table in _tables(stream).items():
@@ -125,12 +139,26 @@ def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
     shelf.encode_all(arrays["values"])
 
 
+def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Version 1 had fewer observations and no untangling. Its votes said whose connections were workers."""
+    seen = np.insert(arrays["windows.seen"], [FOOTING] * len(_ADDED_OBSERVATIONS), 0, axis=1)
+    seen[:, FOOTING] = seen[:, SETTING]
+    switches, for_workers, for_pool = arrays["votes.rows"].reshape(-1, 3).T
+    nothing = np.zeros(0, np.uint64)
+    return arrays | {
+        "windows.seen": seen,
+        "workers.keys": arrays["votes.keys"],
+        "workers.rows": 1.0 * (for_workers - for_pool >= np.maximum(3, 0.02 * switches)),
+        **{"users.keys": nothing, "users.rows": np.zeros(0), "history": nothing, "noted": np.zeros(1)},
+    }
+
+
 def _tables(stream: Stream) -> dict[str, Counts]:
     engine = stream.engine
     return {
-        "votes": engine.votes,
+        "workers": engine.workers,
         "clients": engine.habits.clients,
         "shapes": engine.habits.shapes,
-        "latest": engine.tracker.latest,
-        "successors": engine.tracker.successors,
+        "latest": stream.connections,
+        "users": stream.tangles.users,
     }

@@ -7,7 +7,8 @@ import numpy as np
 from goalseg.compiled import Array
 from goalseg.features.shapes import encode
 from goalseg.segmentation.ingest import ShapeBook
-from goalseg.segmentation.live.windows import Windows, gather_values
+from goalseg.segmentation.live.tangles import Tangles
+from goalseg.segmentation.live.windows import Windows, gather_values, move_values
 from goalseg.sql.catalog import Catalog, Sightings
 from goalseg.sql.ddl import Schema
 from goalseg.sql.shape import Kind, Shape
@@ -20,13 +21,16 @@ _FIRST_VALUES = 1 << 16
 
 
 class Shelf:
-    def __init__(self, schema: Schema, sightings: Sightings, windows: Windows, *, learning: bool) -> None:
+    def __init__(
+        self, schema: Schema, sightings: Sightings, windows: Windows, tangles: Tangles, *, learning: bool
+    ) -> None:
         self.book = ShapeBook()
         self.book.shapes.append(_FORGOTTEN)
         self.book.numbers[0] = 0
         self.schema = schema
         self.values_used = 0
         self._sightings, self._windows, self._learning = sightings, windows, learning
+        self._tangles = tangles
         self._last_use = np.zeros(0, np.int64)
         self._arrivals = 0
         self.encode_all(np.empty(_FIRST_VALUES, np.uint64))
@@ -61,6 +65,8 @@ class Shelf:
     def compact_values(self, room: int = 0) -> None:
         target = np.empty(len(self.store.values), np.uint64)
         self.values_used = gather_values(self._open_places(), self._windows, self.store.values, target)
+        for queries in self._tangles.waiting():
+            self.values_used = move_values(queries, self.store.values, target, self.values_used)
         self.store = self.store._replace(values=_with_room(target, 2 * self.values_used + room))
 
     def forget_shapes(self) -> None:
@@ -73,6 +79,8 @@ class Shelf:
         places = self._open_places()
         for numbers in (self._windows.queries["shape"], self._windows.members["shape"]):
             numbers[places] = renumbered.take(numbers[places], mode="clip")  # unused entries hold any number
+        for queries in self._tangles.waiting():
+            queries["shape"] = renumbered[queries["shape"]]
         keys = list(self.book.numbers)
         self.book.shapes = [self.book.shapes[number] for number in kept]
         self.book.numbers = {keys[old]: new for new, old in enumerate(kept)}

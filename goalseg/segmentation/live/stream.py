@@ -2,7 +2,7 @@
 
 import mmap
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any, Unpack
 
@@ -16,11 +16,14 @@ from goalseg.features import counts
 from goalseg.features.observations import NAMES
 from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs, read_log
-from goalseg.segmentation.lanes import new_tracker
+from goalseg.segmentation import lanes
+from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
-from goalseg.segmentation.live.events import EVENT, Event, as_objects
+from goalseg.segmentation.live.events import EVENT, Event, Labelled, as_objects
 from goalseg.segmentation.live.shelf import Shelf
+from goalseg.segmentation.live.tangles import Arrivals, Tangles, new_arrivals
+from goalseg.segmentation.needs import needs_of
 from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
 from goalseg.segmentation.ordering import in_arrival_order
 from goalseg.segmentation.pipeline import lanes_of
@@ -29,6 +32,7 @@ from goalseg.segmentation.workload import Workload
 MAX_WINDOW = 1000
 _EVENT_BUFFER = 1 << 15
 _BLOCK = 8192
+_LONGEST_HOLD = 1.0  # seconds of a user's silence after which `close_idle` places the queries that wait
 _SWEEPS = 16  # looks for idle lanes in each idle period
 
 
@@ -64,29 +68,32 @@ class Stream:
             raise InputError(f"the window must be from 1 to {MAX_WINDOW}, and idle and max_lanes above 0")
         reading = read_options(options)
         self.model = model_of(options)
-        self.by = names_in(options.get("by"))
+        self.by, needs = names_in(options.get("by")), needs_of(self.model)
         if warm is None or isinstance(warm, Workload):
             self.workload = deepcopy(warm) or Workload()
         else:
-            self.workload = lanes_of(read_log(warm, reading).table, options, []).workload
+            self.workload = lanes_of(read_log(warm, reading).table, options, [], None, needs).workload
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known
         weights = scoring.scorer(self.model, NAMES)
-        status = np.array([(window, min(idle, 1e12) * 1e6, learn, max_lanes, 0, 0, 0, 0)], windows.STATUS)
+        status = np.array([(window, min(idle, 1e12) * 1e6, learn, needs, max_lanes, 0, 0, 0)], windows.STATUS)
         self.engine = windows.Engine(
             status,
             windows.Windows(*map(_in_small_pages, windows.new_windows(max_lanes, window))),
             counts.empty(16 << max_lanes.bit_length(), 2),
             np.arange(max_lanes)[::-1].copy(),
-            new_tracker(),
-            self.workload.votes,
+            self.workload.workers,
             self.workload.habits,
             weights,
             windows.new_scratch(window, scoring.workspace(weights)),
             np.zeros(_EVENT_BUFFER, EVENT),
         )
-        self.shelf = Shelf(schema_of(options), self.workload.sightings, self.engine.windows, learning=learn)
+        self.connections, self.tangles = lanes.new_connections(), Tangles(self.workload, learning=learn)
+        self.tracked = 0  # the tick of `connections`
+        self.shelf = Shelf(
+            schema_of(options), self.workload.sightings, self.engine.windows, self.tangles, learning=learn
+        )
         self._status = status[0]
         self._intake = Intake(reading, self.shelf.book, self.model.columns, self.by)
         self.account = self._intake.reader.account  # of what `push` has read
@@ -125,8 +132,9 @@ class Stream:
         return events
 
     def close_idle(self) -> list[Event]:
-        """Close the lanes that nothing has reached for `idle` seconds of the wall clock."""
-        return self._close_where("wall_time", time.time() - self._status["idle"] / 1e6)
+        """By the wall clock: place the queries of users who have paused, and close the lanes that are `idle`."""
+        events = self._admit(self.tangles.settle("wall_time", time.time() - _LONGEST_HOLD))
+        return events + self._close_where("wall_time", time.time() - self._status["idle"] / 1e6)
 
     def close(self) -> list[Event]:
         """Close every lane, which makes all labels final. Later queries open new ones."""
@@ -135,16 +143,36 @@ class Stream:
     def _take(self, records: Array, values: Array, indexes: Array, keys: Array) -> list[Event]:
         self.shelf.admit(records, values)
         self.unparsed += len(records) - int(np.count_nonzero(self.shelf.store.shapes["parsed"][records["shape"]]))
-        self._status["wall_time"] = time.time()
+        lanes.track(records, np.arange(len(records)), self.shelf.store.shapes, self.connections, self.tracked + 1)
+        self.tracked += len(records)
+        arrivals = new_arrivals(indexes, keys, time.time())
         events = self._sweep(int(records["start"].min()))
-        done = 0
+        events += self._admit(
+            [(records, arrivals)] if self.by else self.tangles.take(records, arrivals, self.shelf.store)
+        )
+        self.shelf.forget_shapes()
+        return events
+
+    def _admit(self, parts: Iterable[Arrivals | Array]) -> list[Event]:
+        """Each part is queries for the lanes, or arrivals that wait and only get a label for now."""
+        events: list[Event] = []
+        for part in parts:
+            if isinstance(part, tuple):
+                events += self._arrive(*part)
+                continue
+            for index, _, goal, _, label in part.tolist():
+                events.append(Labelled(self.sequence, index, LABELS[label], goal))
+                self.sequence += 1
+        return events
+
+    def _arrive(self, records: Array, arrivals: Array) -> list[Event]:
+        events, done = [], 0
         while done < len(records):
             if not self._status["free"]:
                 oldest = np.argsort(self.engine.windows.lanes["wall_time"], kind="stable")
                 events += self._close(oldest[: 1 + len(oldest) // 10])
-            done += windows.arrive(records[done:], indexes[done:], keys[done:], self.shelf.store, self.engine)
+            done += windows.arrive(records[done:], arrivals[done:], self.shelf.store, self.engine)
             events += self._drain()
-        self.shelf.forget_shapes()
         return events
 
     def _sweep(self, now: int) -> list[Event]:
@@ -156,11 +184,17 @@ class Stream:
         return self._close_where("time", now - idle)
 
     def _close_where(self, clock: str, before: float) -> list[Event]:
+        events = self._admit(self.tangles.settle(clock, before))
+        if len(self._silent_lanes(clock, before)):
+            events += self._admit(self.tangles.settle())  # a query that waits may be theirs
+        return events + self._close(self._silent_lanes(clock, before))
+
+    def _silent_lanes(self, clock: str, before: float) -> Array:
         keys = self.engine.windows.lanes["key"]
         places = np.flatnonzero(keys[: self._status["used"]])
         times = self.engine.windows.lanes[clock][places]
         due = (times < before) & (times != NO_TIME)
-        return self._close(places[due][np.argsort(times[due], kind="stable")])
+        return np.asarray(places[due][np.argsort(times[due], kind="stable")])
 
     def _close(self, places: Array) -> list[Event]:
         events = []

@@ -21,6 +21,8 @@ from goalseg.features.records import Store
 from goalseg.segmentation import lanes
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED, LABELLED, RELABELLED
+from goalseg.segmentation.needs import HABITS, SETS, is_needed
+from goalseg.segmentation.sure_cuts import demand_cut, find_sure_cut
 
 HELD = r.REACH + 1
 _RESCORED = 16  # at least REACH_AHEAD + 1 + MAX_SHIFT, and a whole vector of bytes
@@ -41,11 +43,12 @@ LANE = np.dtype(
         ("final_label", "i8"),
     ]
 )
-MEMBER = np.dtype([("index", "i8"), ("goal", "i8"), ("shape", "i4"), ("label", "u1")], align=True)
-# `wall_time` is that of the arrivals at hand; `idle` is in microseconds; no place from `used` on was ever taken.
-STATUS = np.dtype(
-    [*((name, "i8") for name in ("window", "idle", "learning", "free", "events", "late", "used")), ("wall_time", "f8")]
-)
+MEMBER = np.dtype([("index", "i8"), ("goal", "i8"), ("shape", "i4"), ("label", "u1"), ("cut_within", "u1")], align=True)
+# A query's number; its lane's key, or 0; and the label and goal that it was given while it waited, if it did.
+ARRIVAL = np.dtype([("index", "i8"), ("key", "u8"), ("goal", "i8"), ("wall_time", "f8"), ("label", "u1")], align=True)
+UNANNOUNCED = 255
+# `idle` is in microseconds; no place from `used` on was ever taken.
+STATUS = np.dtype([(name, "i8") for name in ("window", "idle", "learning", "needs", "free", "events", "late", "used")])
 
 
 class Windows(NamedTuple):
@@ -63,8 +66,7 @@ class Engine(NamedTuple):
     windows: Windows
     places: Counts  # a lane's place, by its key
     free: Array  # a stack of the free places
-    tracker: lanes.Tracker
-    votes: Counts
+    workers: Counts
     habits: Habits
     scorer: Scorer
     scratch: tuple[Array, Array, Array, Array, Array, Array, Array]
@@ -89,19 +91,20 @@ def new_scratch(window: int, verdicts: Array) -> tuple[Array, Array, Array, Arra
 
 
 @kernel
-def arrive(queries: Array, indexes: Array, keys: Array, store: Store, engine: Engine) -> int:
-    """Take in queries until events or places run short, and return how many. A key other than 0 sets the lane."""
+def arrive(queries: Array, arrivals: Array, store: Store, engine: Engine) -> int:
+    """Take in queries until events or places run short, and return how many."""
     status = engine.status[0]
     for number in range(len(queries)):
         if status["free"] == 0 or not _has_room(engine):
             return number
-        query = queries[number]
-        lanes.track(query, store.shapes, engine.tracker, engine.votes, status["learning"] != 0)
-        query["trace"] = 0 if keys[number] else query["trace"]
-        key = keys[number] if keys[number] else np.uint64(lanes.lane_key(query, engine.votes))
+        query, arrival = queries[number], arrivals[number]
+        query["trace"] = 0 if arrival["key"] else query["trace"]
+        key = arrival["key"] or np.uint64(lanes.lane_key(query, engine.workers))
         place = _place_for(int(key | np.uint64(1)), query, engine)
+        lane = engine.windows.lanes[place]
+        lane["time"], lane["wall_time"] = max(lane["time"], query["end"]), arrival["wall_time"]
         _observe(query, place, store, engine)
-        _decode(indexes[number], query, place, engine)
+        _decode(arrival, engine.windows.queries[place, HELD - 1], place, engine)
     return len(queries)
 
 
@@ -138,8 +141,6 @@ def _place_for(key: int, query: Record, engine: Engine) -> int:
         fresh = engine.windows.lanes[place]
         fresh["key"], fresh["held"], fresh["undecided"], fresh["goal_size"], fresh["time"] = key, 0, 0, 0, r.NO_TIME
         engine.windows.seen[place] = 0
-    lane = engine.windows.lanes[place]
-    lane["time"], lane["wall_time"] = max(lane["time"], query["end"]), status["wall_time"]
     return place
 
 
@@ -153,13 +154,16 @@ def _observe(query: Record, place: int, store: Store, engine: Engine) -> None:
         lane[position] = lane[position + 1]
     lane[newest] = query
     observe.set_idle(lane, newest)
+    find_sure_cut(lane, newest)
     relations.prepare(lane[newest], store)
     relations.link(lane, newest, store)
     relations.follow_run(lane, newest)
-    if engine.status[0]["learning"]:
-        habits.update_pace(habits.count_pause(lane[newest], engine.habits), engine.habits)
-        habits.count_shapes(lane, newest, store, engine.habits)
-    habits.recall(lane, newest, store, engine.habits)
+    needs = engine.status[0]["needs"]
+    if is_needed(HABITS, query, needs):
+        if engine.status[0]["learning"]:
+            habits.update_pace(habits.count_pause(lane[newest], engine.habits), engine.habits)
+            habits.count_shapes(lane, newest, store, engine.habits)
+        habits.recall(lane, newest, store, engine.habits)
 
     cells = seen.reshape(seen.size)
     for cell in range(seen.size - 1):
@@ -168,12 +172,12 @@ def _observe(query: Record, place: int, store: Store, engine: Engine) -> None:
     observe.observe_past(lane, newest, store, seen[:, _NEWEST])
     for back in range(min(newest, r.REACH_AHEAD) + 1):
         observe.observe_future(lane, newest - back, store, seen[:, _NEWEST - back])
-        if back < _SET_REACH:
+        if back < _SET_REACH and is_needed(SETS, query, needs):
             observe.observe_sets(lane, newest - back, store, seen[:, _NEWEST - back])
 
 
 @kernel
-def _decode(index: int, query: Record, place: int, engine: Engine) -> None:
+def _decode(arrival: Record, query: Record, place: int, engine: Engine) -> None:
     state, members, kept = engine.windows.lanes[place], engine.windows.members[place], engine.windows.scores[place]
     verdicts, by_place, scores, starts, origins, best, labels = engine.scratch
     if state["undecided"] == engine.status[0]["window"]:
@@ -188,6 +192,13 @@ def _decode(index: int, query: Record, place: int, engine: Engine) -> None:
         for label in range(LABEL_COUNT):
             kept[member, label] = by_place[column, label] if column >= MAX_SHIFT else kept[member + 1, label]
             scores[position, label] = -np.inf if label == INITIAL and query["trace"] else kept[member, label]
+    newest = members[depth - 1]
+    newest["index"], newest["label"], newest["goal"] = arrival["index"], arrival["label"], arrival["goal"]
+    newest["shape"], newest["cut_within"] = query["shape"], query["cut_within"]
+    for position in range(size):
+        within = members[depth - size + position]["cut_within"]
+        if within and (within <= position + 1 or state["goal_size"] > within - position - 1):
+            demand_cut(scores, position, within)
     for label in range(LABEL_COUNT):
         if state["goal_size"]:
             scores[0, label] += engine.scorer.transitions[state["final_label"], label]
@@ -196,14 +207,14 @@ def _decode(index: int, query: Record, place: int, engine: Engine) -> None:
     starts[1] = size
     viterbi(scores, starts, engine.scorer.transitions, origins, best, labels)
 
-    members[depth - 1]["index"], members[depth - 1]["shape"] = index, query["shape"]
     goal = state["goal"]
     for position in range(size):
         entry = members[depth - size + position]
         goal = entry["index"] if labels[position] == INITIAL else goal
-        if position == size - 1 or entry["label"] != labels[position] or entry["goal"] != goal:
+        if entry["label"] != labels[position] or entry["goal"] != goal:
+            kind = LABELLED if entry["label"] == UNANNOUNCED else RELABELLED
             entry["label"], entry["goal"] = labels[position], goal
-            _emit(LABELLED if position == size - 1 else RELABELLED, entry, engine)
+            _emit(kind, entry, engine)
 
 
 @kernel
@@ -253,10 +264,15 @@ def gather_values(places: Array, windows: Windows, values: Array, target: Array)
     """Copy the values that open lanes still point to into `target`, and return how many there are."""
     used = 0
     for place in places:
-        for held in range(HELD - windows.lanes[place]["held"], HELD):
-            query = windows.queries[place, held]
-            first, query["values"] = query["values"], used
-            for at in range(first, first + query["value_count"] + max(query["answer_size"], 0)):
-                target[used] = values[at]
-                used += 1
+        used = move_values(windows.queries[place, HELD - windows.lanes[place]["held"] :], values, target, used)
+    return used
+
+
+@kernel
+def move_values(queries: Array, values: Array, target: Array, used: int) -> int:
+    for query in queries:
+        first, query["values"] = query["values"], used
+        for at in range(first, first + query["value_count"] + max(query["answer_size"], 0)):
+            target[used] = values[at]
+            used += 1
     return used

@@ -106,7 +106,9 @@ def next_bundler(clock: Array, values: Counts, size: int) -> Bundler:
     """For another stretch of a user's queries, whose values are as common as in the last. `size` is a power of two."""
     clock = clock.copy()
     clock["queries"], clock["bundles"], clock["stamp"] = 0, 0, r.NO_TIME
-    return Bundler(clock, counts.empty(1 << 12, 4), deepcopy(values), np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP))
+    return Bundler(
+        clock, counts.empty(1 << 12, 4), deepcopy(values), np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP)
+    )
 
 
 @inlined

@@ -9,7 +9,7 @@ _LEAST_SHARE = 0.2  # of the bundles. Requests that send their queries in turn s
 
 
 def fans_out(bundles: Array) -> bool:
-    """Whether neighbours on different connections often share a value, and come now in one order and now in the other."""
+    """Whether neighbours on different connections often share a value, and come in either order."""
     values = np.where(np.arange(VALUES) < bundles["value_count"][:, None], bundles["values"], 0)
     earlier, later = bundles[:-1], bundles[1:]
     share = ((values[1:, :, None] == values[:-1, None, :]) & (values[1:, :, None] != 0)).any(axis=(1, 2))

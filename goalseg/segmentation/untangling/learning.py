@@ -14,6 +14,7 @@ from goalseg.segmentation.untangling.boundaries import parents_within_goals
 from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, new_bundler
 from goalseg.segmentation.untangling.fan_outs import fans_out, parents_within_bursts
 from goalseg.segmentation.untangling.linking import Round, new_linker
+from goalseg.segmentation.untangling.open_goals import OPEN_GOAL
 from goalseg.segmentation.untangling.routines import FEWEST, Routines, new_routines
 from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGLED, WIDEST, Manner, new_search
 from goalseg.segmentation.untangling.untangler import Knowledge
@@ -40,7 +41,7 @@ class _Attempt(NamedTuple):
 
     @property
     def bundles(self) -> Array:
-        return self.links.bundles[: self.links.count]
+        return self.links.bundles[: self.links.size]
 
 
 def learn(sample: Array) -> Learned:
@@ -69,7 +70,7 @@ def _from_chains(ring: Array, count: int, opening_share: float, crowded: bool) -
 
 
 def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:
-    nothing = _Attempt(new_routines(ring[:count], crowded=crowded), Round(ring, np.zeros(1, linking.OPEN_GOAL), 0))
+    nothing = _Attempt(new_routines(ring[:count], crowded=crowded), Round(ring, np.zeros(1, OPEN_GOAL), 0))
     return _searched(_searched(nothing, manner, count), manner)
 
 
@@ -83,7 +84,7 @@ def _adopted(ring: Array, count: int, parents: Array) -> _Attempt:
 
 def _searched(earlier: _Attempt, manner: Manner, count: int = 0) -> _Attempt:
     """One round. It replaces the earlier links in the routines as it goes."""
-    count = count or earlier.links.count
+    count = count or earlier.links.size
     ring, routines, linker = earlier.links.bundles.copy(), earlier.routines, new_linker(new_search(), count)
     linking.advance(ring, count, manner, earlier.links, routines, linker)
     linking.decide(ring, count, routines, linker)

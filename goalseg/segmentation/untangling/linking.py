@@ -10,8 +10,7 @@ from goalseg.segmentation.untangling import routines as rt
 from goalseg.segmentation.untangling.bundles import NONE, at
 from goalseg.segmentation.untangling.open_goals import OPEN_GOAL
 from goalseg.segmentation.untangling.routines import Routines
-from goalseg.segmentation.untangling.search import HISTORY, REACH, WIDEST, Search, take_next
-from goalseg.segmentation.untangling.search import Manner as Manner
+from goalseg.segmentation.untangling.search import HISTORY, REACH, WIDEST, Manner, Search, take_next
 
 LANES = 64  # of one user
 LAG = HISTORY // 2  # a link is decided when at least this many later bundles have been seen
@@ -35,7 +34,7 @@ class Round(NamedTuple):
 
     bundles: Array
     trail: Array
-    count: int
+    size: int  # how many bundles
 
 
 def new_linker(search: Search, trail: int, enough: float = np.inf) -> Linker:
@@ -50,7 +49,7 @@ def advance(bundles: Array, stop: int, manner: Manner, earlier: Round, routines:
     """Search up to bundle `stop`, and decide the links that are old enough."""
     status = linker.status[0]
     for number in range(linker.search.status[0]["searched"], stop):
-        while status["taken_back"] < min(number + _LEFT_OUT, earlier.count):
+        while status["taken_back"] < min(number + _LEFT_OUT, earlier.size):
             _count(earlier.bundles, earlier.trail, status["taken_back"], -1.0, np.inf, routines)
             _count_end(earlier.bundles, earlier.trail, status["taken_back"], -1.0, np.inf, routines)
             status["taken_back"] += 1

@@ -98,7 +98,7 @@ def still_to_come(goal: Record, outlook: Record, bundles: Array, number: int, ro
 
 @inlined
 def opening_odds(bundle: Record, routines: Routines) -> tuple[float, float, float]:
-    """The odds of its shape as a goal's first; the shape's share of all bundles; and how often it is no goal's first."""
+    """The odds of its shape as a goal's first; the shape's share of all bundles; how often it comes later."""
     seen, opened = times_seen(bundle["shape"], routines), _read(routines.table, mix(_OPENING, bundle["shape"]))[0]
     share = (seen + 0.5) / (routines.totals[0]["bundles"] + 50)
     openings, kinds = _read(routines.table, mix(_OPENING, _OPENING))
@@ -198,7 +198,7 @@ def _connection_odds(earlier: int, number: int, bundles: Array, routines: Routin
 @inlined
 def _copy_key(goal: Record, bundle: Record, index: int, level: int) -> int:
     slot = mix(bundle["shape"], bundle["slots"][index])
-    return mix(mix(slot, _COPIED), 0 if level == 0 else goal["contexts"][2 * level - 2])
+    return int(mix(mix(slot, _COPIED), np.uint64(0) if level == 0 else goal["contexts"][2 * level - 2]))
 
 
 @inlined

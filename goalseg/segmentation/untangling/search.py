@@ -48,8 +48,8 @@ _READING = np.dtype(
 _VERDICT = np.dtype(
     [("bundle", "i8"), ("odds", "f8"), ("silence", "f8"), ("child", "i4"), ("is_open", "?")], align=True
 )
-# From a reading before a bundle to one after it. Its `share` is of all the ways into that one, and the best comes first.
-WAY = np.dtype([("source", "i2"), ("target", "i2"), ("share", "f4"), ("parent", "i8")])
+# From a reading before a bundle to one after it. Its `share` is of all the ways into that one; the best is first.
+_WAY = np.dtype([("source", "i2"), ("target", "i2"), ("share", "f4"), ("parent", "i8")])
 _CHOICE = np.dtype([("weight", "f8"), ("settled", "f8"), ("reading", "i4"), ("goal", "i4")])
 
 
@@ -60,20 +60,27 @@ class Search(NamedTuple):
     goals: Array  # OPEN_GOAL; these three go by place in a pool
     outlooks: Array
     verdicts: Array
-    ways: Array  # WAY [bundle, way], a ring
+    ways: Array  # _WAY [bundle, way], a ring
     way_counts: Array
     choices: Array
 
 
 def new_search() -> Search:
     pool = 2 * WIDEST * MOST_OPEN
-    status, readings, verdicts = np.zeros(1, _STATUS), np.zeros((2, WIDEST), _READING), np.zeros(pool, _VERDICT)
-    status["readings"] = readings["settled"] = readings["weight"] = 1
-    verdicts["bundle"] = NONE
-    ways = np.zeros((HISTORY, 2 * WIDEST), WAY), np.zeros(HISTORY, np.int64)
-    return Search(
-        status, *readings, np.zeros(pool, OPEN_GOAL), np.zeros(pool, OUTLOOK), verdicts, *ways, np.zeros(pool, _CHOICE)
+    search = Search(
+        status=np.zeros(1, _STATUS),
+        readings=np.zeros(WIDEST, _READING),
+        next_readings=np.zeros(WIDEST, _READING),
+        goals=np.zeros(pool, OPEN_GOAL),
+        outlooks=np.zeros(pool, OUTLOOK),
+        verdicts=np.zeros(pool, _VERDICT),
+        ways=np.zeros((HISTORY, 2 * WIDEST), _WAY),
+        way_counts=np.zeros(HISTORY, np.int64),
+        choices=np.zeros(pool, _CHOICE),
     )
+    search.status["readings"] = search.readings["settled"] = search.readings["weight"] = 1
+    search.verdicts["bundle"] = NONE
+    return search
 
 
 @kernel

@@ -48,7 +48,7 @@ def put_in_start_order(queries: Array, rows: Array) -> None:
             while place > max(index - _FARTHEST, 0):
                 other = queries[rows[place - 1]]
                 began_later = min(other["end"], other["start"] + _STAMP) > query["start"] + _STAMP
-                if not began_later or other["connection"] == query["connection"]:
+                if not began_later or other["connection"] == query["connection"] or other["user"] != query["user"]:
                     break
                 rows[place], place = rows[place - 1], place - 1
             rows[place] = row

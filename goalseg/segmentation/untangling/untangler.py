@@ -8,9 +8,10 @@ import numpy as np
 from goalseg.compiled import Array, Record, blocks, inlined, kernel
 from goalseg.features.counts import Counts
 from goalseg.segmentation.untangling import linking
-from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, at, next_bundler
-from goalseg.segmentation.untangling.routines import Routines
+from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, at, new_bundler, next_bundler
+from goalseg.segmentation.untangling.routines import FEWEST, Routines, new_routines
 from goalseg.segmentation.untangling.search import Manner, new_search
+from goalseg.segmentation.untangling.sketches import SKETCH
 
 BLOCK = 1024  # queries taken at a time
 LONGEST_WAIT = 1024  # queries that may come before one is placed
@@ -29,16 +30,31 @@ class Knowledge(NamedTuple):
     clock: Array  # these two are a `Bundler`'s
     values: Counts
 
+    @property
+    def sample_size(self) -> int:
+        return int(self.clock[0]["queries"])
+
+
+def no_knowledge(manner: Manner) -> Knowledge:
+    """Empty tables of the usual sizes."""
+    bundler = new_bundler(np.zeros(FEWEST, SKETCH))
+    return Knowledge(manner, new_routines(bundler.bundles), bundler.clock, bundler.values)
+
 
 class Untangler:
     """Queries are placed in the order of their arrival, some dozens of bundles later."""
 
     def __init__(self, knowledge: Knowledge) -> None:
-        self.manner, self.routines = knowledge.manner, deepcopy(knowledge.routines)
+        self.relearn(knowledge)
         self.bundler = next_bundler(knowledge.clock, knowledge.values, _RING)
         self.linker = linking.new_linker(new_search(), 0, _ENOUGH)
         self.placed = 0
         self._no_round = linking.Round(self.bundler.bundles, self.linker.trail, 0)
+
+    def relearn(self, knowledge: Knowledge) -> None:
+        """Go on from where it is, by other routines."""
+        self.manner, self.routines = knowledge.manner, deepcopy(knowledge.routines)
+        self.sample_size = knowledge.sample_size
 
     def add(self, sketches: Array) -> Array:
         """Return the PLACEMENT of each query that can now be placed."""

@@ -53,7 +53,7 @@ def untangle(records: Array, users: Grouping, store: Store, known: dict[int, Kno
     _find_worthwhile(records, users, is_worth)
     if known is not None:
         is_worth &= np.isin(records["user"][users.order[users.starts[:-1]]], np.array(list(known), np.uint64))
-    return lazily_in_threads(untangled, np.flatnonzero(is_worth))
+    return lazily_in_threads(untangled, np.flatnonzero(is_worth).tolist())
 
 
 def _sample(rows: Array) -> Array:
@@ -61,7 +61,7 @@ def _sample(rows: Array) -> Array:
         return rows
     length = SAMPLE // _SAMPLED_STRETCHES
     starts = np.linspace(0, len(rows) - length, _SAMPLED_STRETCHES).astype(int)
-    return rows[(starts[:, None] + np.arange(length)).ravel()]
+    return np.concatenate([rows[start : start + length] for start in starts])
 
 
 def _placed(records: Array, rows: Array, store: Store, knowledge: Knowledge, placements: Array | None) -> Untangled:

@@ -1,0 +1,36 @@
+"""Cuts that the log itself states: between two routes, and after hours of silence. The CRF still says just where."""
+
+import numpy as np
+
+from goalseg.compiled import Array, inlined
+from goalseg.crf.model import LABEL_COUNT
+from goalseg.segmentation.labels import INITIAL
+
+_LONGEST_PAUSE = 4 * 3_600_000  # milliseconds
+_UNTAGGED = 16  # queries in a row, such as COMMIT and BEGIN, that are looked through
+
+
+@inlined
+def find_sure_cut(lane: Array, position: int) -> None:
+    """Note among how many queries, up to this one, a goal must open."""
+    query = lane[position]
+    query["cut_within"] = query["idle"] > _LONGEST_PAUSE and not query["open_before"] and not query["trace"]
+    if query["tag"] and not query["trace"] and not query["cut_within"]:
+        for distance in range(1, min(position, _UNTAGGED) + 1):
+            if lane[position - distance]["tag"]:
+                query["cut_within"] = distance * (lane[position - distance]["tag"] != query["tag"])
+                break
+
+
+@inlined
+def demand_cut(scores: Array, position: int, within: int) -> None:
+    """Leave Initial as the only label where it fits best."""
+    chosen, best = position, -np.inf
+    for candidate in range(max(position - within + 1, 0), position + 1):
+        rival = -np.inf
+        for label in range(LABEL_COUNT):
+            rival = rival if label == INITIAL else max(rival, scores[candidate, label])
+        if scores[candidate, INITIAL] - rival > best:
+            chosen, best = candidate, scores[candidate, INITIAL] - rival
+    for label in range(LABEL_COUNT):
+        scores[chosen, label] = 0 if label == INITIAL else -np.inf
