@@ -8,7 +8,7 @@ from pathlib import Path
 from generators.shared import BUILD, ROOT
 from goalseg.files import Origin, replacing
 
-_ENGINE = ("goalseg/features", "goalseg/crf")
+_ENGINE = ("goalseg/features", "goalseg/crf", "goalseg/segmentation/untangling")
 
 
 def kept_file(name: str, maker: str | None, write: Callable[[Path], object]) -> Path:

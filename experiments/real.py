@@ -1,110 +1,111 @@
-"""Boundary F1 and B-cubed F1 on real workloads that the model has not seen, beside simple rules."""
+"""Scores on real workloads that the model has not seen, beside simple rules."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Annotated
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
-from typer import Option
 
-from experiments import baselines, recipe
+import goalseg
+from experiments import baselines, recipe, workloads
 from experiments.kept import kept_file
 from experiments.output import JsonFile, save, show
-from experiments.paper import observations as paper
-from experiments.workloads import FOLDS, PUBLIC_APPLICATIONS, RealLog, applications, people, stamped_at_end
+from experiments.workloads import RealLog, stamped_at_end
 from goalseg.compiled import Array
 from goalseg.crf.model import Model, load_model
-from goalseg.crf.scoring import scorer, scores
-from goalseg.crf.training import Settings, train_crf
+from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
-from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode, decode_scores, observations
+from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.scores import bcubed_f1, boundary_f1, calibration_error
+from goalseg.segmentation.scores import bcubed_f1, boundary_f1, calibration_error, exact_share
+from goalseg.segmentation.wholeness import chances_of_being_whole
 
-TARGETS = dict.fromkeys(PUBLIC_APPLICATIONS, 0.92)
-TARGETS |= {"analysts": 0.86, "agents": 0.89, "students": 0.95, "pgbench-concurrent": 0.99}
-MEAN_TARGET = 0.96
-_HALF_HOUR = 1_800_000
+Measure = Callable[[pl.DataFrame], float]  # of a table with the column `found`
+MEASURES: dict[str, Measure] = {
+    "exact": lambda table: exact_share(table["goal"], table["found"]),
+    "boundary F1": lambda table: boundary_f1(table["goal"], table["found"], table["user"]),
+    "B-cubed F1": lambda table: bcubed_f1(table["goal"], table["found"]),
+}
 
 
-def main(
-    json: JsonFile = None,
-    with_paper: Annotated[bool, Option("--paper/--no-paper", help="Also train on the paper's features alone.")] = True,
-) -> None:
+def main(json: JsonFile = None) -> None:
     """Cross-validate the shipped model's recipe in four folds. The first run trains their models."""
-    coarse = [
-        RealLog(f"{log.name}, whole seconds", stamped_at_end(log.table, "1s", durations=False))
-        for log in applications()
-    ]
-    rows = pl.DataFrame([row for log in (*people(), *applications(), *coarse) for row in _rows(log, with_paper)])
-    targets = pl.col("workload").replace_strict(TARGETS, default=None).alias("target")
-    show("Boundary F1", rows.pivot("method", index="workload", values="boundary_f1").with_columns(targets))
-    show("B-cubed F1", rows.pivot("method", index="workload", values="bcubed_f1"))
-    ours = rows.filter(pl.col("method") == "goalseg")
-    show("Calibration error of boundaries", ours.select("workload", "calibration_error"))
-    mean = ours.filter(pl.col("workload").is_in(PUBLIC_APPLICATIONS)).select(pl.col("boundary_f1").mean()).item()
-    print(f"\nMean boundary F1 of the four public applications: {mean:.3f} (target {MEAN_TARGET})")
-    save(rows, json)
+    coarse = [RealLog(log.name, stamped_at_end(log.table, "1s", durations=False)) for log in workloads.applications()]
+    groups = {
+        "Requests that overlap": workloads.concurrent(),
+        "Warehouses": workloads.warehouse(),
+        "Applications": workloads.applications(),
+        "Applications, with whole seconds and no durations": coarse,
+        "People and agents": [*workloads.people(), *workloads.multi_database()],
+    }
+    tables = {title: pl.DataFrame([_row(log) for log in logs]) for title, logs in groups.items()}
+    for title, table in tables.items():
+        show(title, table)
+    public = tables["Requests that overlap"].head(len(list(workloads.shared_file("concurrent").iterdir())))
+    print(f"\nGoals found exactly, mean of the public overlapping logs: {public['exact'].to_numpy().mean():.3f}")
+    print(f"Boundary F1, mean of the applications: {tables['Applications']['boundary F1'].to_numpy().mean():.3f}")
+    save(pl.concat([table.with_columns(group=pl.lit(title)) for title, table in tables.items()], how="diagonal_relaxed"), json)
 
 
 @cache
 def fold_model(fold: int) -> Model:
     """The shipped model's recipe, without one fold."""
-    return _kept(f"fold-{fold}", lambda: recipe.build_model(fold))
+    return load_model(kept_file(f"fold-{fold}.json", "experiments/recipe.py", lambda draft: recipe.build_model(fold).save(draft)))
 
 
-@cache
-def _paper_model(fold: int) -> Model:
-    def build() -> Model:
-        observed, labels = recipe.training_set(fold)
-        return train_crf(paper.reduced(observed), labels, paper.OBSERVATIONS, Settings(400, rounds=8, variance=0.5))
-
-    return _kept(f"paper-{fold}", build)
+def scored(table: pl.DataFrame, measure: str, found: Array) -> float:
+    table = table.select("goal", "user", pl.col("^work$"), found=found)
+    return MEASURES[measure](table.filter("work") if "work" in table else table)
 
 
-def _kept(name: str, build: Callable[[], Model]) -> Model:
-    return load_model(kept_file(f"{name}.json", "experiments/recipe.py", lambda draft: build().save(draft)))
+def best_timeout(table: pl.DataFrame, lanes: Lanes, measure: str) -> float:
+    """Tuned on this very log, over the lanes of users, of connections, and goalseg's own."""
+    keys = [["user"], ["user", "session"]] if "session" in table else [["user"]]
+    score = partial(scored, table, measure)
+    all_lanes = [lanes, *(build_lanes(table, {}, by=by, needs=0) for by in keys)]
+    return max(score(baselines.best_cut(own.queries["idle"], own, score)) for own in all_lanes)
 
 
-def _rows(log: RealLog, with_paper: bool) -> Iterator[dict[str, object]]:
+def _row(log: RealLog) -> dict[str, object]:
     table = log.table
     lanes = build_lanes(table, {})
-    folds = table["fold"].to_numpy()[lanes.order]
-    ours = _by_fold(folds, lambda fold: decode(lanes, scorer(fold_model(fold), NAMES)))
-    idle, distances = lanes.queries["idle"], baselines.token_distances(table, lanes)
-    cuts = {
-        "goalseg": ours.labels == INITIAL,
-        "30 minutes": idle >= _HALF_HOUR,
-        "best timeout": idle >= baselines.best_threshold(idle, table, lanes),
-        "best token overlap": distances >= baselines.best_threshold(distances, table, lanes),
-        "outside transactions": baselines.outside_transactions(lanes),
-    }
-    if with_paper:
-        cuts["paper's features"] = _by_fold(folds, lambda fold: _decode_as_paper(lanes, fold)).labels == INITIAL
-    true = table["goal"].to_numpy()[lanes.order]
-    gaps = np.setdiff1d(np.arange(len(true)), lanes.starts)
-    calibration = calibration_error(ours.marginals[gaps, INITIAL], true[gaps] != true[gaps - 1])
-    for method, cut in cuts.items():
-        found = baselines.goals_from(cut, lanes)
-        yield {
-            "workload": log.name,
-            "method": method,
-            "boundary_f1": boundary_f1(table["goal"], found, table["user"]),
-            "bcubed_f1": bcubed_f1(table["goal"], found),
-            "calibration_error": calibration if method == "goalseg" else None,
-        }
+    decoded = _by_fold(table["fold"].to_numpy()[lanes.order], lanes)
+    found = baselines.goals_from(decoded.labels == INITIAL, lanes)
+    row: dict[str, object] = {"workload": log.name} | {name: scored(table, name, found) for name in MEASURES}
+    row["its own estimate"] = chances_of_being_whole(lanes.queries, *decoded, lanes.starts).mean()
+    for name in ("exact", "boundary F1"):
+        row[f"timeout: {name}"] = best_timeout(table, lanes, name) if "time" in table else None
+    score = partial(scored, table, "boundary F1")
+    row["token overlap: boundary F1"] = score(baselines.best_cut(baselines.token_distances(table, lanes), lanes, score))
+    true, gaps = table["goal"].to_numpy()[lanes.order], np.setdiff1d(np.arange(len(table)), lanes.starts)
+    row["calibration"] = calibration_error(decoded.marginals[gaps, INITIAL], true[gaps] != true[gaps - 1])
+    if table["fold"].n_unique() == 1:
+        row["cold stream, against batch"] = _second_half(table, _streamed(table)) - _second_half(table, found)
+    return row
 
 
-def _by_fold(folds: Array, decode_with: Callable[[int], Decoded]) -> Decoded:
+def _by_fold(folds: Array, lanes: Lanes) -> Decoded:
     """Each position as the model of its fold labels it. A lane lies in one fold."""
-    result = Decoded(np.empty(len(folds), np.uint8), np.empty((len(folds), 4)))
-    for fold in np.intersect1d(range(FOLDS), folds):
-        for whole, part in zip(result, decode_with(int(fold)), strict=True):
+    result = Decoded(np.empty(len(folds), np.uint8), np.empty((len(folds), 4), np.float32))
+    for fold in np.unique(folds).tolist():
+        for whole, part in zip(result, decode(lanes, scorer(fold_model(fold), NAMES)), strict=True):
             whole[folds == fold] = part[folds == fold]
     return result
 
 
-def _decode_as_paper(lanes: Lanes, fold: int) -> Decoded:
-    weights = scorer(_paper_model(fold), paper.NAMES)
-    return decode_scores(scores(paper.reduced(observations(lanes)), weights), lanes.starts, weights.transitions)
+def _streamed(table: pl.DataFrame) -> Array:
+    stream, found = goalseg.Stream(model=fold_model(table["fold"][0])), np.zeros(len(table), np.int64)
+    for event in stream.push_table(table) + stream.close():
+        if isinstance(event, goalseg.Final):
+            found[event.index] = event.goal
+    return found
+
+
+def _second_half(table: pl.DataFrame, found: Array) -> float:
+    """Of the goals that begin in it, the share that are found exactly."""
+    rows = table.select("goal", pl.col("^work$"), found=found).with_row_index()
+    rows = rows.filter("work") if "work" in rows else rows
+    both = pl.len().over("goal", "found")
+    is_whole = (both == pl.len().over("goal")) & (both == pl.len().over("found"))
+    goals = rows.with_columns(whole=is_whole).group_by("goal").agg(pl.col("index").min(), pl.col("whole").all())
+    return float(goals.filter(pl.col("index") >= len(table) // 2)["whole"].to_numpy().mean())

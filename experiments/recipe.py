@@ -8,26 +8,41 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from experiments.workloads import applications, as_table, people, stamped_at_end
+from experiments.workloads import applications, as_table, concurrent, multi_database, people, stamped_at_end
 from generators import generate
 from generators.applications import application_log
+from generators.replays import replay
+from generators.warehouse import warehouse_log
 from goalseg.crf.model import Model, Test
 from goalseg.crf.training import Settings, train_crf
-from goalseg.features.observations import ANSWER_KEYSTONE, NAMES, OBSERVATIONS, SETTING
+from goalseg.features.observations import ANSWER_KEYSTONE, FOOTING, LINKED, NAMES, OBSERVATIONS, OPENS_BY_LINKS, SETTING
 from goalseg.segmentation.batch import build_lanes
+from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.truth import Labelled, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
 
-_GATES = tuple((Test(NAMES[SETTING], 0, value, value),) for value in range(1, len(OBSERVATIONS[SETTING].values) + 1))
+_GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
 SETTINGS = Settings(max_features=1800, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS = 1300
+APPLICATIONS, WAREHOUSES = 1300, 400
+# Where links were learned, they cut better than the CRF can: each observation that let it overrule them did worse on
+# applications that it had not seen. So there it sees their beliefs and what tells roles apart, and it trains only on
+# logs that they cut right.
+_ROLE_LINKS = "recursive fed key_fed complete_overlap same_source same_names other_values repeat same_table"
+_SEEN_WITH_LINKS = {
+    *("footing", "arrangement", "serves", "opens_by_links", "sure_link", "opener"),
+    *("kind", "parsed", "failed", "row_count", "filter", "run", "run_fed"),
+    *(f"{name}_{side}" for name in _ROLE_LINKS.split() for side in ("back", "ahead")),
+}
+_UNSEEN_WITH_LINKS = [row for row, name in enumerate(NAMES) if name not in _SEEN_WITH_LINKS]
+_MISLED = 0.02  # wrong cuts for each goal
+_MUDDLED = 2.5  # stretches of lanes for each goal, in a log too short to untangle
 FIRST_SEED = 1000  # tests and experiments draw their logs from lower seeds
 Random = np.random.Generator
 
 
 def build_model(without_fold: int | None = None, progress: Callable[[str], None] = print) -> Model:
-    return with_keystones(train_crf(*training_set(without_fold), OBSERVATIONS, SETTINGS, progress=progress))
+    return with_keystones(train_crf(*training_set(without_fold), OBSERVATIONS, OPENS_BY_LINKS, SETTINGS, progress=progress))
 
 
 def with_keystones(model: Model) -> Model:
@@ -36,24 +51,43 @@ def with_keystones(model: Model) -> Model:
     The usual logs have too few late keystones to learn from, so this step adds logs whose parts all come early.
     """
     logs = [generate(name, goals=1500, logs=150, seed=2 * FIRST_SEED, pauses="none", early=1) for name in DATABASES]
-    examples = pooled([*_generated(), *(_examples(as_table(log.queries)) for log in logs)])
-    gate = (*_GATES[-1], Test(NAMES[ANSWER_KEYSTONE], 0, 2, 3))
+    examples = _pooled([*_generated(), *(_examples(as_table(log.queries)) for log in logs)])
+    gate = (*_GATES[-2], Test(NAMES[ANSWER_KEYSTONE], 0, 2, 3))
     settings = Settings(max_features=20, rounds=3, min_gain=4, variance=1, base_variance=1e-12, gates=(gate,))
     return train_crf(*examples, OBSERVATIONS, settings, base=model)
 
 
 def training_set(without_fold: int | None = None) -> Labelled:
-    parts = [*_generated(), *_made_up_applications()]
-    for logs, forms in ((people(), _forms_of_people), (applications(), _forms_of_application)):
+    parts = [*_generated(), *_made_up_applications(), *_made_up_warehouses()]
+    for logs, forms in (
+        (people(), _forms_of_people),
+        (multi_database(), _forms_of_agent),
+        (applications(), _forms_of_application),
+        (concurrent(), _forms_of_concurrent),
+    ):
         for log in logs:
             table = log.table.filter(pl.col("fold").ne_missing(without_fold))
             random = np.random.default_rng(zlib.crc32(log.name.encode()))
             parts += [_examples(form) for form in forms(table, random)] if len(table) else []
-    return pooled(parts)
+    return _pooled(parts)
+
+
+def _pooled(parts: list[Labelled]) -> Labelled:
+    return pooled([part for part in parts if len(part.labels)])
 
 
 def _examples(table: pl.DataFrame, schema: Schema | None = None) -> Labelled:
-    return labelled(table, build_lanes(table, schema or {}))
+    """A column `lane` sets the lanes, as `--by` would."""
+    lanes = build_lanes(table, schema or {}, by=["lane"] if "lane" in table else [])
+    examples = labelled(table, lanes)
+    matrix, places, opens = examples.observed.matrix, examples.observed.places, examples.labels == INITIAL
+    matrix[SETTING] = 0  # the footing says as much
+    matrix[np.ix_(_UNSEEN_WITH_LINKS, matrix[FOOTING] == LINKED)] = 0
+    is_linked = matrix[FOOTING, places] == LINKED
+    by_links = matrix[OPENS_BY_LINKS, places] > OBSERVATIONS[OPENS_BY_LINKS].edges.index(0.5) + 1
+    is_misled = np.count_nonzero(is_linked & (opens != by_links)) > _MISLED * np.count_nonzero(opens)
+    is_muddled = np.count_nonzero(opens) > _MUDDLED * table["goal"].n_unique() + 3
+    return examples._replace(labels=examples.labels[:0]) if is_misled or is_muddled else examples
 
 
 @cache
@@ -95,13 +129,32 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
         yield _some_goals(answered.with_columns(row_count=random.geometric(0.3, len(table))), random, 1000)
 
 
+def _forms_of_agent(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
+    yield table
+    if "time" in table.columns:
+        yield from (_reordered_in_time(table, random) for _ in range(6))
+    else:
+        yield from (_reshuffled(table, random) for _ in range(4))
+
+
 def _forms_of_application(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
-    yield _some_goals(table, random, 500)
-    yield _some_goals(stamped_at_end(table, "1s", durations=False), random, 300)
-    yield _chopped(_some_goals(table, random, 300), random, 150)
+    yield from _forms_of_concurrent(table, random)
     slowed = _repaced(_in_turn(table), random, between=(500, 20_000))
     yield _some_goals(stamped_at_end(slowed, "1s", durations=True), random, 200)
     yield _chopped(_some_goals(slowed, random, 300), random, 25)
+    yield _some_goals(slowed.with_columns(lane="user"), random, 200)
+    yield _some_goals(stamped_at_end(slowed, "1s", durations=False).with_columns(lane="user"), random, 200)
+    for connections in ("worker", "lifo"):
+        clients, load = int(random.integers(2, 7)), float(random.choice((0, 0, 3)))
+        traffic = {"clients": clients, "think_ms": float(random.choice((5, 30, 150))), "load": load}
+        replayed = replay(table, seed=int(random.integers(1 << 30)), connections=connections, **traffic)
+        yield _some_goals(replayed, random, 300)
+
+
+def _forms_of_concurrent(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
+    yield from (_some_goals(table, random, 300) for _ in range(3))
+    yield _some_goals(stamped_at_end(table, "1s", durations=False), random, 300)
+    yield _chopped(_some_goals(_in_turn(table), random, 300), random, 150)
 
 
 @cache
@@ -109,18 +162,37 @@ def _made_up_applications() -> list[Labelled]:
     random = np.random.default_rng(FIRST_SEED)
     parts = []
     for seed in range(FIRST_SEED, FIRST_SEED + APPLICATIONS):
-        length = int(random.choice((15, 60, 200, 700, 1500, 2000, 3000)))
-        table = as_table(application_log(seed, length), with_rows=seed % 10 == 0)
+        length = int(random.choice((15, 60, 200, 200, 700, 1500, 2000)))
+        is_serial = seed % 5 < (3 if length < 700 else 2)
+        table = as_table(application_log(seed, length, **({"clients": 1} if is_serial else {})), with_rows=seed % 7 == 0)
+        table = table.with_columns(lane="user") if is_serial and length >= 700 else table
         parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
         if seed % 2:
-            parts.append(_examples(_some_goals(stamped_at_end(table, "1s", durations=False), random, 70)))
+            parts.append(_examples(_some_goals(stamped_at_end(_in_end_order(table), "1s", durations=False), random, 70)))
     return parts
+
+
+@cache
+def _made_up_warehouses() -> list[Labelled]:
+    random = np.random.default_rng(FIRST_SEED)
+    parts = []
+    for seed in range(FIRST_SEED, FIRST_SEED + WAREHOUSES):
+        table = as_table(warehouse_log(seed, int(random.choice((8, 25, 60, 200, 900)))), with_rows=seed % 7 == 0)
+        if seed % 5 == 0:
+            table = table.with_columns(pl.col("time").dt.truncate("1s"))
+        parts.append(_examples(_some_goals(table.drop("session") if seed % 3 == 0 else table, random, 60)))
+    return parts
+
+
+def _in_end_order(table: pl.DataFrame) -> pl.DataFrame:
+    return table.sort(pl.col("time").dt.epoch("us") + 1000 * pl.col("duration_ms"), maintain_order=True)
 
 
 def _as_logged(table: pl.DataFrame, random: Random) -> pl.DataFrame:
     """The table with the stamps of one common log setting."""
     settings = [("1ms", True), ("1us", True), ("1ms", False), ("1s", True), None]
     setting = settings[random.choice(len(settings), p=(0.65, 0.08, 0.12, 0.08, 0.07))]
+    table = _in_end_order(table)
     return stamped_at_end(table, setting[0], durations=setting[1]) if setting else table.drop("time", "duration_ms")
 
 

@@ -44,8 +44,7 @@ def people() -> list[RealLog]:
     logs = []
     for name, group in GROUPS.items():
         table = read_log(shared_file(name, "log.jsonl"), ReadOptions(dialect="mysql")).table
-        groups = sorted(table[group].unique(), key=lambda value: zlib.crc32(value.encode()))
-        folds = {value: number % FOLDS for number, value in enumerate(groups)}
+        folds = _folds(table[group])
         logs.append(RealLog(name, table.with_columns(fold=pl.col(group).replace_strict(folds))))
     return logs
 
@@ -54,14 +53,52 @@ def people() -> list[RealLog]:
 def applications() -> list[RealLog]:
     """The public recordings, then the project's own. The column `kind` names each goal's request."""
     folders = [*(shared_file("apps", name) for name in PUBLIC_APPLICATIONS), *sorted((ROOT / "data/apps").iterdir())]
-    logs = []
-    for number, folder in enumerate(folders):
-        table = read_log(next(folder.glob("postgresql.log*"))).table
-        truth_file = next(folder.glob("truth.jsonl*"))
-        text = lzma.decompress(truth_file.read_bytes()) if truth_file.suffix == ".xz" else truth_file.read_bytes()
-        truth = pl.read_ndjson(text, schema={"goal": pl.String, "kind": pl.String})
-        logs.append(RealLog(folder.name, table.with_columns(*truth, fold=number % FOLDS)))
-    return logs
+    return [_recording(folder, number % FOLDS) for number, folder in enumerate(folders)]
+
+
+@cache
+def concurrent() -> list[RealLog]:
+    """Recordings whose requests overlap, the public ones first. Those of one application share a fold."""
+    folders = [*sorted(shared_file("concurrent").iterdir()), *sorted((ROOT / "data/concurrent").iterdir())]
+    names = list(dict.fromkeys(folder.name.partition("-")[0] for folder in folders))
+    return [_recording(folder, names.index(folder.name.partition("-")[0]) % FOLDS) for folder in folders]
+
+
+@cache
+def warehouse() -> list[RealLog]:
+    """Superset's dashboards, two scripted weeks, and dbt's builds. No model trains on them."""
+    dbt = read_log(shared_file("warehouse", "dbt.log")).table
+    return [
+        _recording(shared_file("warehouse", "superset"), 0),
+        RealLog("warehouse", read_log(shared_file("warehouse", "log.jsonl")).table.with_columns(fold=1)),
+        RealLog("dbt", dbt.with_columns(*_truth(shared_file("warehouse", "dbt.truth.jsonl")), fold=2)),
+    ]
+
+
+@cache
+def multi_database() -> list[RealLog]:
+    """An agent that asks several databases for one answer: its runs with their times, and more of them shuffled."""
+    tables = {name: read_log(shared_file("multi-database", f"{name}.jsonl")).table for name in ("timed", "shuffled")}
+    folds = _folds(pl.concat(table["user"] for table in tables.values()))
+    fold = pl.col("user").replace_strict(folds)
+    return [RealLog(f"multi-database, {name}", table.with_columns(fold=fold)) for name, table in tables.items()]
+
+
+def _folds(groups: pl.Series) -> dict[str, int]:
+    ordered = sorted(groups.unique(), key=lambda value: zlib.crc32(value.encode()))
+    return {value: number % FOLDS for number, value in enumerate(ordered)}
+
+
+def _recording(folder: Path, fold: int) -> RealLog:
+    table = read_log(next(file for name in ("postgresql", "slow") for file in folder.glob(f"{name}.log*"))).table
+    return RealLog(folder.name, table.with_columns(*_truth(next(folder.glob("truth.jsonl*"))), fold=fold))
+
+
+def _truth(file: Path) -> pl.DataFrame:
+    """`work` marks the queries that are scored."""
+    text = lzma.decompress(file.read_bytes()) if file.suffix == ".xz" else file.read_bytes()
+    truth = pl.read_ndjson(text, schema={"goal": pl.String, "kind": pl.String, "work": pl.Boolean})
+    return truth if truth["work"].count() else truth.drop("work")
 
 
 def as_table(queries: list[dict[str, Any]], *, with_rows: bool = True) -> pl.DataFrame:

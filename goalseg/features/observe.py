@@ -78,7 +78,7 @@ def _observe_gap(lane: Array, position: int, store: Store, seen: Array) -> None:
     if query["idle"] >= 0:
         seen[o.PAUSE] = level(o.PAUSE, query["idle"])
         seen[o.RECENT_PAUSE] = level(o.RECENT_PAUSE, (query["idle"] + TICK) / (_recent_median(lane, position) + TICK))
-        seen[o.AT_ONCE] = NO + (before["end"] - query["start"] > _STAMP_ERROR and not on_the_second(query))
+        seen[o.AT_ONCE] = NO + ran_at_once(before, query)
         seen[o.WHOLE_SECONDS] = NO + (on_the_second(before) and on_the_second(query))
     seen[o.IN_TRANSACTION] = NO + in_transaction(lane, position)
     seen[o.CONNECTION] = 1 + (before["connection"] != query["connection"]) * (1 + query["new_connection"])
@@ -119,6 +119,12 @@ def _compare_spelling(earlier: Record, later: Record) -> tuple[int, int]:
 @inlined
 def on_the_second(query: Record) -> bool:
     return bool(query["start"] % r.SECOND == 0 or query["end"] % r.SECOND == 0)
+
+
+@inlined
+def ran_at_once(earlier: Record, later: Record) -> bool:
+    is_timed = earlier["start"] != r.NO_TIME and later["start"] != r.NO_TIME
+    return bool(is_timed and earlier["end"] - later["start"] > _STAMP_ERROR and not on_the_second(later))
 
 
 @inlined

@@ -76,6 +76,7 @@ SHAPE = np.dtype(
         ("summary", "u1"),
         ("limited", "?"),
         ("sets_up", "?"),  # it asks about the server, as drivers do on a new connection
+        ("winds_up", "?"),  # it ends a transaction, or resets its connection
         ("table_count", "u1"),
         ("token_count", "u2"),
     ],

@@ -18,6 +18,7 @@ from goalseg.sql.texts import pack
 FILTERS = ("nothing", "ranges or patterns", "a value", "a key's value")
 SUMMARIES = ("all columns", "chosen columns", "computed columns", "groups")
 _MEMBER_BITS = 16
+_RESETS = ("discard", "reset", "deallocate", "unlisten")
 
 
 @lru_cache(maxsize=1 << 17)
@@ -75,6 +76,7 @@ class _Encoder:
             _summary(shape),
             shape.limited,
             shape.kind == Kind.PROBE or (shape.kind == Kind.READ and all(name[:3] == "pg_" for name in shape.tables)),
+            shape.kind in (Kind.COMMIT, Kind.ROLLBACK) or shape.text.startswith(_RESETS),
             min(len(shape.tables), 255),
             0,
         )

@@ -25,6 +25,13 @@ def bcubed_f1(true: Column, found: Column) -> float:
     return float(2 * precision * recall / (precision + recall))
 
 
+def exact_share(true: Column, found: Column) -> float:
+    """The share of true goals that are found whole, with no query missing or added."""
+    both = pl.len().over("true", "found")
+    is_whole = (both == pl.len().over("true")) & (both == pl.len().over("found"))
+    return float(pl.DataFrame({"true": true, "found": found}).filter(is_whole)["true"].n_unique() / len(np.unique(true)))
+
+
 def calibration_error(chances: Array, outcomes: Array, bins: int = 10) -> float:
     """The expected gap between a stated chance and how often the thing happens, over bins of equal width."""
     gaps = np.bincount(np.minimum(chances * bins, bins - 1).astype(int), chances - outcomes)

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
+from goalseg.crf.model import MAX_SHIFT
 from goalseg.crf.scoring import Observed, concatenate
 from goalseg.errors import InputError
 from goalseg.segmentation.batch import Lanes, observations
@@ -61,7 +62,9 @@ def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> Lab
     begins_chain = begins_lane | ~np.roll(known, 1)
     observed = observations(lanes)
     starts = np.append(np.flatnonzero(begins_chain[known]), known.sum())
-    return Labelled(Observed(observed.matrix, observed.places[known], starts), labels[known])
+    places = observed.places[known]
+    reached = np.unique(places[:, None] + np.arange(-MAX_SHIFT, MAX_SHIFT + 1))  # training tests every column that is kept
+    return Labelled(Observed(observed.matrix.take(reached, axis=1), np.searchsorted(reached, places), starts), labels[known])
 
 
 def pooled(parts: list[Labelled]) -> Labelled:

@@ -13,10 +13,11 @@ from goalseg.segmentation.untangling.bundles import NONE
 _ROUNDS = 20
 _BIAS = 3.0  # a pair's own counts can mimic a boundary's, so a tie must go to the boundary
 _LOOP_BIAS = 1.6  # for a shape that often follows itself, as a loop's does
+_PING_LEAD = 8  # a pause after a ping must be this many times the one before it to be the boundary
 _BINS = 48
 _PRIOR = 3.0  # how many sightings a fallback is worth
 _RECURRING = 0.25  # below this share of shapes that come again in their chain, chains are single goals already
-_LOOK_THROUGH = 4  # pings in a row
+_LOOK_THROUGH = 32  # pings and settings in a row
 _SHARED_BY_CHANCE = np.array([0.9, 0.09, 0.01])
 
 
@@ -30,18 +31,20 @@ def parents_within_goals(bundles: Array) -> Array:
         return np.array(bundles["parent"])
     parents = np.array(bundles["predecessor"])
     pauses = np.where(parents != NONE, np.maximum(bundles["start"] - bundles["end"][parents], 0), np.inf)
-    # Look through pings to the work before. A cut falls at the longest pause, and before the ping if that is as long.
+    # Look through pings to the work before. A cut falls before them, as a rule.
     cut_at, earlier, was_cut = work.copy(), parents[work], bundles["parent"][work] == NONE
     longest = pauses[work]
     for _ in range(_LOOK_THROUGH):
         at_ping = (earlier != NONE) & ~bundles["works"][earlier]
-        cut_at = np.where(at_ping & (pauses[earlier] + 1 >= longest), earlier, cut_at)
+        if not at_ping.any():
+            break
+        cut_at = np.where(at_ping & (_PING_LEAD * (pauses[earlier] + 1) >= longest), earlier, cut_at)
         longest = np.where(at_ping, np.maximum(longest, pauses[earlier]), longest)
         was_cut |= at_ping & (bundles["parent"][earlier] == NONE)
         earlier = np.where(at_ping, parents[earlier], earlier)
     among_work = np.where((earlier != NONE) & bundles["works"][earlier], np.cumsum(bundles["works"])[earlier] - 1, NONE)
     chances = _boundary_chances(bundles[work], among_work, np.nan_to_num(longest, posinf=0), was_cut)
-    parents[cut_at[(chances > 0.5) & (among_work != NONE)]] = NONE
+    parents[cut_at[(chances > 0.5) | ((among_work == NONE) & was_cut)]] = NONE
     return parents
 
 

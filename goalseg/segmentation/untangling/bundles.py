@@ -68,7 +68,7 @@ _CLOCK = np.dtype(
 
 _LAST_USED, _AGE, _BUNDLE, _LEADER = range(4)  # columns of a connection; the last two hold a number plus one
 _SET_UP = 16  # statements, at most
-_FIRST_CONTROL, _LAST_CONTROL, _ENDINGS = int(Kind.BEGIN), int(Kind.CHATTER), (int(Kind.COMMIT), int(Kind.ROLLBACK))
+_FIRST_CONTROL, _LAST_CONTROL = int(Kind.BEGIN), int(Kind.CHATTER)
 _UNTIMED_GAP = 4.0  # ticks between two queries whose stamps do not tell
 _PACE_SPAN = 200  # bundles
 _CONSTANT = 0.7  # a value that has this share of its slot says nothing
@@ -135,7 +135,7 @@ def add_queries(sketches: Array, bundler: Bundler) -> None:
         own = at(bundler.memberships, number)
         own["leader"], own["bundle"] = number if leader == NONE else leader, clock["bundles"]
         own["now"], own["claimed"] = clock["now"], False
-        if not works and before != NONE and (in_transaction or (query["kind"] in _ENDINGS and leader == NONE)):
+        if not works and before != NONE and (in_transaction or (query["winds_up"] and leader == NONE)):
             own["bundle"], own["claimed"] = before, True
             at(bundler.bundles, before)["open"] = query["open_after"]
             at(bundler.bundles, before)["last_query"] = number

@@ -5,6 +5,7 @@ import numpy as np
 from goalseg.compiled import Array
 from goalseg.segmentation.untangling.bundles import NONE, VALUES
 
+_NEAR = 6  # bundles
 _LEAST_SHARE = 0.2  # of the bundles. Requests that send their queries in turn stay under half of this.
 
 
@@ -26,3 +27,34 @@ def parents_within_bursts(bundles: Array) -> Array:
     separation = sizes * sizes[::-1] * (below / sizes - (ordered.sum() - below) / sizes[::-1]) ** 2
     is_silence = np.sqrt(gaps) > ordered[np.argmax(separation)]
     return np.concatenate([[NONE], np.where(is_silence, NONE, np.arange(len(gaps)))])
+
+
+def parents_with_branches(bundles: Array) -> Array:
+    """Give each goal back the queries that it sent beside its others, which a search takes for goals of their own.
+
+    Such a query nearly always begins just after one of a certain shape, on another connection, while that one's goal is
+    still at work. A true first query does so only by chance.
+    """
+    count, roots = len(bundles), np.array(bundles["root"])
+    shapes = np.unique(bundles["shape"], return_inverse=True)[1]
+    kinds, goal_ends = shapes.max() + 1, np.zeros(count)
+    np.maximum.at(goal_ends, roots, bundles["end"])
+    later = np.repeat(np.flatnonzero(bundles["parent"] == NONE), _NEAR)
+    earlier = later - np.tile(np.arange(1, _NEAR + 1), len(later) // _NEAR)
+    is_beside = (earlier >= 0) & (goal_ends[roots[earlier]] > bundles["start"][later] - 1)
+    is_beside &= bundles["connection"][earlier] != bundles["connection"][later]
+    later, earlier = later[is_beside], earlier[is_beside]
+    nearest = np.sort(np.unique(later * kinds + shapes[earlier], return_index=True)[1])
+    later, earlier = later[nearest], earlier[nearest]
+    _, pairs, sightings = np.unique(shapes[later] * kinds + shapes[earlier], return_inverse=True, return_counts=True)
+    share = sightings[pairs] / np.bincount(shapes[bundles["parent"] == NONE], minlength=kinds)[shapes[later]]
+    by_chance = 1 - (1 - np.bincount(shapes)[shapes[earlier]] / count) ** _NEAR
+    is_branch = (sightings[pairs] >= 8) & (share > 0.6 + 0.6 * by_chance)
+    # In order, so that a host has joined its own host by then. The rarest shape is the surest sign.
+    for index in np.lexsort((by_chance, later)):
+        if is_branch[index] and roots[later[index]] == later[index]:
+            roots[roots == later[index]] = roots[earlier[index]]
+    order = np.argsort(roots, kind="stable")
+    parents = np.full(count, NONE)
+    parents[order[1:]] = np.where(roots[order[1:]] == roots[order[:-1]], order[:-1], NONE)
+    return parents

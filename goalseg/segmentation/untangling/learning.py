@@ -12,7 +12,7 @@ from goalseg.compiled import Array
 from goalseg.segmentation.untangling import linking
 from goalseg.segmentation.untangling.boundaries import parents_within_goals
 from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, new_bundler
-from goalseg.segmentation.untangling.fan_outs import fans_out, parents_within_bursts
+from goalseg.segmentation.untangling.fan_outs import fans_out, parents_with_branches, parents_within_bursts
 from goalseg.segmentation.untangling.linking import Round, new_linker
 from goalseg.segmentation.untangling.open_goals import OPEN_GOAL
 from goalseg.segmentation.untangling.routines import FEWEST, Routines, new_routines
@@ -22,6 +22,7 @@ from goalseg.segmentation.untangling.untangler import Knowledge
 SAMPLE = 12_000  # queries to learn from, at most
 _STARTS = ((0.01, False), (0.003, True))  # the share of bundles that may open a goal, and whether many goals are open
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
+_WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
 
@@ -57,16 +58,22 @@ def learn(sample: Array) -> Learned:
         manner = _FAN_OUT
         best = _searched(_adopted(bundler.bundles, count, parents_within_bursts(bundles)), manner)
     else:
-        best = max((_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own.score)
+        chains, best = max((_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own[1].score)
+        if chains.score - best.score > _WORSE * count and _simplest_arrangement(chains.bundles) != TANGLED:
+            return Learned(_simplest_arrangement(chains.bundles), bundler, None)  # the lanes are plain, but not the cuts
+        parents = parents_with_branches(best.bundles)
+        if np.any(parents != best.bundles["parent"]):
+            best = _searched(_adopted(bundler.bundles, count, parents), Manner())
         manner = Manner(_simplest_arrangement(best.bundles))
     best = _searched(best, manner)
     knowledge = Knowledge(manner, best.routines, bundler.clock, bundler.values)
     return Learned(manner.arrangement, bundler._replace(bundles=best.links.bundles), knowledge)
 
 
-def _from_chains(ring: Array, count: int, opening_share: float, crowded: bool) -> _Attempt:
+def _from_chains(ring: Array, count: int, opening_share: float, crowded: bool) -> tuple[_Attempt, _Attempt]:
+    """The chains, and the goals that they are cut into."""
     chains = _from_nothing(ring, count, Manner(TANGLED, WIDEST, 2, opening_share), crowded=crowded)
-    return _searched(_adopted(ring, count, parents_within_goals(chains.bundles)), Manner())
+    return chains, _searched(_adopted(ring, count, parents_within_goals(chains.bundles)), Manner())
 
 
 def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:

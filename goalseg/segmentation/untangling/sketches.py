@@ -25,6 +25,7 @@ SKETCH = np.dtype(
         ("tag", "u4"),
         ("kind", "u1"),
         ("sets_up", "?"),  # a driver may send it on a new connection
+        ("winds_up", "?"),
         ("open_after", "?"),
         ("value_count", "u1"),
     ],
@@ -63,7 +64,7 @@ def _sketch(queries: Array, rows: Array, store: Store, sketches: Array) -> None:
         own["user"], own["connection"] = query["user"], query["connection"]
         own["source"], own["tag"] = query["source"] >> np.uint64(32), query["tag"]
         own["shape"] = mix(mix(shape["key"], query["source"]), query["tag"])
-        own["kind"], own["sets_up"] = shape["kind"], shape["sets_up"]
+        own["kind"], own["sets_up"], own["winds_up"] = shape["kind"], shape["sets_up"], shape["winds_up"]
         own["value_count"] = min(query["value_count"], VALUES)
         for at in range(own["value_count"]):
             literal = store.values[query["values"] + at]

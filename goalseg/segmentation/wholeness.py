@@ -1,0 +1,75 @@
+"""How far a run's cuts can be trusted: the chance that each goal is whole, and what would raise it."""
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array, kernel
+from goalseg.features import records as r
+from goalseg.features.observe import ran_at_once
+from goalseg.features.relations import SAME_VALUE
+from goalseg.segmentation.labels import INITIAL
+from goalseg.segmentation.untangling.search import TANGLED
+
+DOUBTFUL = 0.8  # a share of whole goals
+# Both were fitted on recordings. Beliefs miss the readings that the search dropped, and routines that are learned wrong.
+_BELIEF_EXPONENT, _LEARNED_RIGHT = 1.5, 0.96
+_INTRUDED = 0.3  # the chance that a goal is whole although a stranger's query seems to break into it
+_FEWEST_GOALS, _MOST_NAMED = 10, 3
+_REMEDIES = {
+    "overlaps": "Its goals overlap in time; a trace id on each query, such as sqlcommenter's traceparent, would settle them.",
+    "is_untimed": "Its queries have no times; times, or a trace id on each, would help.",
+    "is_coarse": "Its stamps have whole seconds; finer ones, or a trace id on each query, would help.",
+}
+_LAST_REMEDY = "A trace id on each query, or a model trained on a few corrected goals, would help."
+
+
+def chances_of_being_whole(queries: Array, labels: Array, marginals: Array, starts: Array) -> Array:
+    """For each goal, in the order of the lanes: that it has all its queries and no other."""
+    chances = np.ones(np.count_nonzero(labels == INITIAL))
+    _multiply(queries, labels, marginals, starts, chances)
+    return chances
+
+
+def by_user(queries: Array, labels: Array, chances: Array) -> pl.DataFrame:
+    """The busiest first. `whole` is the share of `goals` that probably are, and `position` is that of one of them."""
+    firsts = np.flatnonzero(labels == INITIAL)
+    starts, ends = queries["start"][firsts], queries["end"][firsts]
+    goals = pl.DataFrame(
+        {
+            "user": queries["user"][firsts],
+            "position": firsts,
+            "whole": chances,
+            "overlaps": queries["linked"][firsts] == 1 + TANGLED,
+            "is_untimed": starts == r.NO_TIME,
+            "is_coarse": (starts % r.SECOND == 0) | (ends % r.SECOND == 0),
+        }
+    )
+    remedy = pl.coalesce(*(pl.when(pl.col(name) > 0.5).then(pl.lit(text)) for name, text in _REMEDIES.items()), pl.lit(_LAST_REMEDY))
+    users = goals.group_by("user").agg(pl.col("position").min(), pl.col("whole", *_REMEDIES).mean(), goals=pl.len())
+    return users.sort("goals", "position", descending=[True, False]).select("position", "goals", "whole", remedy=remedy)
+
+
+def doubts(users: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `by_user` that a run should speak of."""
+    return users.filter(pl.col("whole") < DOUBTFUL, pl.col("goals") >= _FEWEST_GOALS).head(_MOST_NAMED)
+
+
+@kernel
+def _multiply(queries: Array, labels: Array, marginals: Array, starts: Array, chances: Array) -> None:
+    """A goal is whole if it opens and ends where it was cut, nowhere in between, and every link in it is right."""
+    goal = -1
+    for lane in range(len(starts) - 1):
+        for position in range(starts[lane], starts[lane + 1]):
+            query, is_first = queries[position], labels[position] == INITIAL
+            chance = marginals[position, INITIAL] if is_first else 1 - marginals[position, INITIAL]
+            if is_first:
+                chances[max(goal, 0)] *= chance
+                goal += 1
+            if query["linked"]:
+                chance *= _LEARNED_RIGHT if is_first else 1
+                chance *= (max(query["beliefs"][1] - 1, 1) / 254) ** _BELIEF_EXPONENT if query["beliefs"][1] else 1
+            elif position > starts[lane] and not query["trace"] and not query["links"][0] & SAME_VALUE:
+                before = queries[position - 1]
+                breaks_in = before["open_after"] or ran_at_once(before, query)
+                chance *= _INTRUDED if breaks_in and before["connection"] != query["connection"] else 1
+            chances[goal] *= chance
