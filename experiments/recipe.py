@@ -42,7 +42,7 @@ Random = np.random.Generator
 
 
 def build_model(without_fold: int | None = None, progress: Callable[[str], None] = print) -> Model:
-    return with_keystones(train_crf(*training_set(without_fold), OBSERVATIONS, OPENS_BY_LINKS, SETTINGS, progress=progress))
+    return with_keystones(train_crf(*training_set(without_fold), OBSERVATIONS, SETTINGS, progress=progress))
 
 
 def with_keystones(model: Model) -> Model:
