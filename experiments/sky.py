@@ -17,7 +17,7 @@ from goalseg.clustering.pipeline import find_clusters
 from goalseg.clustering.scores import agreement
 from goalseg.clustering.settings import Settings
 from goalseg.clustering.space import distance_matrix
-from goalseg.segmentation.pipeline import run
+from goalseg.grouping.table import read_goals
 
 _TOP = 10
 _RECOVERED = 0.9  # the Jaccard coefficient of a hot spot's queries and a cluster's
@@ -58,7 +58,7 @@ def exactness(size: int, part: int = 20_000) -> pl.DataFrame:
     """Both sides start from the same access areas, and the full matrix comes from the same compiled measure."""
     from sklearn.cluster import DBSCAN
 
-    members = Members.of(Queries(run(generate_sky_log(size)[:part], {})), goals=False)
+    members = Members.of(Queries(read_goals(generate_sky_log(size)[:part], {})), goals=False)
     found = represent(members, "overlap", None, None)
     space, weights, radius = found.space, np.bincount(found.items), RADII["overlap"]
     least = Settings().least_size(len(members))
@@ -83,11 +83,10 @@ def exactness(size: int, part: int = 20_000) -> pl.DataFrame:
 
 def sampling(size: int, similarities: list[str]) -> pl.DataFrame:
     """Section 6.6.3: where the ten largest clusters of the whole log are found in a tenth of it."""
-    segmented, rows = run(generate_sky_log(size), {}), []
+    table, rows = read_goals(generate_sky_log(size), {}), []
     for similarity in similarities:
         whole, tenth = (
-            find_clusters(segmented, Settings(of="queries", similarity=similarity, sample=share))
-            for share in (None, 0.1)
+            find_clusters(table, Settings(of="queries", similarity=similarity, sample=share)) for share in (None, 0.1)
         )
         of_whole = whole.frame()["cluster"].to_numpy()[tenth.members.ids]
         ranks = range(min(_TOP, whole.labels.max() + 1))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from goalseg.compiled import MULTIPLIER, Array, inlined, kernel, mix, word_at
 
@@ -46,6 +47,14 @@ def grouped(keys: Distinct, rows: Array | None = None) -> Grouping:
     order = np.empty(len(keys.numbers), np.int64)
     _deal(keys.numbers, np.arange(len(order)) if rows is None else rows, starts.copy(), order)
     return Grouping(order, starts)
+
+
+def as_lists(values: pl.Series, bounds: Array) -> pl.Series:
+    """Cut a column into lists."""
+    # Given a NumPy array, PyArrow would import pandas.
+    return pl.Series(
+        pa.LargeListArray.from_arrays(pl.Series(bounds, dtype=pl.Int64).to_arrow(), values.rechunk().to_arrow())
+    )
 
 
 def _room_for(size: int) -> tuple[Distinct, Array]:

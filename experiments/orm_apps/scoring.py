@@ -47,7 +47,7 @@ def score(application: str, rounds: int, seed: int) -> Score:
         log.write_bytes(whole[offsets[0] : offsets[-1]])
         explained = explain(log)
     ends = list(accumulate(len(_STATEMENT.findall(whole[start:stop])) for start, stop in pairwise(offsets)))
-    if ends[-1] != len(explained.segmented.goals):
+    if ends[-1] != len(explained.goals.indexes):
         raise RuntimeError("the tasks' statements do not add up to the log's")
     tasks: list[Task] = [module.TASKS[name] for name in names]
     truth = {(number, table) for number, task in enumerate(tasks) for table in task.loops}

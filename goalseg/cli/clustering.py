@@ -52,15 +52,15 @@ def cluster(
     from goalseg.clustering.pipeline import find_clusters
     from goalseg.clustering.settings import Settings
     from goalseg.clustering.summaries import summary_table
+    from goalseg.grouping.table import read_goals
     from goalseg.logs import check_output, write_table
     from goalseg.reporting.clusters import print_clusters
-    from goalseg.segmentation.pipeline import run
 
     settings = Settings.among(locals())
     for file in filter(None, (output, clusters)):
         check_output(file)
-    segmented = run(logs, options)
-    found = find_clusters(segmented, settings)
+    goals = read_goals(logs, options)
+    found = find_clusters(goals, settings)
     agreement = found.agreement(truth) if truth else None
     if output:
         write_table(found.frame(), output, origin)
@@ -68,7 +68,7 @@ def cluster(
         write_table(summary_table(found.summaries()), clusters, origin)
     if not output and not clusters:
         print_clusters(found)
-    say_all([*segmented.account(), *found.account()])
+    say_all([*goals.account(), *found.account()])
     if agreement:
         say(f"against {truth}: pair Jaccard {agreement.pair_jaccard:.3f}; adjusted Rand {agreement.adjusted_rand:.3f}")
 

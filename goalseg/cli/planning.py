@@ -52,7 +52,7 @@ def goals(
         printing.print_findings(explained)
     if output:
         write_table(explained.frame, output, origin)
-    say_all(explained.segmented.account())
+    say_all(explained.goals.account())
     failing = gate.recurring(gate.new_findings(explained.frame, kinds, baseline)) if kinds else None
     if write_baseline:
         gate.write_baseline(explained.frame, write_baseline, origin)

@@ -44,9 +44,10 @@ def segment(
     if output:
         segmented.write(output, origin, explain=explain)
     else:
+        from goalseg.grouping.table import GoalTable
         from goalseg.reporting.segments import print_goals
 
-        print_goals(segmented, explain=explain)
+        print_goals(GoalTable(segmented), explain=explain)
     say_all(segmented.account())
 
 

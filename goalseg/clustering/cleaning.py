@@ -20,10 +20,8 @@ def robot_queries(queries: Queries) -> Array:
     flags = np.zeros(len(queries), bool)
     windows = [(number, *slots) for number, shape in enumerate(queries.shapes) for slots in _windows(shape)]
     slots = pl.DataFrame(windows, {"shape": pl.Int64, "lower": pl.Int32, "upper": pl.Int32}, orient="row")
-    lanes = queries.segmented.lanes
-    asked = pl.DataFrame(
-        {"row": lanes.order, "user": lanes.queries["user"].copy(), "shape": queries.shape_numbers[lanes.order]}
-    )
+    rows = queries.goals.positions_in_turn()
+    asked = pl.DataFrame({"row": rows, "user": queries.goals.users[rows], "shape": queries.shape_numbers[rows]})
     asked = asked.filter(pl.col("shape").is_in(slots["shape"].implode())).filter(
         pl.len().over("user", "shape") >= ROBOT_RUN
     )
@@ -46,9 +44,7 @@ def robot_queries(queries: Queries) -> Array:
 
 def flood_queries(queries: Queries) -> Array:
     """By row: whether many users sent just these values, far more often than any usual values of the same shape."""
-    lanes = queries.segmented.lanes
-    users = lanes.in_table_order(lanes.queries["user"])
-    asked = pl.DataFrame({"identity": queries.identities, "shape": queries.shape_numbers, "user": users})
+    asked = pl.DataFrame({"identity": queries.identities, "shape": queries.shape_numbers, "user": queries.goals.users})
     counts = asked.group_by("identity").agg(pl.col("shape").first(), repeats=pl.len())
     repeats = pl.col("repeats")
     many = counts.filter(

@@ -1,6 +1,6 @@
 """The distinct kinds of goal in a log, and how similar they are.
 
-kinds = kinds_of_goal(segmented, "features")
+kinds = kinds_of_goal(goals, "features")
 kinds.names[kinds.of_goal[0]]     # the kind of the goal whose id is kinds.goals[0]
 matrix = kinds.similarities(0.5)  # sparse; kinds by kinds
 """
@@ -15,8 +15,8 @@ from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.neighbours import close_pairs
 from goalseg.clustering.space import Space
 from goalseg.compiled import Array
+from goalseg.grouping.table import GoalTable
 from goalseg.segmentation.options import File
-from goalseg.segmentation.pipeline import Segmented
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -42,10 +42,10 @@ class Kinds:
 
 
 def kinds_of_goal(
-    segmented: Segmented, similarity: str = "features", *, database: File | None = None, statistics: File | None = None
+    table: GoalTable, similarity: str = "features", *, database: File | None = None, statistics: File | None = None
 ) -> Kinds:
     """`similarity` is features, jaccard, witness, overlap or closeness. The files are as for `goalseg cluster`."""
-    queries = Queries(segmented)
+    queries = Queries(table)
     goals = Members.of(queries, goals=True)
     working = goals.count(queries.works) > 0
     members = goals.keep(working)

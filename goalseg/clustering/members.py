@@ -11,60 +11,32 @@ import polars as pl
 from goalseg.clustering.names import name_of
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
-from goalseg.logs import query_texts
+from goalseg.grouping.table import IDLE_KINDS, GoalTable
 from goalseg.segmentation.labels import RECURSION
-from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.outline import Outline, outlines
-from goalseg.sql.shape import STAR, Column, Kind, Shape
+from goalseg.sql.shape import STAR, Column, Shape
 
 _ROUTINE_SHARE, _ROUTINE_TASKS = 0.2, 5
 # A report clusters its log twice, and parsing is most of that work.
 _OUTLINES: WeakKeyDictionary[object, list[Outline]] = WeakKeyDictionary()
-IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
 
 
 class Queries:
-    """A segmented log, by row. Its text is not held, but read where it is needed."""
+    """A goal table, where a row is a position. Its text is not held, but read where it is needed."""
 
-    def __init__(self, segmented: Segmented) -> None:
-        self.segmented = segmented
-        self.parts = segmented.log.parts
-        self.shapes = segmented.lanes.book.shapes
-        self.shape_numbers = segmented.shape_numbers.astype(np.int64)
-        self.catalog = segmented.lanes.catalog
+    def __init__(self, goals: GoalTable) -> None:
+        self.goals, self.shapes, self.catalog, self.texts = goals, goals.shapes, goals.catalog, goals.texts
+        self.shape_numbers, self.identities, self.works = goals.shape_numbers, goals.identities, goals.works
 
     def __len__(self) -> int:
-        return len(self.parts)
-
-    def texts(self, rows: Array) -> tuple[pl.Series, pl.Series]:
-        """What these queries ran, and their dialects."""
-        table = self.parts.gather(rows)
-        return query_texts(table), table["dialect"]
-
-    def columns(self, /, **types: type[pl.DataType]) -> pl.DataFrame:
-        """One that the log lacks is all null, of the given type."""
-        lacking = [pl.lit(None, kind).alias(name) for name, kind in types.items() if name not in self.parts.columns]
-        return self.parts.select(*types).with_columns(lacking)[list(types)]
-
-    @cached_property
-    def identities(self) -> Array:
-        """Equal for queries of one shape with the same values."""
-        values = self.segmented.lanes.in_table_order(self.segmented.lanes.queries["text"])
-        return pl.DataFrame({"shape": self.shape_numbers, "values": values}).hash_rows().to_numpy()
-
-    @cached_property
-    def works(self) -> Array:
-        """False for transaction control and driver chatter, which say nothing of a task."""
-        by_shape = np.array([shape.kind not in IDLE_KINDS for shape in self.shapes])
-        return by_shape[self.shape_numbers]
+        return len(self.shape_numbers)
 
     @cached_property
     def outlines(self) -> list[Outline]:
         """By shape."""
-        book = self.segmented.lanes.book
-        if book not in _OUTLINES:
-            _OUTLINES[book] = self._read_outlines()
-        return _OUTLINES[book]
+        if self.goals not in _OUTLINES:
+            _OUTLINES[self.goals] = self._read_outlines()
+        return _OUTLINES[self.goals]
 
     def _read_outlines(self) -> list[Outline]:
         rows = distinct(self.shape_numbers.view(np.uint64)).firsts
@@ -94,9 +66,11 @@ class Members:
 
     @classmethod
     def of(cls, queries: Queries, *, goals: bool) -> "Members":
-        rows = np.arange(len(queries))
-        ids, owners = np.unique(queries.segmented.goals, return_inverse=True) if goals else (rows, rows)
-        return cls(queries, ids, rows, owners, goals)
+        table, each = queries.goals, np.arange(len(queries))
+        if goals:
+            return cls(queries, table.ids, each, table.owners, True)
+        rows = np.argsort(table.indexes)
+        return cls(queries, table.indexes[rows], rows, each, False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -156,15 +130,15 @@ class Members:
         schema = {"shape": pl.Int64, "key": pl.String, "table": pl.String, "name": pl.String, "is_key": pl.Boolean}
         if not self.are_goals:
             return pl.DataFrame(schema={"row": pl.Int64, "table": pl.String, "name": pl.String})
-        lanes, catalog = self.queries.segmented.lanes, self.queries.catalog
+        catalog = self.queries.catalog
         bound, given = [], []
         for number, shape in enumerate(self.queries.shapes):
             equal = {self.queries.locate(c.column, shape) for c in shape.constraints if c.operator == "="}
             bound += [(number, catalog.attribute(*name), *name, catalog.identifies(*name)) for name in equal]
             given += [(number, catalog.attribute(*name)) for name in self._projected(shape) - equal]
         frame = self.frame().with_columns(
-            position=self.queries.segmented.positions[self.rows],
-            loops=lanes.in_table_order(self.queries.segmented.decoded.labels)[self.rows] == RECURSION,
+            position=self.rows,
+            loops=self.queries.goals.labels[self.rows] == RECURSION,
         )
         binding = pl.DataFrame(bound, schema, orient="row")
         giving = pl.DataFrame(given, {"shape": pl.Int64, "key": pl.String}, orient="row")

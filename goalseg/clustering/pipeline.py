@@ -17,9 +17,9 @@ from goalseg.clustering.settings import Settings
 from goalseg.clustering.summaries import ClusterSummary, summarise, typical_members
 from goalseg.compiled import Array
 from goalseg.errors import InputError
+from goalseg.grouping.table import GoalTable, Segmented, read_goals
 from goalseg.logs import Inputs
 from goalseg.segmentation.options import File, Options
-from goalseg.segmentation.pipeline import Segmented, run
 
 LEFT_OUT = {
     "control": "only transaction control or driver chatter",
@@ -55,7 +55,7 @@ def cluster(
     [0, 0, -1]
     """
     settings = Settings.among(locals())
-    return find_clusters(run(inputs, options), settings).frame()
+    return find_clusters(read_goals(inputs, options), settings).frame()
 
 
 @dataclass
@@ -93,11 +93,11 @@ class Clustering:
 
     def agreement(self, column: str) -> scores.Agreement:
         """Compare with the classes in a column of the log. A goal has the class of its first query."""
-        queries = self.members.queries
-        given = queries.columns(**{column: pl.String})[column]
+        goals = self.members.queries.goals
+        given = goals.column(column)
         if not given.count() or given.dtype.is_nested():
-            raise InputError(f"no classes in a column {column!r}: the columns are {', '.join(queries.parts.columns)}")
-        classes = given.gather(self.members.ids).rank("dense")
+            raise InputError(f"no classes in a column {column!r}: the columns are {', '.join(goals.log.parts.columns)}")
+        classes = given.gather(goals.positions_of(self.members.ids)).rank("dense")
         return scores.agreement(classes.drop_nulls().to_numpy(), self.labels[classes.is_not_null().to_numpy()])
 
     def account(self) -> list[str]:
@@ -112,10 +112,12 @@ class Clustering:
         ]
 
 
-def find_clusters(segmented: Segmented, settings: Settings | None = None) -> Clustering:
+def find_clusters(goals: GoalTable | Segmented, settings: Settings | None = None) -> Clustering:
     """Cluster a log that is already segmented."""
     settings = settings or Settings()
-    everyone = Members.of(Queries(segmented), goals=settings.of == "goals")
+    everyone = Members.of(
+        Queries(goals if isinstance(goals, GoalTable) else GoalTable(goals)), goals=settings.of == "goals"
+    )
     left_out = _left_out(everyone, settings)
     members = everyone.keep(left_out.is_null().to_numpy())
     represented = represent(members, settings.similarity, settings.database, settings.statistics)

@@ -76,7 +76,7 @@ def summarise(members: Members, areas: Areas, labels: Array, typical: Array, nam
             tuple(users),
             total_ms,
             int(members.ids[typical[cluster]]),
-            tuple(examples[cluster]),
+            tuple(members.queries.goals.indexes[examples[cluster]].tolist()),
             tuple(extents[cluster]),
             prod(extent.share for extent in extents[cluster]) if extents[cluster] else None,  # Eq. 20
         )
@@ -104,10 +104,11 @@ def summary_table(summaries: list[ClusterSummary]) -> pl.DataFrame:
 
 def _totals(members: Members, labels: Array) -> pl.DataFrame:
     """A goal's totals take in its transaction control too, since a COMMIT can be most of its time."""
-    by_id = np.full(len(members.queries), -1)
+    goals = members.queries.goals
+    by_id = np.full(len(goals.log.parts), -1)
     by_id[members.ids] = labels
-    rows = members.queries.columns(user=pl.String, duration_ms=pl.Float64)
-    rows = rows.with_columns(cluster=by_id[members.queries.segmented.goals] if members.are_goals else by_id)
+    rows = pl.DataFrame([goals.column("user"), goals.column("duration_ms")])
+    rows = rows.with_columns(cluster=by_id[goals.ids[goals.owners] if members.are_goals else goals.indexes])
     by_user = rows.filter(pl.col("cluster") >= 0).group_by("cluster", "user")
     counted = by_user.agg(queries=pl.len(), timed=pl.col("duration_ms").count(), total=pl.col("duration_ms").sum())
     in_order = counted.sort("cluster", "queries", "user", descending=[False, True, False])

@@ -27,7 +27,7 @@ Answer = list[Iterable[object]] | None
 def witness_space(members: Members, database: File | None) -> tuple[Space, list[str]]:
     """Logged rows count first. A query without any rows has itself as its only witness, and so equals its repeats."""
     queries = members.queries
-    logged = queries.columns(rows=pl.String)["rows"]
+    logged = queries.goals.column("rows")
     if not database and not logged.count():
         raise InputError("the witness measure needs answers: a rows column in the log, or --database FILE")
     is_fed = np.zeros(len(queries), bool)

@@ -9,6 +9,7 @@ import numpy as np
 
 from goalseg.clustering.kinds import kinds_of_goal
 from goalseg.errors import InputError
+from goalseg.grouping.table import GoalTable
 from goalseg.logs import Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.networks.edges import DECIMALS, Edges, related_pairs
@@ -16,7 +17,6 @@ from goalseg.networks.graph import Items, Network, build
 from goalseg.networks.keywords import MEASURES, Files, Line, distinct_queries, read_lines, text_files
 from goalseg.networks.words import content_words
 from goalseg.segmentation.options import File
-from goalseg.segmentation.pipeline import Segmented
 
 if TYPE_CHECKING:
     pass
@@ -42,17 +42,17 @@ def network_of_keywords(inputs: Inputs, settings: Settings) -> Network:
 
 
 def goal_network(
-    segmented: Segmented, *, database: File | None = None, statistics: File | None = None, **settings: Unpack[Settings]
+    table: GoalTable, *, database: File | None = None, statistics: File | None = None, **settings: Unpack[Settings]
 ) -> Network:
     """The network of the kinds of goal in a decoded log. A node's `example` is the id of the first goal of its kind."""
     check_settings(settings)
-    kinds = kinds_of_goal(segmented, settings.get("similarity") or "features", database=database, statistics=statistics)
+    kinds = kinds_of_goal(table, settings.get("similarity") or "features", database=database, statistics=statistics)
     pairs = kinds.similarities(_threshold(settings, _GOAL_THRESHOLD)).tocoo()
     upper = pairs.row < pairs.col
     edges = Edges(pairs.row[upper], pairs.col[upper], pairs.data[upper].astype(float).round(DECIMALS))
     working = kinds.of_goal >= 0
     examples = kinds.goals[working][np.unique(kinds.of_goal[working], return_index=True)[1]].tolist()
-    tables = _tables_of(segmented, examples)
+    tables = _tables_of(table, examples)
     items = Items("goal", kinds.names, kinds.weights.tolist(), lambda kind: tables[examples[kind]])
     idle = f"Goals left out, as only transaction control or driver chatter: {np.count_nonzero(~working):,}."
     found = _build(items, [edges], [*kinds.notes, *([] if working.all() else [idle])], settings)
@@ -86,11 +86,12 @@ def _relate_lines(lines: Iterable[Line], settings: Settings, source: str | None 
     return _build(items, pairs, account, settings)
 
 
-def _tables_of(segmented: Segmented, goals: list[int]) -> dict[int, list[str]]:
+def _tables_of(table: GoalTable, goals: list[int]) -> dict[int, list[str]]:
     tables: dict[int, list[str]] = {goal: [] for goal in goals}
-    rows = np.isin(segmented.goals, goals)
-    for goal, shape in dict.fromkeys(zip(segmented.goals[rows], segmented.shape_numbers[rows], strict=True)):
-        tables[goal] += segmented.lanes.book.shapes[shape].tables
+    ids = table.ids[table.owners]
+    rows = np.isin(ids, goals)
+    for goal, shape in dict.fromkeys(zip(ids[rows], table.shape_numbers[rows], strict=True)):
+        tables[goal] += table.shapes[shape].tables
     # A table that most kinds of goal read, such as one of sessions, would be in the name of every community.
     spread = Counter(table for own in tables.values() for table in set(own))
     most = max(len(goals) / 2, _ROUTINE_KINDS)

@@ -2,14 +2,15 @@
 
 from dataclasses import fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
-from goalseg.errors import InputError
-from goalseg.features.records import NO_TIME
+from goalseg.distinct import as_lists
+from goalseg.garbage import without_collection
+from goalseg.grouping.table import GoalTable, read_goals, totals
 from goalseg.logs import Inputs
 from goalseg.planning.kinds import FAULTS, FindingKind
 from goalseg.planning.links import Linker
@@ -19,11 +20,8 @@ from goalseg.planning.outlines import Outline, Rewrite, outline
 from goalseg.planning.queries import PAUSE_MS, QueryLoader
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
-from goalseg.planning.stencils import Stencil, as_lists, fill, gather_lists
-from goalseg.segmentation.ingest import without_collection
-from goalseg.segmentation.labels import INITIAL
+from goalseg.planning.stencils import Stencil, fill, gather_lists
 from goalseg.segmentation.options import Options
-from goalseg.segmentation.pipeline import Segmented, run
 from goalseg.sql.dialects import dialect_named
 
 if TYPE_CHECKING:
@@ -52,7 +50,7 @@ def explain(inputs: Inputs, *, to: str | None = None, **options: Unpack[Options]
     """As `goals`, but the result also gives each goal's `Plan`."""
     if to is not None:
         dialect_named(to)
-    return Explained(run(inputs, options), to=to)
+    return Explained(read_goals(inputs, options), to=to)
 
 
 class _Worked(NamedTuple):
@@ -65,17 +63,14 @@ class _Worked(NamedTuple):
 
 
 class Explained:
-    """The goals of a segmented log. Inside, a goal is known by its number in the order of the lanes."""
+    """The plans of a log's goals. Inside, a goal is known by its number in the table."""
 
-    def __init__(self, segmented: Segmented, *, to: str | None = None) -> None:
-        self.segmented, self._to = segmented, to
-        lanes = segmented.lanes
-        self._bounds = np.append(np.flatnonzero(segmented.decoded.labels == INITIAL), len(lanes.order))
-        self._ids = lanes.order[self._bounds[:-1]].astype(np.int64)
-        self._by_id = np.argsort(self._ids)
-        self._loader = QueryLoader(segmented)
-        self._linker = Linker(lanes.catalog, {table for shape in lanes.book.shapes for table in shape.tables})
-        self._signed = sign(self._loader.table, lanes, self._bounds)
+    def __init__(self, goals: GoalTable, *, to: str | None = None) -> None:
+        self.goals, self._to = goals, to
+        self._bounds, self._ids = goals.bounds, goals.ids
+        self._loader = QueryLoader(goals)
+        self._linker = Linker(goals.catalog, {table for shape in goals.shapes for table in shape.tables})
+        self._signed = sign(self._loader.table, goals, self._loader.waits)
         with without_collection():
             self._worked, self._work_of = self._work()
 
@@ -93,25 +88,24 @@ class Explained:
             return flat + np.repeat(self._bounds[owners], np.diff(cuts)), cuts
 
         involved, cuts = positions([sorted(query.place for query in pattern.queries) for pattern in patterns])
-        spared = positions([[query.place for query in pattern.spared] for pattern in patterns])
+        spared, spared_cuts = positions([[query.place for query in pattern.spared] for pattern in patterns])
         remedies = [Stencil(remedy, work.marked) for work in self._worked for remedy in work.remedies]
         evidence = pl.DataFrame([pattern.evidence() for pattern in patterns], schema=_EVIDENCE)[chosen]
         return evidence.select(
             pl.Series("goal", self._ids[owners]),
             "kind",
             pl.col("kind").is_in([str(kind) for kind in FAULTS]).alias("fault"),
-            as_lists(pl.Series(self.segmented.lanes.order[involved], dtype=pl.Int64), cuts).alias("queries"),
+            as_lists(pl.Series(self.goals.indexes[involved]), cuts).alias("queries"),
             pl.exclude("kind"),
-            duration_ms=_totals(self._column("duration_ms", pl.Float64), involved, cuts),
-            time_saved_ms=_totals(self._costs(), *spared),
+            duration_ms=totals(self.goals.column("duration_ms", involved), cuts),
+            time_saved_ms=totals(self._costs().gather(spared), spared_cuts),
             sql=fill(remedies, chosen, self._signed.literals, self._signed.first_literals[owners]),
-        ).sort("goal", maintain_order=True)
+        )
 
     @cached_property
     def frame(self) -> pl.DataFrame:
         """One row a goal."""
-        worked, firsts, everything = self._worked, self._bounds[:-1], np.arange(self._bounds[-1])
-        routine = routine_shapes(self.segmented.lanes, self._bounds)
+        worked, routine = self._worked, routine_shapes(self.goals)
         shared = pl.DataFrame(
             [
                 (name_of(work.outline, routine), work.rewrite.reason, work.rewrite.sql and _evidence(work.outline.seen))
@@ -122,18 +116,13 @@ class Explained:
         )[self._work_of]
         stencils = [Stencil(work.rewrite.sql, work.marked) for work in worked]
         frame = shared.select(
-            pl.Series("goal", self._ids),
+            self.goals.frame["goal"],
             "name",
-            user=self._column("user", pl.String)[firsts],
-            time=self._column("time", pl.Datetime("us", "UTC"))[firsts],
-            queries=as_lists(pl.Series(self.segmented.lanes.order, dtype=pl.Int64), self._bounds),
-            round_trips=np.diff(self._bounds),
-            duration_ms=_totals(self._column("duration_ms", pl.Float64), everything, self._bounds),
-            row_count=_totals(self._column("row_count", pl.Int64), everything, self._bounds),
+            *self.goals.frame.drop("goal", "application", "errors"),
             sql=fill(stencils, self._work_of, self._signed.literals, self._signed.first_literals),
             reason="reason",
             evidence="evidence",
-        ).sort("goal")
+        )
         bounds = np.append(np.searchsorted(self.findings["goal"], frame["goal"]), len(self.findings))
         return frame.with_columns(findings=as_lists(self.findings.drop("goal").to_struct(), bounds))
 
@@ -146,10 +135,8 @@ class Explained:
 
         from goalseg.planning.plans import Finding, Plan, Step
 
-        row = self.frame["goal"].search_sorted(goal) if 0 <= goal < self._bounds[-1] else len(self._ids)
-        if row == len(self._ids) or self.frame["goal"][row] != goal:
-            raise InputError(f"there is no goal {goal}: a goal is known by the index of its first query")
-        number, record = self._by_id[row], self.frame.row(row, named=True)
+        number = self.goals.number_of(goal)
+        record = self.frame.row(number, named=True)
         own = self._worked[self._work_of[number]].outline if brief else self._outline(number)
         dialect = self._dialect(own)
 
@@ -211,29 +198,13 @@ class Explained:
         remedies = [own.remedy(pattern, dialect, marked=marked) for pattern in own.patterns]
         return _Worked(own, own.goal_rewrite(dialect, marked=marked), remedies, marked)
 
-    def _column(self, name: str, dtype: Any) -> pl.Series:
-        """By position in the lanes."""
-        table, order = self.segmented.log.table, self.segmented.lanes.order
-        return (
-            table[name].gather(order) if name in table.columns else pl.repeat(None, len(order), dtype=dtype, eager=True)
-        )
-
     def _costs(self) -> pl.Series:
         """What each round trip took: its run, and the wait before it unless that was a pause."""
-        records = self.segmented.lanes.queries
-        waits = np.where(records["idle"] < PAUSE_MS, records["idle"], 0).astype(float)
-        known = pl.Series(np.where(records["start"] == NO_TIME, np.nan, waits), nan_to_null=True)
-        runs = self._column("duration_ms", pl.Float64)
+        waits = np.where(self.goals.pauses < PAUSE_MS, self.goals.pauses, 0).astype(float)
+        known = pl.Series(np.where(self.goals.timed, waits, np.nan), nan_to_null=True)
+        runs = self.goals.column("duration_ms")
         return (runs + known).fill_null(runs).fill_null(known)
 
 
 def _evidence(seen: bool) -> str:
     return "rows" if seen else "inferred"
-
-
-def _totals(column: pl.Series, positions: Array, bounds: Array) -> pl.Series:
-    """The sum over each span of `positions`; null if the log has no such figures."""
-    if column.null_count() == len(column):
-        return column.clear(len(bounds) - 1)
-    sums = as_lists(column.gather(positions), bounds).list.sum()
-    return sums.round(3) if sums.dtype.is_float() else sums

@@ -2,14 +2,12 @@
 
 from collections.abc import Container
 
-import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array
+from goalseg.grouping.table import GoalTable
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.grouping import grouped
 from goalseg.planning.outlines import Outline
-from goalseg.segmentation.batch import Lanes
 from goalseg.sql.shape import Kind
 
 _TABLES_NAMED = 3
@@ -18,14 +16,15 @@ _ROUTINE_SHARE = 0.25  # of the goals
 _ROUTINE_GOALS = 10
 
 
-def routine_shapes(lanes: Lanes, bounds: Array) -> set[str]:
+def routine_shapes(goals: GoalTable) -> set[str]:
     """Shapes that so many goals have, as a check of the session, that they say nothing about any one."""
-    goals = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
     spread = (
-        pl.DataFrame({"shape": lanes.queries["shape"], "goal": goals}).group_by("shape").agg(pl.col("goal").n_unique())
+        pl.DataFrame({"shape": goals.shape_numbers, "goal": goals.owners})
+        .group_by("shape")
+        .agg(pl.col("goal").n_unique())
     )
-    least = max(_ROUTINE_GOALS, _ROUTINE_SHARE * (len(bounds) - 1))
-    return {lanes.book.shapes[shape].text for shape in spread.filter(pl.col("goal") >= least)["shape"]}
+    least = max(_ROUTINE_GOALS, _ROUTINE_SHARE * len(goals))
+    return {goals.shapes[shape].text for shape in spread.filter(pl.col("goal") >= least)["shape"]}
 
 
 def name_of(outline: Outline, routine: Container[str]) -> str:

@@ -11,12 +11,11 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
-from goalseg.features.records import NO_TIME, YES
+from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.planning.literals import fold, split
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
 from goalseg.segmentation.answers import NO_VALUE
-from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql import dialects
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.shape import Kind, Shape
@@ -112,24 +111,24 @@ class Query:
 class QueryLoader:
     """Reads each shape's statement once."""
 
-    def __init__(self, segmented: Segmented) -> None:
-        self._lanes = segmented.lanes
-        table = segmented.log.table
+    def __init__(self, goals: GoalTable) -> None:
+        self._goals, self.waits = goals, waits(goals)
+        table = goals.log.table
         wanted = ("dialect", "source", "rows", "row_count", "value_hashes")
         self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table))
         self._statements: dict[tuple[object, ...], Statement | None] = {}
 
     def load(self, start: int, stop: int) -> list[Query]:
-        """The queries at these positions of the lanes."""
-        given = self.table[self._lanes.order[start:stop]].to_dicts()
+        """The queries at these positions of the goal table."""
+        given = self.table[self._goals.indexes[start:stop]].to_dicts()
         texts = pack([entry["sql"] or "" for entry in given])
         scanned = scan(texts, np.array([dialects.style(entry["dialect"]) for entry in given]))
         units, members = fold(texts, scanned, np.array([entry.get("value_hashes") is not None for entry in given]))
         data, found, lists = texts.data.tobytes(), units.literals.tolist(), _members(texts, scanned, members)
         bounds, firsts = texts.offsets.tolist(), units.offsets.tolist()
-        shapes = self._lanes.queries[start:stop]["shape"].tolist()
-        failures = failed(self._lanes.queries[start:stop]).tolist()
-        waited = waits(self._lanes.queries[start:stop]).tolist()
+        shapes = self._goals.shape_numbers[start:stop].tolist()
+        failures = self._goals.failed[start:stop].tolist()
+        waited = self.waits[start:stop].tolist()
         queries = []
         for place, (entry, shape) in enumerate(zip(given, shapes, strict=True)):
             own = found[firsts[place] : firsts[place + 1]]
@@ -137,7 +136,7 @@ class QueryLoader:
             parts = [data[left:right].decode(errors="replace") for left, right in pairwise(cuts)]
             query = Query(
                 place,
-                self._lanes.book.shapes[shape],
+                self._goals.shapes[shape],
                 entry.get("source") or "",
                 entry["dialect"],
                 parts[::2],
@@ -158,7 +157,7 @@ class QueryLoader:
         return queries
 
     def identifies(self, table: str, name: str) -> bool:
-        return self._lanes.catalog.identifies(table, name)
+        return self._goals.catalog.identifies(table, name)
 
     def _statement(self, query: Query, shape: int, slots: tuple[int, ...]) -> Statement | None:
         if query.shape.kind != Kind.READ or not query.shape.parsed or not query.shape.tables:
@@ -166,19 +165,13 @@ class QueryLoader:
         key = shape, slots, tuple(literal.kind == CONSTANT for literal in query.literals)
         if key not in self._statements:
             marked = query.spelled(_marked(*entry) for entry in enumerate(query.literals))
-            self._statements[key] = read_statement(marked, slots, query.shape, query.dialect, self._lanes.catalog)
+            self._statements[key] = read_statement(marked, slots, query.shape, query.dialect, self._goals.catalog)
         return self._statements[key]
 
 
-def failed(records: Array) -> Array:
-    failures: Array = records["failed"] == YES
-    return failures
-
-
-def waits(records: Array) -> Array:
-    """The `Wait` of each."""
-    idle = records["idle"]
-    cases = [records["start"] == NO_TIME, idle >= _THOUGHT_MS, idle >= PAUSE_MS]
+def waits(goals: GoalTable) -> Array:
+    """The `Wait` of each query."""
+    cases = [~goals.timed, goals.pauses >= _THOUGHT_MS, goals.pauses >= PAUSE_MS]
     return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 

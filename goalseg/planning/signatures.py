@@ -13,11 +13,11 @@ import polars as pl
 
 from goalseg.compiled import Array, in_threads
 from goalseg.distinct import distinct
+from goalseg.grouping.table import GoalTable
 from goalseg.logs.literals import scan_column
 from goalseg.planning.literals import fold, split
-from goalseg.planning.queries import PAUSE_MS, failed, waits
+from goalseg.planning.queries import PAUSE_MS
 from goalseg.planning.statements import type_column
-from goalseg.segmentation.batch import Lanes
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind, Shape
 
@@ -35,16 +35,18 @@ class Signed(NamedTuple):
     literals: pl.Series
 
 
-def sign(table: pl.DataFrame, lanes: Lanes, bounds: Array) -> Signed:
-    """Goal i has the positions from `bounds[i]` to `bounds[i + 1]`."""
+def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signed:
+    bounds = goals.bounds
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
-    typed = _type_slots(lanes.book.shapes)
-    parts = in_threads(lambda span: _sign_block(table, lanes, bounds[span[0] : span[1] + 1], typed), pairwise(cuts))
+    typed = _type_slots(goals.shapes)
+    parts = in_threads(
+        lambda span: _sign_block(table, goals, waits, bounds[span[0] : span[1] + 1], typed), pairwise(cuts)
+    )
     signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
-    starts = bounds[:-1]
-    waited = (lanes.queries["idle"][starts] >= PAUSE_MS) & ~np.isin(starts, lanes.starts)
+    waited, contents = goals.pauses[bounds[goals.in_turn]] >= PAUSE_MS, contents[goals.in_turn]
     runs = np.cumsum(~(waited & (contents == np.roll(contents, 1))))
-    polled = np.bincount(runs)[runs] >= _POLLS
+    polled = np.empty(len(goals), bool)
+    polled[goals.in_turn] = np.bincount(runs)[runs] >= _POLLS
     return Signed(
         signatures + polled.astype(np.uint64), polled, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
     )
@@ -60,12 +62,13 @@ def _type_slots(shapes: Sequence[Shape]) -> Array:
 
 
 def _sign_block(
-    table: pl.DataFrame, lanes: Lanes, bounds: Array, typed: Array
+    table: pl.DataFrame, goals: GoalTable, waits: Array, bounds: Array, typed: Array
 ) -> tuple[Array, Array, Array, pl.Series]:
     """Each goal's signature, the hash of its shapes and literals, and its number of units; then the units."""
-    records, given = lanes.queries[bounds[0] : bounds[-1]], table[lanes.order[bounds[0] : bounds[-1]]]
+    own = slice(bounds[0], bounds[-1])
+    shapes, given = goals.shape_numbers[own], table[goals.indexes[own]]
     starts, sizes = bounds[:-1] - bounds[0], np.diff(bounds)
-    places = np.arange(len(records)) - np.repeat(starts, sizes)
+    places = np.arange(len(shapes)) - np.repeat(starts, sizes)
     texts, scanned = scan_column(given["sql"], given["dialect"])
     literals = split(texts, scanned).gather_every(2, 1)
     hashed = given["value_hashes"].is_not_null().to_numpy() if "value_hashes" in given else np.zeros(len(given), bool)
@@ -73,15 +76,15 @@ def _sign_block(
     firsts, per_query = scanned.offsets[bounds - bounds[0]], np.diff(scanned.offsets)
     counts = np.diff(firsts)
     answers = given.select(pl.col(name) for name in ("rows", "value_hashes") if name in given.columns)
-    queries = pl.DataFrame({"place": places, "shape": records["shape"], "source": records["source"]})
+    queries = pl.DataFrame({"place": places, "shape": shapes, "source": goals.sources[own]})
     asked = queries.hash_rows().to_numpy()
     queries = queries.with_columns(
-        failed=failed(records),
-        wait=waits(records) * (places > 0),
+        failed=goals.failed[own],
+        wait=waits[own] * (places > 0),
         row_count=given.get_column("row_count", default=None),
         literals=per_query,
     )
-    slots = pl.Series(np.repeat(records["shape"].astype(np.int64) << 32, per_query) | scanned.literals["slot"])
+    slots = pl.Series(np.repeat(shapes << 32, per_query) | scanned.literals["slot"])
     values = pl.DataFrame(
         {
             "goal": np.repeat(np.arange(len(sizes)), counts),
@@ -95,8 +98,8 @@ def _sign_block(
     )
     content = _sums(asked, bounds - bounds[0]) + _sums(values.select("number", "value").hash_rows().to_numpy(), firsts)
     # The values of a write matter only to a retry, which a failure in the goal announces.
-    reading = lanes.store.shapes["kind"][records["shape"]] == Kind.READ
-    matters = reading | np.repeat(np.add.reduceat(failed(records), starts) > 0, sizes)
+    reading = goals.kinds[own] == Kind.READ
+    matters = reading | np.repeat(np.add.reduceat(goals.failed[own], starts) > 0, sizes)
     values = values.with_columns(matters=np.repeat(matters, per_query))
     earliest, same = distinct(values.select("goal", "value", "matters").hash_rows().to_numpy())
     pattern = values.with_columns(equal=values["number"].gather(earliest[same])).select(

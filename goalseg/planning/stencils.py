@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from goalseg.compiled import Array
+from goalseg.distinct import as_lists
 from goalseg.planning.statements import MARKER
 
 
@@ -23,14 +23,6 @@ def gather_lists(lists: Sequence[Sequence[int]], chosen: Array) -> tuple[Array, 
     bounds = np.concatenate([[0], sizes[chosen].cumsum()])
     shifts = np.repeat((sizes.cumsum() - sizes)[chosen] - bounds[:-1], sizes[chosen])
     return flat[np.arange(bounds[-1]) + shifts], bounds
-
-
-def as_lists(values: pl.Series, bounds: Array) -> pl.Series:
-    """Cut a column into lists."""
-    # Given a NumPy array, PyArrow would import pandas.
-    return pl.Series(
-        pa.LargeListArray.from_arrays(pl.Series(bounds, dtype=pl.Int64).to_arrow(), values.rechunk().to_arrow())
-    )
 
 
 def fill(stencils: Sequence[Stencil], chosen: Array, literals: pl.Series, firsts: Array) -> pl.Series:

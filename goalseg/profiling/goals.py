@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from goalseg.distinct import distinct_values
+from goalseg.grouping.table import GoalTable
 from goalseg.profiling.coreset import Schema, as_schema
-from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.shape import STAR, Kind, Shape
 
 
@@ -32,13 +32,13 @@ def attributes_of(shape: Shape) -> frozenset[str]:
     return frozenset([*shape.tables, *shape.written, *names])
 
 
-def closed_goals(segmented: Segmented) -> ClosedGoals:
+def closed_goals(table: GoalTable) -> ClosedGoals:
     """The goals in the order of their last queries: by time if all have one, else as in the input."""
-    times = segmented.log.parts.select("time").get_column("time", default=None)
-    queries = pl.DataFrame({"goal": segmented.goals, "shape": segmented.shape_numbers, "time": times}).with_row_index()
+    queries = pl.DataFrame({"goal": table.owners, "shape": table.shape_numbers, "index": table.indexes})
+    queries = queries.with_columns(table.column("time"))
     goals = queries.group_by("goal").agg(pl.col("shape").unique().sort(), pl.col("index", "time").max())
     goals = goals.sort("index" if goals["time"].has_nulls() else ["time", "index"])
-    by_shape = [attributes_of(shape) for shape in segmented.lanes.book.shapes]
+    by_shape = [attributes_of(shape) for shape in table.shapes]
     firsts, numbers = distinct_values(goals["shape"])
     schemas = [as_schema(chain(*(by_shape[shape] for shape in shapes))) for shapes in goals["shape"][firsts].to_list()]
     kept = np.array([bool(schema) for schema in schemas])[numbers]

@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.grouping.table import GoalTable, read_goals
 from goalseg.logs import Account, Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.profiling.documents import MALFORMED, key_paths, read_documents
@@ -18,7 +19,6 @@ from goalseg.profiling.lines import paths_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import PERIOD, Profiler
 from goalseg.segmentation.options import Options
-from goalseg.segmentation.pipeline import Segmented, run
 
 Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Mapping[str, Any]]
 
@@ -83,17 +83,17 @@ def profile_inputs(
         return _profile_documents(cast(Documents, inputs), profiler)
     if of != "goals":
         raise InputError(f"a profile is of goals or documents, not {of!r}")
-    segmented = run(cast(Inputs, inputs), options)
-    found = profile_goals(segmented, window=window, period=period, max_clusters=max_clusters)
-    found.account[:0] = segmented.account()
+    table = read_goals(cast(Inputs, inputs), options)
+    found = profile_goals(table, window=window, period=period, max_clusters=max_clusters)
+    found.account[:0] = table.account()
     return found
 
 
 def profile_goals(
-    segmented: Segmented, *, window: int | None = None, period: int | None = None, max_clusters: int = 20
+    table: GoalTable, *, window: int | None = None, period: int | None = None, max_clusters: int = 20
 ) -> Profile:
     """Profile the goals of a decoded log. Unless told otherwise, a short log gets shorter panes."""
-    goals = closed_goals(segmented)
+    goals = closed_goals(table)
     if window is None and period is None:
         period = min(max(len(goals.schemas) // _PANES_A_LOG, _SHORTEST_PERIOD), PERIOD)
     profiler = Profiler(window=window, period=period, max_clusters=max_clusters)

@@ -62,7 +62,7 @@ def _print_cluster(summary: ClusterSummary, clustering: Clustering, noun: str, o
         )
     shown = summary.typical_queries[:_QUERIES_SHOWN]
     label = f"  typical, {noun} {summary.typical}: "
-    for number, sql in enumerate(clustering.members.queries.parts.gather(np.array(shown))["sql"]):
+    for number, sql in enumerate(clustering.members.queries.goals.log.parts.gather(np.array(shown))["sql"]):
         line((" " * len(label) if number else label, "dim"), brief_sql(sql or ""))
     if more := len(summary.typical_queries) - len(shown):
         line((f"{'':{len(label)}}… and {count(more, 'more shape')}", "dim"))

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from goalseg.grouping.table import GoalTable
 from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, count, plain
 from goalseg.segmentation.evaluation import Evaluation
 from goalseg.segmentation.labels import LABELS
-from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.shape import Kind
 
 _GOALS_SHOWN = 20
@@ -19,16 +19,22 @@ _LINES_A_GOAL = 15
 _TURNS_SHOWN = 3  # of a loop
 
 
-def print_goals(segmented: Segmented, *, explain: bool) -> None:
+def print_goals(table: GoalTable, *, explain: bool) -> None:
     """Totals, then the first goals with each query's label. Goals of driver chatter alone are left out."""
     out = console()
-    chatter = segmented.lanes.store.shapes["kind"][segmented.shape_numbers] == Kind.CHATTER
-    goals = np.unique(segmented.goals[~chatter])
-    rows = segmented.lanes.order[np.isin(segmented.goals, goals[:_GOALS_SHOWN])[segmented.lanes.order]]
-    frame = segmented.frame(explain=explain, rows=rows).with_columns(_shape=segmented.shape_numbers[rows])
-    for _, goal in frame.sort("goal", maintain_order=True).group_by("goal", maintain_order=True):
+    chatter = table.kinds == Kind.CHATTER
+    goals = np.unique(table.owners[~chatter])
+    shown = np.flatnonzero(np.isin(table.owners, goals[:_GOALS_SHOWN]))
+    frame = table.queries(shown).with_columns(
+        goal=table.ids[table.owners[shown]],
+        label=pl.Series([str(label) for label in LABELS]).gather(table.labels[shown]),
+        confidence=table.confidences[shown],
+        reasons=table.reasons(shown) if explain else None,
+        _shape=table.shape_numbers[shown],
+    )
+    for _, goal in frame.group_by("goal", maintain_order=True):
         _print_goal(goal, out)
-    labels = segmented.lanes.in_table_order(segmented.decoded.labels)[np.isin(segmented.goals, goals)]
+    labels = table.labels[np.isin(table.owners, goals)]
     totals = ", ".join(f"{np.count_nonzero(labels == number):,} {label}" for number, label in enumerate(LABELS))
     out.print(f"{count(len(goals), 'goal')} in {count(len(labels), 'query')}: {totals}.", style="bold")
     if len(labels) < len(chatter):

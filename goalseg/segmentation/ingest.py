@@ -1,9 +1,7 @@
 """From queries that have been read, as a table or one at a time, to the records that kernels read."""
 
-import gc
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,6 +14,7 @@ from goalseg.distinct import distinct, distinct_values
 from goalseg.errors import InputError
 from goalseg.features import records as r
 from goalseg.features.observations import MAX_LEVELS
+from goalseg.garbage import without_collection
 from goalseg.logs import Spool, query_texts
 from goalseg.logs.binding import query_text
 from goalseg.logs.context import Row, text_column
@@ -219,14 +218,3 @@ def _copy_literals(literals: Array, query: Record, values: Array, used: int) -> 
             count += 1
     query["text"], query["value_count"] = text, count
     return used + count
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """Parsing makes so many objects that the cycle collector's full passes would double its time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000, 1000, 1000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

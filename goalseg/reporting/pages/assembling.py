@@ -11,6 +11,8 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.files import check_writable, paths_among
+from goalseg.garbage import without_collection
+from goalseg.grouping.table import GoalTable, read_goals
 from goalseg.logs import Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.networks.pipeline import goal_network
@@ -23,10 +25,8 @@ from goalseg.reporting.pages.relating import withhold_values
 from goalseg.reporting.pages.rendering import Page, is_page, render
 from goalseg.reporting.pages.trends import trends
 from goalseg.reporting.pages.typesetting import KEYWORDS
-from goalseg.segmentation.ingest import without_collection
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.options import File, Options, origin_of
-from goalseg.segmentation.pipeline import Segmented, run
 
 _STYLES = ["page.css", "charts.css", "report.css"]
 _SCRIPTS = [
@@ -52,19 +52,21 @@ def report(
         if not is_page(output):
             raise InputError("a report is a web page; end the name with .html", output)
         check_writable(output, origin)
-    page = replace(report_of(run(inputs, options), paths_among(inputs), show_literals=show_literals), origin=origin)
+    page = replace(
+        report_of(read_goals(inputs, options), paths_among(inputs), show_literals=show_literals), origin=origin
+    )
     if output:
         page.save(output)
     return page
 
 
 @without_collection()
-def report_of(segmented: Segmented, paths: list[str], *, show_literals: bool) -> Page:
-    discretion, explained = Discretion(segmented, show_literals=show_literals), Explained(segmented)
+def report_of(table: GoalTable, paths: list[str], *, show_literals: bool) -> Page:
+    discretion, explained = Discretion(table, show_literals=show_literals), Explained(table)
     ledger, texts = ledger_of(explained), Texts()
     findings = _findings(explained, ledger, discretion, texts)
     goals = list(describe_goals(explained, ledger, discretion, texts))
-    network = goal_network(segmented)
+    network = goal_network(table)
     withhold_values(network, discretion)
     totals = _totals(explained, ledger)
     data = {
@@ -93,19 +95,19 @@ def report_of(segmented: Segmented, paths: list[str], *, show_literals: bool) ->
         totals=totals,
         pooled=ledger.pooled,
         show_literals=show_literals,
-        hot=hot_spots.hot_spots(segmented, discretion),
+        hot=hot_spots.hot_spots(table, discretion),
         maps=hot_spots,
         drawing=layout.draw(network.graph, _COMMUNITIES_DRAWN),
         layout=layout,
-        trends=trends(segmented, totals["goals"], discretion),
-        account=_without_folders(segmented.log.account.lines(), paths),
+        trends=trends(table, discretion),
+        account=_without_folders(table.log.account.lines(), paths),
         version=version("goalseg"),
     )
-    return Page(html, segmented.account())
+    return Page(html, table.account())
 
 
 def _totals(explained: Explained, ledger: Ledger) -> dict[str, Any]:
-    goals, table = explained.frame, explained.segmented.log.table
+    goals, table = explained.frame, explained.goals.log.table
     faults = explained.findings.filter("fault")
     return {
         "queries": len(table),
@@ -116,7 +118,9 @@ def _totals(explained: Explained, ledger: Ledger) -> dict[str, Any]:
         "faults": faults["fingerprint"].n_unique(),
         "faulty_goals": faults["goal"].n_unique(),
         "avoidable": faults["round_trips_saved"].sum(),
-        "unparsed": int(np.count_nonzero(~explained.segmented.parsed)),
+        "unparsed": int(
+            np.array([not shape.parsed for shape in explained.goals.shapes])[explained.goals.shape_numbers].sum()
+        ),
         "span": ledger.span,
     }
 
@@ -128,7 +132,9 @@ def _findings(explained: Explained, ledger: Ledger, discretion: Discretion, text
     records = []
     for finding in ledger.findings.iter_rows(named=True):
         rows = rows_of[finding["fingerprint"]]
-        queries = pl.DataFrame({"row": rows, "shape": explained.segmented.shape_numbers[rows]})
+        queries = pl.DataFrame(
+            {"row": rows, "shape": explained.goals.shape_numbers[explained.goals.positions_of(rows)]}
+        )
         runs = queries.group_by("shape", maintain_order=True).agg(pl.first("row"), pl.len()).head(_QUERIES_A_FINDING)
         sent = zip(discretion.queries(runs["row"].to_list()), runs["len"], strict=True)
         records.append(

@@ -8,10 +8,10 @@ import re
 from collections.abc import Container, Iterator
 from functools import cached_property
 
+from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.planning.literals import without_literals
 from goalseg.reporting.pages.typesetting import KEYWORDS, NAME, QUOTED, WORD, in_lines, spaced
-from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.shape import Kind, Shape
 
 LONGEST_QUERY = 4000
@@ -33,17 +33,17 @@ _LONG_LIST = re.compile(r"(\?(?:::\w+)?|CAST\(\? AS [\w ]+\))(?:,\s*\1){4,}")
 class Discretion:
     """Every text that comes from a log's SQL reaches a page through one of these methods."""
 
-    def __init__(self, segmented: Segmented, *, show_literals: bool) -> None:
+    def __init__(self, goals: GoalTable, *, show_literals: bool) -> None:
         self.show_literals = show_literals
-        self._segmented = segmented
-        self._shapes = segmented.lanes.book.shapes
+        self._goals = goals
+        self._shapes = goals.shapes
 
     def queries(self, rows: list[int]) -> list[str]:
         """The queries at these rows of the log."""
         if self.show_literals:
-            texts = query_texts(self._segmented.log.table[rows]).fill_null("").to_list()
+            texts = query_texts(self._goals.log.table[rows]).fill_null("").to_list()
         else:
-            numbers = self._segmented.shape_numbers[rows].tolist()
+            numbers = self._goals.shape_numbers[self._goals.positions_of(rows)].tolist()
             masked = {number: self._masked(self._shapes[number]) for number in set(numbers)}
             texts = [masked[number] for number in numbers]
         return [cut(text, LONGEST_QUERY) for text in texts]
@@ -51,7 +51,7 @@ class Discretion:
     def rewrite(self, sql: str, rows: list[int]) -> str:
         """SQL that goalseg wrote for the queries at these rows."""
         if not self.show_literals:
-            table = self._segmented.log.table
+            table = self._goals.log.table
             sql = _LONG_LIST.sub(rf"\1, \1, {_HIDDEN}", without_literals(sql, table["dialect"][rows[0]]))
             # Writing SQL can take a value out of its quotes, as with a JSON path.
             sent = " ".join(text for name in _SENT if name in table for text in table[name].gather(rows).drop_nulls())

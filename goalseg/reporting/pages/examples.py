@@ -7,13 +7,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from goalseg.grouping.table import GoalTable
 from goalseg.logs.context import text_column
 from goalseg.planning.explaining import Explained
 from goalseg.planning.plans import Plan
 from goalseg.reporting.pages.discretion import Discretion, cut
 from goalseg.reporting.pages.ledger import Ledger, source_names
-from goalseg.segmentation.pipeline import Segmented
-from goalseg.segmentation.reasons import reasons
 
 MOST_GOALS = 1200
 MOST_BYTES = 4_000_000
@@ -57,7 +56,7 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
     chosen = choose_goals(ledger)
     if not chosen:
         return
-    runs = _runs(explained.segmented, chosen, discretion).partition_by("goal", as_dict=True, include_key=False)
+    runs = _runs(explained.goals, chosen, discretion).partition_by("goal", as_dict=True, include_key=False)
     in_order = ledger.goals.sort("time", "goal").with_columns(turn=pl.int_range(pl.len()).over("user"))
     facts = in_order.filter(pl.col("goal").is_in(chosen)).rows_by_key("goal", named=True, unique=True)
     size = 0
@@ -83,19 +82,19 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
             return
 
 
-def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.DataFrame:
+def _runs(goals: GoalTable, chosen: list[int], discretion: Discretion) -> pl.DataFrame:
     """One row for each run of like queries in these goals."""
-    positions = np.flatnonzero(np.isin(segmented.goals, goals)[segmented.lanes.order])
-    rows = segmented.lanes.order[positions]
-    table, labels = segmented.log.table[rows], segmented.decoded.labels[positions]
+    positions = np.flatnonzero(np.isin(goals.ids, chosen)[goals.owners])
+    rows = goals.indexes[positions]
+    table = goals.log.table[rows]
     queries = pl.DataFrame(
         {
             "position": positions,
             "row": rows,
-            "goal": segmented.goals[rows],
-            "label": labels,
-            "confidence": segmented.decoded.marginals[positions, labels].astype(float),
-            "shape": segmented.shape_numbers[rows],
+            "goal": goals.ids[goals.owners[positions]],
+            "label": goals.labels[positions],
+            "confidence": goals.confidences[positions],
+            "shape": goals.shape_numbers[positions],
             "source": source_names(table),
             "ms": table.get_column("duration_ms", default=pl.Series([None] * len(rows), dtype=pl.Float64)),
             "error": text_column(table, "error"),
@@ -115,7 +114,7 @@ def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.
         pl.exclude("run", "turn", "position", "row", "error", "answer"),
         *[private] * discretion.show_literals,
         sql=pl.Series(discretion.queries(runs["row"].to_list())),
-        reasons=reasons(segmented.lanes, segmented.decoded, segmented.model, runs["position"].to_numpy()),
+        reasons=goals.reasons(runs["position"].to_numpy()),
     )
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from goalseg.clustering.pipeline import find_clusters
 from goalseg.clustering.settings import Settings
 from goalseg.clustering.summaries import ClusterSummary, Extent
+from goalseg.grouping.table import GoalTable
 from goalseg.reporting.pages.discretion import Discretion
 from goalseg.reporting.terminal import count
-from goalseg.segmentation.pipeline import Segmented
 
 SAMPLE = 100_000
 WIDTH, HEIGHT = 440, 240  # of a map's plot
@@ -83,9 +83,9 @@ class HotSpots(NamedTuple):
     sampled: bool
 
 
-def hot_spots(segmented: Segmented, discretion: Discretion) -> HotSpots:
-    clustering = find_clusters(segmented, Settings(of="queries", similarity="overlap", sample=SAMPLE))
-    spots = _spots(clustering.summaries(), segmented, discretion)
+def hot_spots(goals: GoalTable, discretion: Discretion) -> HotSpots:
+    clustering = find_clusters(goals, Settings(of="queries", similarity="overlap", sample=SAMPLE))
+    spots = _spots(clustering.summaries(), goals, discretion)
     by_axes = defaultdict(list)
     for spot in spots:
         by_axes[tuple(side.name for side in spot.sides[:2])].append(spot)
@@ -97,10 +97,10 @@ def hot_spots(segmented: Segmented, discretion: Discretion) -> HotSpots:
     return HotSpots(listed, list(map(_map, mapped)), len(spots), bool((clustering.left_out == "unsampled").any()))
 
 
-def _spots(summaries: list[ClusterSummary], segmented: Segmented, discretion: Discretion) -> list[Spot]:
+def _spots(summaries: list[ClusterSummary], goals: GoalTable, discretion: Discretion) -> list[Spot]:
     spots: dict[object, Spot] = {}
     for summary in summaries:
-        if segmented.lanes.book.shapes[segmented.shape_numbers[summary.typical]].tables:
+        if goals.shapes[goals.shape_numbers[goals.positions_of([summary.typical])[0]]].tables:
             spot = _spot(summary, discretion)
             spots.setdefault((spot.name, spot.area), spot).clusters.append(summary)
     return sorted(spots.values(), key=lambda spot: -spot.size)

@@ -72,8 +72,8 @@ def source_names(table: pl.DataFrame) -> pl.Series:
 
 
 def _goals(explained: Explained) -> pl.DataFrame:
-    segmented = explained.segmented
-    sources = pl.DataFrame({"goal": segmented.goals.astype("int64"), "sources": source_names(segmented.log.table)})
+    table = explained.goals
+    sources = pl.DataFrame({"goal": table.ids[table.owners], "sources": table.column("source").fill_null("(unnamed)")})
     kinds = explained.findings.group_by("goal").agg(kinds=pl.col("kind").unique().sort())
     goals = explained.frame.select(
         "goal", "name", "time", "round_trips", pl.col("duration_ms").fill_null(0), pl.col("user").fill_null("(unnamed)")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import networkx as nx
 
 from goalseg.errors import InputError
+from goalseg.grouping.table import read_goals
 from goalseg.logs import Inputs
 from goalseg.networks.export import check_network_output, write_network
 from goalseg.networks.graph import Network
@@ -16,7 +17,6 @@ from goalseg.reporting.pages import layout
 from goalseg.reporting.pages.discretion import Discretion
 from goalseg.reporting.pages.rendering import SUFFIXES, Page, is_page, render
 from goalseg.segmentation.options import File, Options, origin_of
-from goalseg.segmentation.pipeline import run
 
 if TYPE_CHECKING:
     from goalseg.networks.graph import Graph
@@ -75,10 +75,10 @@ def network_of_inputs(
         refuse_log_options({**options, "database": database, "statistics": statistics}, of)
         found = network_of_keywords(inputs, settings)
     elif of == "goals":
-        segmented = run(inputs, options)
-        found = goal_network(segmented, database=database, statistics=statistics, **settings)
-        found.account[:0] = segmented.account()
-        withhold_values(found, Discretion(segmented, show_literals=False))
+        goals = read_goals(inputs, options)
+        found = goal_network(goals, database=database, statistics=statistics, **settings)
+        found.account[:0] = goals.account()
+        withhold_values(found, Discretion(goals, show_literals=False))
     else:
         raise InputError(f"a network is of goals or keywords, not {of!r}")
     if output and is_page(output):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from goalseg.compiled import Array
+from goalseg.grouping.table import GoalTable
 from goalseg.profiling.pipeline import profile_goals
 from goalseg.reporting.pages.discretion import Discretion
-from goalseg.segmentation.pipeline import Segmented
 
 _PANES = 40
 _SHORTEST_PERIOD = 20
@@ -29,15 +29,15 @@ class Trends(NamedTuple):
     groups: int
 
 
-def trends(segmented: Segmented, goals: int, discretion: Discretion) -> Trends:
+def trends(goals: GoalTable, discretion: Discretion) -> Trends:
     """Clusters are named after their tables, and those of one name share a row."""
-    period = max(goals // _PANES, _SHORTEST_PERIOD)
-    profile = profile_goals(segmented, period=period, window=_PANES_A_WINDOW * period)
+    period = max(len(goals) // _PANES, _SHORTEST_PERIOD)
+    profile = profile_goals(goals, period=period, window=_PANES_A_WINDOW * period)
     places = [
         f"{time:%Y-%m-%d %H:%M:%S}" if time else f"after {pane.seen:,} goals"
         for pane, time in zip(profile.panes, profile.times, strict=True)
     ]
-    tables = {table for shape in segmented.lanes.book.shapes for table in (*shape.tables, *shape.written)}
+    tables = {table for shape in goals.shapes for table in (*shape.tables, *shape.written)}
     by_size = sorted((cluster for pane in profile.panes for cluster in pane.clusters), key=lambda own: own.size)
     names = {cluster.id: discretion.name(_name(cluster.attributes, tables)) for cluster in by_size}
     shares: dict[str, Array] = defaultdict(lambda: np.zeros(len(places)))

@@ -1,4 +1,4 @@
-"""What a report holds and what it withholds. `test_report_browser.py` uses one."""
+"""What a report holds and what it withholds. `test_browser.py` uses one."""
 
 import html
 import json
@@ -13,9 +13,9 @@ import goalseg
 from generators.shared import ROOT
 from generators.skyserver import generate_sky_log
 from goalseg.cli import main
+from goalseg.grouping.table import read_goals
 from goalseg.reporting.pages import examples, hot_spots, layout, ledger
 from goalseg.reporting.pages.discretion import Discretion
-from goalseg.segmentation.pipeline import run
 
 SAMPLE = ROOT / "data/sample.log"
 APPLICATION = ROOT / "data/apps/kinto/postgresql.log.xz"
@@ -122,9 +122,9 @@ def test_show_literals_shows_what_was_planted():
 def test_a_query_cut_anywhere_or_with_a_stray_quote_shows_no_value():
     whole = "SELECT id FROM t WHERE a = 'Zq1x from Zq2x' /* Zq3x */ AND b = $$Zq4x$$ AND c = 7391005 AND d = 'Zq6x'"
     broken = [text for at in range(1, len(whole)) for text in (whole[:at], f"{whole[:at]}'{whole[at:]}")]
-    segmented = run(pl.DataFrame({"sql": broken}), {"dialect": "postgres"})
-    discretion = Discretion(segmented, show_literals=False)
-    tables = [discretion.name(table) for shape in segmented.lanes.book.shapes for table in shape.tables]
+    table = read_goals(pl.DataFrame({"sql": broken}), {"dialect": "postgres"})
+    discretion = Discretion(table, show_literals=False)
+    tables = [discretion.name(table) for shape in table.shapes for table in shape.tables]
     assert [
         text for text in [*discretion.queries(list(range(len(broken)))), *tables] if re.search("(?i)zq|73", text)
     ] == []
@@ -155,8 +155,8 @@ def test_totals_count_every_goal_however_little_is_listed(monkeypatch):
 
 def test_a_hot_spot_is_drawn_where_its_queries_asked():
     log = generate_sky_log(600, hot_spots=2).filter(pl.col("spot") >= 0)
-    segmented = run(log, {})
-    found = hot_spots.hot_spots(segmented, Discretion(segmented, show_literals=False))
+    table = read_goals(log, {})
+    found = hot_spots.hot_spots(table, Discretion(table, show_literals=False))
     asked = log.filter(spot=0)["sql"].str.extract_all(r"-?\d+\.\d+").cast(pl.List(pl.Float64)).list.to_array(4)
     asked, (across, up) = asked.to_numpy(), found.spots[0].sides
     assert (across.low, across.high, up.low, up.high) == pytest.approx(

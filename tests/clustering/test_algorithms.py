@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from sklearn.cluster import DBSCAN, AgglomerativeClustering
 from sklearn.metrics import adjusted_rand_score, silhouette_score
-from test_clustering_measures import members_of
 
 from goalseg.clustering import algorithms, scores
 from goalseg.clustering.measures import RADII, represent
 from goalseg.clustering.neighbours import close_pairs
 from goalseg.clustering.space import distance_matrix
 from goalseg.errors import InputError
+from tests.clustering.test_measures import members_of
 
 SIZE = 300
 

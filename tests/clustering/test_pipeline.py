@@ -12,7 +12,7 @@ from goalseg.clustering.kinds import kinds_of_goal
 from goalseg.clustering.pipeline import cluster, find_clusters
 from goalseg.clustering.settings import Settings
 from goalseg.errors import InputError
-from goalseg.segmentation.pipeline import run
+from goalseg.grouping.table import read_goals
 
 SAMPLE = ROOT / "data/sample.log"
 
@@ -38,7 +38,7 @@ def test_a_cluster_has_its_totals_its_typical_member_and_its_area(tmp_path):
     statistics = tmp_path / "statistics.json"
     statistics.write_text(json.dumps({"star": {"columns": {"ra": {"min": 0, "max": 360}, "kind": {"distinct": 4}}}}))
     (found,) = find_clusters(
-        run(log, {}), Settings(of="queries", similarity="overlap", statistics=statistics)
+        read_goals(log, {}), Settings(of="queries", similarity="overlap", statistics=statistics)
     ).summaries()
     assert found.name == "read star by ra, kind"
     assert (found.size, found.users, found.total_ms, found.typical) == (3, ("bo", "ann"), 7, 1)
@@ -51,7 +51,7 @@ def test_a_cluster_has_its_totals_its_typical_member_and_its_area(tmp_path):
 
 def test_an_open_end_gets_no_made_up_bound():
     log = log_of(*["SELECT * FROM t WHERE a > 100 AND b < 5"] * 2)
-    (found,) = find_clusters(run(log, {}), Settings(of="queries")).summaries()
+    (found,) = find_clusters(read_goals(log, {}), Settings(of="queries")).summaries()
     assert [(side.low, side.high) for side in found.area] == [(100, None), (None, 5)]
 
 
@@ -59,7 +59,7 @@ def test_names_pass_over_what_every_goal_begins_with():
     tables = ["cart", "invoice", "parcel", "refund", "review", "voucher"]
     queries = [sql for table in tables for sql in ("SELECT * FROM login WHERE token = 'x'", f"SELECT * FROM {table}")]
     log = log_of(*queries, trace=[table for table in tables for _ in range(2)])
-    assert kinds_of_goal(run(log, {})).names == [f"read {table}" for table in tables]
+    assert kinds_of_goal(read_goals(log, {})).names == [f"read {table}" for table in tables]
 
 
 def test_requests_that_share_most_of_their_statements_are_told_apart():
@@ -78,7 +78,7 @@ def test_requests_that_share_most_of_their_statements_are_told_apart():
 
 
 def test_any_column_can_hold_the_true_classes():
-    found = find_clusters(run(log_of(*["SELECT a FROM t"] * 2, self=[1, 1]), {}), Settings(of="queries"))
+    found = find_clusters(read_goals(log_of(*["SELECT a FROM t"] * 2, self=[1, 1]), {}), Settings(of="queries"))
     assert found.agreement("self").pair_jaccard == 1
     with pytest.raises(InputError, match="no classes"):
         found.agreement("absent")
@@ -99,9 +99,9 @@ def test_a_sample_repeats_with_its_seed_and_the_rest_is_counted():
 @pytest.mark.parametrize("similarity", ["features", "witness", "overlap"])
 @pytest.mark.parametrize("queries", [["BEGIN"], ["", None, "not ( sql"], ["SELECT * FROM t WHERE a > 1e999 OR b < $1"]])
 def test_logs_with_little_to_compare(similarity, queries):
-    segmented = run(log_of(*queries * 2, rows="[]"), {})
+    table = read_goals(log_of(*queries * 2, rows="[]"), {})
     for how in ({}, {"of": "queries", "algorithm": "kmedoids", "k": 9}, {"of": "queries", "algorithm": "complete"}):
-        found = find_clusters(segmented, Settings(similarity=similarity, **how))
+        found = find_clusters(table, Settings(similarity=similarity, **how))
         assert len(found.frame()) == len(found.everyone)
         assert sum(summary.size for summary in found.summaries()) == (found.labels >= 0).sum()
 
@@ -136,5 +136,5 @@ def test_the_command_prints_a_summary_or_writes_what_python_returns(tmp_path):
 
 
 def test_the_default_measure_tells_the_bombay_exercises_apart(shared):
-    scores = experiment._scored(run(experiment._bombay(), {}), "queries", "features")
+    scores = experiment._scored(read_goals(experiment._bombay(), {}), "queries", "features")
     assert scores["adjusted Rand"] >= 0.85 and scores["true silhouette"] >= 0.5

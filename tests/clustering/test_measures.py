@@ -7,7 +7,7 @@ import pytest
 from goalseg.clustering.measures import RADII, represent
 from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import distance_matrix
-from goalseg.segmentation.pipeline import run
+from goalseg.grouping.table import read_goals
 
 STATISTICS = {
     "Cities": {
@@ -26,7 +26,7 @@ def members_of(queries, rows=None, goals=None):
     """`goals` gives each query's goal, so that the model's boundaries play no part."""
     log = pl.DataFrame({"sql": queries, "dialect": "postgres"})
     log = log.with_columns(rows=pl.Series(map(json.dumps, rows))) if rows else log
-    found, each = Queries(run(log, {})), np.arange(len(queries))
+    found, each = Queries(read_goals(log, {})), np.arange(len(queries))
     if goals is None:
         return Members.of(found, goals=False)
     return Members(found, np.unique(goals, return_index=True)[1], each, np.array(goals), True)
