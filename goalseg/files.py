@@ -24,7 +24,7 @@ def listed(inputs: object) -> list[Any]:
     return [found for given in several for found in _matches(given) or [given]]
 
 
-def _matches(given: object) -> list[Path]:
+def _matches(given: object) -> list[Any]:
     if not isinstance(given, str | os.PathLike) or os.path.lexists(given):
         return []
     return _inputs_among(map(Path, glob.glob(os.fspath(given), recursive=True))).inputs  # noqa: PTH207

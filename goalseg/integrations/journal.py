@@ -25,7 +25,7 @@ from goalseg.errors import InputError
 from goalseg.logs import Query, Secrets
 from goalseg.logs.binding import bind_hashes
 from goalseg.logs.json_records import encode
-from goalseg.logs.secrets import CUT_NAME
+from goalseg.logs.secrets.masking import CUT_NAME
 from goalseg.segmentation.answers import NO_VALUE
 from goalseg.sql import dialects
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, hash_values, scan

@@ -9,7 +9,7 @@ from goalseg.logs.binding import bind_arguments
 from goalseg.logs.comments import COMMENT
 from goalseg.logs.context import Context, Row, spread, text_column
 from goalseg.logs.procedures import PROCEDURE, follow_calls
-from goalseg.logs.secrets import TABLES, Query, Secrets
+from goalseg.logs.secrets.masking import TABLES, Query, Secrets
 
 # Optional columns from a format. They are dropped here.
 NEW_SESSION = "\0new session"  # true at the first query after a connection was opened

@@ -11,7 +11,7 @@ from goalseg.logs.columns import COLUMNS
 from goalseg.logs.comments import read_comments, read_comments_of
 from goalseg.logs.connections import follow_connection, follow_connections
 from goalseg.logs.context import LINE, OFFSET, Context, Row, text_column
-from goalseg.logs.secrets import Secrets
+from goalseg.logs.secrets.masking import Secrets
 from goalseg.sql.dialects import SAMPLE_SIZE, dialect_named, guess_dialect
 
 

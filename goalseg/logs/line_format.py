@@ -16,7 +16,7 @@ from goalseg.logs.context import Context
 from goalseg.logs.spans import NEWLINE, RETURN, Spans
 
 if TYPE_CHECKING:
-    from goalseg.logs.secrets import Secrets
+    from goalseg.logs.secrets.masking import Secrets
 
 PIECE_SIZE = 4 << 20
 _STRIDE = 16  # bytes that one instruction can compare

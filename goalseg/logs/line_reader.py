@@ -21,7 +21,7 @@ from goalseg.logs.finishing import finish, no_queries
 from goalseg.logs.inputs import BAD_BYTES, as_text, refuse_wide_text
 from goalseg.logs.line_format import LineFormat, Parsed, piece_of
 from goalseg.logs.options import ReadOptions
-from goalseg.logs.secrets import Secrets
+from goalseg.logs.secrets.masking import Secrets
 
 LONGEST_RECORD = 256 << 20  # bytes; what has no end by then is cut, so that memory stays bounded
 

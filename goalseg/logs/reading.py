@@ -21,7 +21,7 @@ from goalseg.logs.line_reader import ReaderState
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.repeats import Repeats
 from goalseg.logs.rotations import Member, arrange
-from goalseg.logs.secrets import Secrets
+from goalseg.logs.secrets.masking import Secrets
 from goalseg.logs.sources import NoQueriesError, Source
 from goalseg.logs.spool import Spool
 

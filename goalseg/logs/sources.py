@@ -15,7 +15,7 @@ from goalseg.logs.line_reader import LineReader, ReaderState
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.rotations import Member
 from goalseg.logs.scripts import looks_like_script, read_script
-from goalseg.logs.secrets import Secrets
+from goalseg.logs.secrets.masking import Secrets
 from goalseg.logs.tables import documents, frames
 
 _SLOW_MS = 1  # a full log has queries quicker than this

@@ -13,7 +13,7 @@ from goalseg.integrations.spark.reading import Reading, convert, settle, with_ma
 from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_partitions
 from goalseg.logs import Secrets
 from goalseg.logs.finishing import finish
-from goalseg.logs.secret_columns import TableColumns
+from goalseg.logs.secrets.layouts import TableColumns
 from goalseg.segmentation.options import Options, read_options, schema_of
 
 _SAMPLE_SIZE = 10_000

@@ -17,8 +17,8 @@ from goalseg.integrations.spark.shard import SHARD, Settings, Shard, pack, unpac
 from goalseg.integrations.spark.tables import Tables, conformed, map_batches
 from goalseg.logs.comments import read_comments
 from goalseg.logs.connections import LASTING
-from goalseg.logs.secret_hints import SECRET
-from goalseg.logs.secret_scans import words_in
+from goalseg.logs.secrets.hints import SECRET
+from goalseg.logs.secrets.scans import words_in
 from goalseg.segmentation.batch import joined_names
 from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
 

@@ -9,7 +9,7 @@ from goalseg.logs import formats, signatures
 from goalseg.logs.connections import NEW_SESSION
 from goalseg.logs.context import HOST, LINE, Context
 from goalseg.logs.line_format import LineFormat, piece_of
-from goalseg.logs.secrets import Secrets
+from goalseg.logs.secrets.masking import Secrets
 from goalseg.sql.texts import from_series
 
 # The columns of an unwrapped line, with what they hold where the wrapping does not say.

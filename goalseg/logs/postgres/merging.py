@@ -21,7 +21,7 @@ from goalseg.logs.postgres.messages import (
     SIMPLE,
     UNNAMED,
 )
-from goalseg.logs.secrets import Query, Secrets
+from goalseg.logs.secrets.masking import Query, Secrets
 from goalseg.logs.times import UTC_TIME, start_time
 
 HORIZON = 100_000  # entries that a query waits for its sequels; it holds back all that follow

@@ -9,7 +9,7 @@ from goalseg.logs.postgres.audit import has_audit, read_audit, remember_audit
 from goalseg.logs.postgres.merging import mask_bound, merge_entries
 from goalseg.logs.postgres.messages import CONNECT, DISCONNECT, FAILURE, IDENTITY, OTHER, QUERY
 from goalseg.logs.postgres.prefixes import Prefixes
-from goalseg.logs.secrets import Secrets
+from goalseg.logs.secrets.masking import Secrets
 from goalseg.logs.tables.clock_changes import STATES
 from goalseg.logs.times import to_utc
 

@@ -5,7 +5,7 @@ import polars as pl
 from goalseg.errors import InputError
 from goalseg.logs.columns import COLUMNS, COSTS, TAGS, Type
 from goalseg.logs.context import LINE, Context, text_column
-from goalseg.logs.secret_slots import is_secret_name
+from goalseg.logs.secrets.slots import is_secret_name
 from goalseg.logs.tables import values
 from goalseg.logs.tables.dates import read_times
 from goalseg.logs.tables.exports import EXPORTS, Export, find_export

@@ -11,9 +11,9 @@ from goalseg.compiled import Array
 from goalseg.distinct import distinct, distinct_values
 from goalseg.logs.context import text_column
 from goalseg.logs.literals import ends_in_string, scan_column
-from goalseg.logs.secret_columns import TableColumns
-from goalseg.logs.secret_hints import INSERT, SECRET, count_words
-from goalseg.logs.secret_slots import Places, is_secret_name, secret_places
+from goalseg.logs.secrets.hints import INSERT, SECRET, count_words
+from goalseg.logs.secrets.layouts import TableColumns
+from goalseg.logs.secrets.slots import Places, is_secret_name, secret_places
 from goalseg.sql.dialects import style
 from goalseg.sql.scanner import CONSTANT, MARK, PLACEHOLDER, Scan, scan
 from goalseg.sql.texts import Texts, from_series, pack

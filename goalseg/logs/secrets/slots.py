@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from goalseg.logs.secret_hints import QUALIFIED
+from goalseg.logs.secrets.hints import QUALIFIED
 from goalseg.sql.scanner import MARK
 
 _KINDS = {noun: f"(?:{kinds.replace(' ', '|')})_?{noun}" for noun, kinds in QUALIFIED.items()}
@@ -13,7 +13,7 @@ _KINDS = {noun: f"(?:{kinds.replace(' ', '|')})_?{noun}" for noun, kinds in QUAL
 _STARTS = "".join(
     f"[{''.join(sorted({kind[at] for kind in ' '.join(QUALIFIED.values()).split()}))}]" for at in range(3)
 )
-# Each of these names has one of `secret_hints.WORDS` in it.
+# Each of these names has one of `hints.WORDS` in it.
 NAME = (
     r"(?:pass(?:word|wd|phrase|code)|(?:\b|_|user|db)(?:pass|pwd)|_pw|secret|token|credentials?|sessionid"
     r"|authentication_string|[th]?otp|cv[vc]|jwt|mnemonic|(?:\b|_|user|card)pin(?:_?code|_?number)?"

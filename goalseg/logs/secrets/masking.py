@@ -16,10 +16,10 @@ from goalseg.logs.binding import placeholder_key
 from goalseg.logs.columns import COLUMNS, TAGS, Role, with_role
 from goalseg.logs.context import Context, Row, text_column
 from goalseg.logs.procedures import calls_in
-from goalseg.logs.secret_columns import TableColumns
-from goalseg.logs.secret_hints import INSERT, SECRET, TABLE, may_hold_secret
-from goalseg.logs.secret_scans import SecretShape, analyse, find_literals, scan_one, scan_rows, words_in
-from goalseg.logs.secret_slots import NAME, TOKEN, is_secret_name
+from goalseg.logs.secrets.hints import INSERT, SECRET, TABLE, may_hold_secret
+from goalseg.logs.secrets.layouts import TableColumns
+from goalseg.logs.secrets.scans import SecretShape, analyse, find_literals, scan_one, scan_rows, words_in
+from goalseg.logs.secrets.slots import NAME, TOKEN, is_secret_name
 from goalseg.sql.dialects import DEFAULT
 from goalseg.sql.scanner import CONSTANT, NUMBER, PLACEHOLDER, STRING
 
@@ -119,7 +119,7 @@ class Secrets:
         return bool(self._found)
 
     def mask_table(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Mask the parts of each query, names such as its source, tags, and the text columns that are passed through."""
+        """Mask the parts of each query, names such as its source, tags, and the text columns that pass through."""
         changed = np.zeros(len(table), bool)
         table = self._mask_names(self._mask_queries(table, changed), changed)
         self.masked_queries += int(changed.sum())

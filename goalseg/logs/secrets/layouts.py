@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import chain, pairwise
 
-from goalseg.logs.secret_hints import may_insert
-from goalseg.logs.secret_slots import QUOTED, TOKEN, is_secret_name
+from goalseg.logs.secrets.hints import may_insert
+from goalseg.logs.secrets.slots import QUOTED, TOKEN, is_secret_name
 from goalseg.sql.scanner import MARK
 
 Layout = list[str]

@@ -29,23 +29,39 @@ def both_ways(**query):
 @pytest.mark.parametrize(
     ("comment", "tags", "work"),
     [
-        ("/*controller='a.b',framework='x',route='%%5Eb/%%3Cid%%3E'*/", {"controller": "a.b", "route": "^b/<id>"}, "^b/<id>"),
-        ("/*action='show',controller='lots',file='a.rb%3A7'*/", {"action": "show", "controller": "lots", "file": "a.rb:7"}, "lots#show"),
+        (
+            "/*controller='a.b',framework='x',route='%%5Eb/%%3Cid%%3E'*/",
+            {"controller": "a.b", "route": "^b/<id>"},
+            "^b/<id>",
+        ),
+        (
+            "/*action='show',controller='lots',file='a.rb%3A7'*/",
+            {"action": "show", "controller": "lots", "file": "a.rb:7"},
+            "lots#show",
+        ),
         ("/*application:Shop,controller:lots,action:new*/", {"action": "new", "controller": "lots"}, "lots#new"),
         ("/*controller:a,namespaced_controller:admin/a*/", {"controller": "admin/a"}, "admin/a"),
-        ("/* job:Mail::SendJob,line:/a.rb:7:in `x' */", {"job": "Mail::SendJob", "file": "/a.rb:7:in `x'"}, "Mail::SendJob"),
+        (
+            "/* job:Mail::SendJob,line:/a.rb:7:in `x' */",
+            {"job": "Mail::SendJob", "file": "/a.rb:7:in `x'"},
+            "Mail::SendJob",
+        ),
         ("/*route='%2Flots%2F17%3Fpage%3D2'*/", {"route": "/lots/17?page=2"}, "/lots/:id"),
         ('/* {"app": "dbt", "node_id": "model.a.b"} */', {"node_id": "model.a.b"}, "model.a.b"),
         ("-- chart_id: 4\n-- dashboard_id: 12", {"dashboard": "12"}, "dashboard 12"),
         ("-- Metabase:: queryHash: b2 dashboardID: 3 cardID: 2", {"dashboard": "metabase:3"}, "dashboard metabase:3"),
         ('-- {"client":"Metabase","dashboardId":null,"cardId":2}', {}, None),
         ('-- {"url":"https://modeanalytics.com/a/reports/b1/runs/c"}', {"dashboard": "mode:b1"}, "dashboard mode:b1"),
-        ('-- Sigma Σ {"sourceUrl":"https://a.b/c/workbook/D-e1?:x=y"}', {"dashboard": "sigma:D-e1"}, "dashboard sigma:D-e1"),
+        (
+            '-- Sigma Σ {"sourceUrl":"https://a.b/c/workbook/D-e1?:x=y"}',
+            {"dashboard": "sigma:D-e1"},
+            "dashboard sigma:D-e1",
+        ),
         ('-- Hex query metadata: {"project_id": "f-1"}', {"dashboard": "hex:f-1"}, "dashboard hex:f-1"),
         ("/* action: fix this, job: later */ -- and dashboard_id=5", {}, None),
         ("/*transaction='a',cronjob='b'*/", {}, None),
     ],
-)  # fmt: skip
+)
 def test_a_comment_gives_tags(layout, comment, tags, work):
     row = both_ways(sql=layout.format(sql=SELECT, comment=comment))
     assert {name: row[name] for name in TAGS if name in row} == tags

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from goalseg.logs import Query, ReadOptions, Secrets, query_texts, read_log
-from goalseg.logs.secret_hints import SECRET as HINTS
-from goalseg.logs.secret_hints import WORDS, count_words, may_hold_secret
+from goalseg.logs.secrets.hints import SECRET as HINTS
+from goalseg.logs.secrets.hints import WORDS, count_words, may_hold_secret
 from goalseg.sql.texts import pack
 
 # § stands for the secret.
