@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from goalseg.logs.columns import COLUMNS
+from goalseg.logs.columns import COLUMNS, TAGS
 from goalseg.logs.context import LINE, Context
 from goalseg.logs.json_records import decode_lines
 from goalseg.logs.line_format import LineFormat, Parsed, Piece
@@ -119,7 +119,8 @@ class Telemetry(LineFormat):
         queries = _with_routes(spans.filter("tells"), requests).with_columns(
             time=(pl.col("start") // 1000).cast(UTC_TIME), duration_ms=(pl.col("end") - pl.col("start")) / 1e6
         )
-        return queries.select(column for column in queries if column.name in COLUMNS and column.count()), done
+        kept = [name for name in COLUMNS if name in queries and (name not in TAGS or queries[name].count())]
+        return queries[kept], done
 
 
 def _with_routes(spans: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:
