@@ -20,7 +20,7 @@ from experiments.timing import GOALSEG, cost_of
 from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, people
 from generators import generate
 from generators.applications import application_log
-from goalseg.segmentation.options import Options
+from goalseg.options import Options
 from goalseg.segmentation.pipeline import run
 from goalseg.segmentation.scores import boundary_f1
 

@@ -7,6 +7,7 @@ from goalseg.errors import GoalsegError, InputError, ModelError
 
 if TYPE_CHECKING:
     from goalseg.clustering.pipeline import cluster as cluster
+    from goalseg.grouping.pipeline import tasks as tasks
     from goalseg.integrations.recorder import record as record
     from goalseg.planning.explaining import explain as explain
     from goalseg.planning.explaining import goals as goals
@@ -14,9 +15,9 @@ if TYPE_CHECKING:
     from goalseg.planning.plans import Plan as Plan
     from goalseg.profiling.pipeline import profile as profile
     from goalseg.profiling.profiler import Profiler as Profiler
-    from goalseg.reporting.pages.assembling import report as report
-    from goalseg.reporting.pages.relating import network as network
-    from goalseg.reporting.pages.rendering import Page as Page
+    from goalseg.reporting.pipeline import report as report
+    from goalseg.networks.pipeline import network as network
+    from goalseg.rendering.pages import Page as Page
     from goalseg.segmentation.estimator import Segmenter as Segmenter
     from goalseg.segmentation.evaluation import evaluate as evaluate
     from goalseg.segmentation.labels import Label as Label
@@ -40,7 +41,7 @@ _HOMES = {
     "GoalClosed": "segmentation.live.events",
     "Label": "segmentation.labels",
     "Labelled": "segmentation.live.events",
-    "Page": "reporting.pages.rendering",
+    "Page": "rendering.pages",
     "Plan": "planning.plans",
     "Profiler": "profiling.profiler",
     "Relabelled": "segmentation.live.events",
@@ -51,12 +52,13 @@ _HOMES = {
     "evaluate": "segmentation.evaluation",
     "explain": "planning.explaining",
     "goals": "planning.explaining",
-    "network": "reporting.pages.relating",
+    "network": "networks.pipeline",
     "profile": "profiling.pipeline",
     "record": "integrations.recorder",
-    "report": "reporting.pages.assembling",
+    "report": "reporting.pipeline",
     "segment": "segmentation.pipeline",
     "segment_to": "segmentation.pipeline",
+    "tasks": "grouping.pipeline",
     "train": "segmentation.learning",
     "watch": "segmentation.live.watcher",
 }

@@ -6,23 +6,27 @@ import os
 import signal
 import sys
 
-import typer
+import click
 
-from goalseg.cli import clustering, networks, planning, profiling, reporting, segmenting, watching
+from goalseg.cli import clustering, grouping, networks, planning, profiling, reporting, segmenting, watching
 from goalseg.cli.shared import say
 from goalseg.errors import GoalsegError
 
-app = typer.Typer(
-    help="Recover the tasks behind a stream of SQL queries.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # they would print local variables, and so the text of queries
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _module in (segmenting, watching, planning, clustering, profiling, networks, reporting):
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="goalseg", message="goalseg %(version)s")
+def app() -> None:
+    """Recover the tasks behind a stream of SQL queries."""
+
+
+for _module in (segmenting, watching, grouping, planning, clustering, profiling, networks, reporting):
     for _command in _module.COMMANDS:
-        app.command()(_command)
+        app.add_command(_command)
 
 
 def main() -> None:

@@ -1,38 +1,34 @@
 """`goals`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+import sys
 
-from typer import Exit, Option
-
-from goalseg.cli.shared import Logs, Output, reads_logs, say, say_all
+from goalseg.cli.shared import OUTPUT, checked_origin, command, say, say_all
 from goalseg.errors import InputError
-from goalseg.files import Origin
-
-if TYPE_CHECKING:
-    from goalseg.segmentation.options import Options
+from goalseg.options import Option, PlanOptions
 
 
-@reads_logs
+@command(
+    PlanOptions,
+    output=OUTPUT,
+    show=Option("GOAL", "Print this goal's plan as a tree, and its SQL.", number=int),
+    fail_on=Option("KIND", "Exit with 1 on a finding of this kind, such as n_plus_one, or any. Repeatable.", repeatable=True),
+    baseline=Option("FILE", "Findings in this file do not fail."),
+    write_baseline=Option("FILE", "Save the findings as a baseline."),
+)
 def goals(
-    logs: Logs,
-    options: "Options",
-    origin: Origin,
-    output: Output = None,
-    to: Annotated[str | None, Option(metavar="DIALECT", help="Write SQL in this.  [default: the log's]")] = None,
-    show: Annotated[int | None, Option(metavar="GOAL", help="Print this goal's plan as a tree, and its SQL.")] = None,
-    fail_on: Annotated[
-        list[str] | None,
-        Option(metavar="KIND", help="Exit with 1 on a finding of this kind, such as n_plus_one, or any. Repeatable."),
-    ] = None,
-    baseline: Annotated[Path | None, Option(metavar="FILE", help="Findings in this file do not fail.")] = None,
-    write_baseline: Annotated[Path | None, Option(metavar="FILE", help="Save the findings as a baseline.")] = None,
+    logs: list[str],
+    options: PlanOptions,
+    output: str | None,
+    show: int | None,
+    fail_on: list[str] | None,
+    baseline: str | None,
+    write_baseline: str | None,
 ) -> None:
     """Explain each goal: its plan, the one query it meant, and what it wasted.
 
     Example: goalseg goals postgresql.log --fail-on n_plus_one
     """
-    from goalseg.logs import check_output, write_table
+    from goalseg.logs import write_table
     from goalseg.planning import gate
     from goalseg.planning.explaining import explain
     from goalseg.reporting import goals as printing
@@ -43,9 +39,8 @@ def goals(
         raise InputError("--baseline needs --fail-on KIND")
     if baseline:
         gate.read_baseline(baseline)
-    if output:
-        check_output(output)
-    explained = explain(logs, to=to, **options)
+    origin = checked_origin([*logs, baseline], options, tables=[output], others=[write_baseline])
+    explained = explain(logs, **options)
     if show is not None:
         printing.print_plan(explained.plan(show))
     elif not output:
@@ -60,7 +55,7 @@ def goals(
         for finding in failing.iter_rows(named=True):
             gist = printing.gist(finding)
             say(f"failed: {finding['kind']} {finding['fingerprint']} in goal {finding['goal']}: {gist}")
-        raise Exit(1)
+        sys.exit(1)
 
 
 COMMANDS = (goals,)

@@ -20,7 +20,7 @@ from goalseg.clustering.intervals import merged
 from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import Space, build_space
 from goalseg.clustering.statistics import ColumnStatistics, Statistics, measure_database, read_statistics
-from goalseg.segmentation.options import File
+from goalseg.options import File
 from goalseg.sql.outline import RANGES, Comparison, Junction, Predicate, comparisons_in
 from goalseg.sql.shape import Column
 from goalseg.sql.values import literals_of

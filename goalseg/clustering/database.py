@@ -9,7 +9,7 @@ from typing import Any
 
 from goalseg.errors import InputError
 from goalseg.extras import require
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 MAX_SECONDS = 2.0  # for one query
 MAX_ROWS = 10_000

@@ -16,7 +16,7 @@ from goalseg.clustering.neighbours import close_pairs
 from goalseg.clustering.space import Space
 from goalseg.compiled import Array
 from goalseg.grouping.table import GoalTable
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -11,7 +11,7 @@ from goalseg.clustering.space import CLOSENESS, OVERLAP, Space, collapse
 from goalseg.clustering.witnesses import witness_space
 from goalseg.compiled import Array
 from goalseg.errors import InputError
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 # Each measure's default `eps`. All but the first are the paper's (Section 6.6.1).
 RADII = {"features": 0.1, "jaccard": 0.1, "witness": 0.7, "overlap": 0.7, "closeness": 0.7}

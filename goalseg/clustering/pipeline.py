@@ -19,7 +19,7 @@ from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.grouping.table import GoalTable, Segmented, read_goals
 from goalseg.logs import Inputs
-from goalseg.segmentation.options import File, Options
+from goalseg.options import File, Options
 
 LEFT_OUT = {
     "control": "only transaction control or driver chatter",

@@ -8,7 +8,7 @@ from goalseg.clustering.database import open_database
 from goalseg.clustering.measures import RADII, check_measure
 from goalseg.clustering.statistics import read_statistics
 from goalseg.errors import InputError
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 _CHOICES = {"of": ("goals", "queries"), "algorithm": ("dbscan", "kmedoids", "complete")}
 

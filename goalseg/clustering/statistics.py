@@ -8,7 +8,7 @@ import msgspec
 from goalseg.clustering.database import open_database
 from goalseg.errors import InputError
 from goalseg.files import read_text
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _SCAN_SECONDS = 30

@@ -17,7 +17,7 @@ from goalseg.clustering.space import JACCARD, Space, build_space
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
 from goalseg.errors import InputError
-from goalseg.segmentation.options import File
+from goalseg.options import File
 from goalseg.sql.shape import Kind
 from goalseg.sql.translation import translate_read
 

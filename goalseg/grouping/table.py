@@ -9,25 +9,44 @@ from goalseg.compiled import Array
 from goalseg.distinct import as_lists
 from goalseg.errors import InputError
 from goalseg.features.records import NO_TIME, YES
+from goalseg.grouping.period import Period
+from goalseg.grouping.recurring import Tasks, find_tasks
 from goalseg.logs import Inputs, query_texts
+from goalseg.logs.columns import COLUMNS, TAGS, WORK_TAGS, Type
+from goalseg.logs.tags import work_tags
+from goalseg.options import GoalOptions
+from goalseg.segmentation.options import read_options
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.options import Options
+from goalseg.options import Options
 from goalseg.segmentation.pipeline import Segmented, run
 from goalseg.segmentation.reasons import reasons
 from goalseg.sql.shape import Kind
 
-__all__ = ["IDLE_KINDS", "GoalTable", "Segmented", "read_goals", "totals"]
+__all__ = ["IDLE_KINDS", "GoalTable", "Segmented", "read_goals", "total", "totals"]
 
+_DECIMALS = 9  # enough for a query's credits, and too few for the error of adding floats
 IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
-_TYPES: dict[str, pl.DataType] = {
-    "time": pl.Datetime("us", "UTC"),
-    "duration_ms": pl.Float64(),
-    "row_count": pl.Int64(),
+_TYPES: dict[Type, pl.DataType] = {
+    Type.TIME: pl.Datetime("us", "UTC"),
+    Type.DURATION: pl.Float64(),
+    Type.COUNT: pl.Int64(),
 }
 
 
-def read_goals(inputs: Inputs, options: Options) -> "GoalTable":
-    return GoalTable(run(inputs, options))
+def read_goals(inputs: Inputs, options: GoalOptions) -> "GoalTable":
+    """The whole log is cut and its tasks are found before the time is bounded, so no goal is cut short by that."""
+    read_options(options)  # the period needs a zone that exists
+    period, goals_from = Period.of(options), options.get("goals_from")
+    segmented = run(inputs, options, goals_from=goals_from)
+    goals = GoalTable(segmented, options.get("cost"))
+    if not goals_from and "goal" in goals.log.parts.columns and goals.column("goal").count():
+        goals.log.account.note("The log has a `goal` column, but was cut afresh. --goals-from goal would keep its goals.")
+    if any(period):
+        kept = period.holds(goals.column("time", goals.bounds[:-1]))
+        goals.log.account.note(f"Goals left out, as they begin at another time: {np.count_nonzero(~kept):,}.")
+        tasks, goals = goals.tasks.among(kept), GoalTable(segmented, options.get("cost"), kept)
+        goals.tasks = tasks
+    return goals
 
 
 class GoalTable:
@@ -40,14 +59,15 @@ class GoalTable:
         ids: by goal, the index of its first query.
         in_turn: the goals' numbers, in an order in which each comes right after the goal that its pause follows.
         indexes, owners: by position, the query's index and its goal's number.
+        costs: by position, the values of `cost_column`.
         shapes, catalog: the log's shapes, to which `shape_numbers` point, and what is known of its tables.
     """
 
-    def __init__(self, segmented: Segmented) -> None:
+    def __init__(self, segmented: Segmented, cost: str | None = None, kept: Array | None = None) -> None:
         self._segmented, lanes = segmented, segmented.lanes
         self.log, self.shapes, self.catalog = segmented.log, lanes.book.shapes, lanes.catalog
         starts = np.flatnonzero(segmented.decoded.labels == INITIAL)
-        by_id = np.argsort(lanes.order[starts])
+        by_id = np.argsort(lanes.order[starts])[slice(None) if kept is None else kept]
         sizes = np.diff(starts, append=len(lanes.order))[by_id]
         self.bounds: Array = np.append(0, sizes.cumsum())
         self.owners: Array = np.repeat(np.arange(len(sizes)), sizes)
@@ -55,6 +75,8 @@ class GoalTable:
         self.indexes: Array = lanes.order[self._in_lanes].astype(np.int64)
         self.ids: Array = self.indexes[self.bounds[:-1]]
         self.in_turn: Array = np.argsort(by_id)
+        self.cost_column = cost or "duration_ms"
+        self.costs = self._numbers(cost) if cost else self.column("duration_ms").alias("cost")
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -71,18 +93,58 @@ class GoalTable:
         return self._segmented.account()
 
     @cached_property
+    def tasks(self) -> Tasks:
+        return find_tasks(self)
+
+    @cached_property
+    def work_tags(self) -> pl.Series:
+        """By goal: the first work tag among its queries."""
+        if {*WORK_TAGS}.isdisjoint(self.log.parts.columns):
+            return self.column(WORK_TAGS[0], self.bounds[:-1])
+        return self._first(work_tags(self.log.parts.select(*WORK_TAGS)).gather(self.indexes))
+
+    @cached_property
     def frame(self) -> pl.DataFrame:
         """One row a goal. Who asked, and when, is as for its first query; the figures are totals."""
-        firsts = self.bounds[:-1]
+        firsts, tasks = self.bounds[:-1], self.tasks
         return pl.DataFrame(
             {
                 "goal": self.ids,
+                "name": tasks.names.gather(tasks.of_goal),
+                "task": tasks.ids.gather(tasks.of_goal),
                 **{name: self.column(name, firsts) for name in ("user", "application", "time")},
                 "queries": as_lists(pl.Series(self.indexes), self.bounds),
                 "round_trips": np.diff(self.bounds),
                 **{name: totals(self.column(name), self.bounds) for name in ("duration_ms", "row_count")},
                 "errors": np.bincount(self.owners[self.failed], minlength=len(self)),
+                "cost": totals(self.costs, self.bounds),
+                **{name: self._first(self.column(name)) for name in TAGS if name in self.log.parts.columns},
             }
+        )
+
+    @cached_property
+    def task_frame(self) -> pl.DataFrame:
+        """One row a task, the costliest first. Its `example` is a goal of its usual shapes and of middling length."""
+        size, time = pl.col("round_trips"), pl.col("duration_ms")
+        usual = pl.col("goal").filter("is_usual").sort_by(size.filter("is_usual"), maintain_order=True)
+        return (
+            self.frame.with_columns(is_usual=self.tasks.is_usual)
+            .group_by("task", "name")
+            .agg(
+                goals=pl.len().cast(pl.Int64),
+                queries=size.sum(),
+                example=usual.get((pl.col("is_usual").sum() - 1) // 2),
+                users=pl.col("user").drop_nulls().n_unique().cast(pl.Int64),
+                actor=pl.lit(None, pl.String),
+                every_s=pl.lit(None, pl.Float64),
+                duration_ms=total("duration_ms"),
+                cost=total("cost"),
+                median_queries=size.median(),
+                p95_queries=size.quantile(0.95, "linear").round(3),
+                median_ms=time.median().round(3),
+                p95_ms=time.quantile(0.95, "linear").round(3),
+            )
+            .sort("cost", "queries", "task", descending=[True, True, False], nulls_last=True)
         )
 
     # The rest goes by position.
@@ -152,7 +214,8 @@ class GoalTable:
         """A column of the log. One that the log lacks is all null."""
         indexes = self.indexes[positions]
         if name not in self.log.parts.columns:
-            return pl.repeat(None, len(indexes), dtype=_TYPES.get(name, pl.String), eager=True).alias(name)
+            dtype = _TYPES.get(COLUMNS[name].type, pl.String) if name in COLUMNS else pl.String
+            return pl.Series(name, [None], dtype).new_from_index(0, len(indexes))
         return self.log.parts.select(name)[name].gather(indexes)
 
     def queries(self, positions: Array) -> pl.DataFrame:
@@ -176,9 +239,31 @@ class GoalTable:
         positions[self.indexes] = np.arange(len(self.indexes))
         return positions
 
+    def _first(self, column: pl.Series) -> pl.Series:
+        """By goal: its first value that is not null."""
+        return as_lists(column, self.bounds).list.drop_nulls().list.first()
+
+    def _numbers(self, name: str) -> pl.Series:
+        if name not in self.log.parts.columns:
+            raise InputError(f"no cost in a column {name!r}: the columns are {', '.join(self.log.parts.columns)}")
+        given = self.column(name)
+        if given.dtype == pl.String:
+            given = given.str.strip_chars().replace("", None)
+        elif not given.dtype.is_numeric():
+            raise InputError(f"--cost needs a column of numbers, and {name!r} holds none")
+        numbers = given.cast(pl.Float64, strict=False)
+        for position in (given.is_not_null() & numbers.is_null()).arg_true()[:1]:
+            raise InputError(f"--cost needs numbers, but query {self.indexes[position]} has none in {name!r}")
+        return numbers.set(~numbers.is_finite(), None).alias("cost")
+
     def _field(self, name: str) -> Array:
         values: Array = self._segmented.lanes.queries[name][self._in_lanes]
         return values
+
+
+def total(name: str) -> pl.Expr:
+    """A column's sum; null if it has no figures."""
+    return pl.when(pl.col(name).count() > 0).then(pl.col(name).sum().round(_DECIMALS)).alias(name)
 
 
 def totals(column: pl.Series, bounds: Array) -> pl.Series:
@@ -186,4 +271,4 @@ def totals(column: pl.Series, bounds: Array) -> pl.Series:
     if column.null_count() == len(column):
         return column.clear(len(bounds) - 1)
     sums = as_lists(column, bounds).list.sum()
-    return sums.round(3) if sums.dtype.is_float() else sums
+    return sums.round(_DECIMALS) if sums.dtype.is_float() else sums

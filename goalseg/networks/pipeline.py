@@ -16,7 +16,7 @@ from goalseg.networks.edges import DECIMALS, Edges, related_pairs
 from goalseg.networks.graph import Items, Network, build
 from goalseg.networks.keywords import MEASURES, Files, Line, distinct_queries, read_lines, text_files
 from goalseg.networks.words import content_words
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 if TYPE_CHECKING:
     pass

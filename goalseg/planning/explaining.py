@@ -21,7 +21,7 @@ from goalseg.planning.queries import PAUSE_MS, QueryLoader
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
 from goalseg.planning.stencils import Stencil, fill, gather_lists
-from goalseg.segmentation.options import Options
+from goalseg.options import PlanOptions, checked, documented
 from goalseg.sql.dialects import dialect_named
 
 if TYPE_CHECKING:
@@ -34,21 +34,24 @@ _EVIDENCE = {
 }
 
 
-def goals(inputs: Inputs, *, to: str | None = None, **options: Unpack[Options]) -> pl.DataFrame:
+@documented(PlanOptions)
+def goals(inputs: Inputs, **options: Unpack[PlanOptions]) -> pl.DataFrame:
     """Explain each goal of the logs: one row a goal, with its `name`, `queries`, consolidated `sql` and `findings`.
 
-    `to` is the dialect to write SQL in. Where no faithful query exists, `sql` is null and `reason` says why.
+    Where no faithful query exists, `sql` is null and `reason` says why.
 
     >>> log = pl.DataFrame({"sql": [f"SELECT name FROM city WHERE zip = {zip}" for zip in (7, 8, 9)], "trace": "t"})
     >>> goals(log)["sql"].item()
     'SELECT name FROM city WHERE zip IN (7, 8, 9)'
     """
-    return explain(inputs, to=to, **options).frame
+    return explain(inputs, **options).frame
 
 
-def explain(inputs: Inputs, *, to: str | None = None, **options: Unpack[Options]) -> "Explained":
+@documented(PlanOptions)
+def explain(inputs: Inputs, **options: Unpack[PlanOptions]) -> "Explained":
     """As `goals`, but the result also gives each goal's `Plan`."""
-    if to is not None:
+    options = checked(PlanOptions, options)
+    if (to := options["to"]) is not None:
         dialect_named(to)
     return Explained(read_goals(inputs, options), to=to)
 

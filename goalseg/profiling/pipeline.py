@@ -18,7 +18,7 @@ from goalseg.profiling.goals import closed_goals
 from goalseg.profiling.lines import paths_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import PERIOD, Profiler
-from goalseg.segmentation.options import Options
+from goalseg.options import Options
 
 Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Mapping[str, Any]]
 

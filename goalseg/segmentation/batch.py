@@ -21,6 +21,8 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
 from goalseg.logs import Spool
+from goalseg.distinct import Grouping
+from goalseg.segmentation.given_goals import set_apart
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.ordering import arrange, put_in_order
@@ -66,6 +68,7 @@ def build_lanes(
     custom_columns: Sequence[str] = (),
     workload: Workload | None = None,
     sightings: Sightings | None = None,
+    given: Array | None = None,
 ) -> Lanes:
     """Read a table into lanes and relate its queries.
 
@@ -78,6 +81,8 @@ def build_lanes(
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
     order, starts = arrange(queries, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
+    if given is not None:
+        order, starts = set_apart(queries, Grouping(order, starts), given)
     put_in_order(queries, order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)

@@ -11,7 +11,8 @@ from goalseg.crf.model import Model
 from goalseg.logs import Inputs
 from goalseg.segmentation.evaluation import evaluate
 from goalseg.segmentation.learning import train
-from goalseg.segmentation.options import File, Options, SchemaFiles, model_of
+from goalseg.options import File, Options, SchemaFiles
+from goalseg.segmentation.options import model_of
 from goalseg.segmentation.pipeline import segment
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from goalseg.logs import Inputs
+from goalseg.options import checked, documented
 from goalseg.segmentation.labels import INITIAL, LABELS
-from goalseg.segmentation.options import Options
+from goalseg.options import Options
 from goalseg.segmentation.pipeline import Segmented, run
 from goalseg.segmentation.scores import bcubed_f1, boundary_f1, calibration_error
 from goalseg.segmentation.truth import true_goals, true_labels
@@ -26,9 +27,10 @@ class Evaluation(msgspec.Struct, frozen=True):
     confusion: dict[str, dict[str, int]]  # counts by true label, then by found label
 
 
+@documented(Options)
 def evaluate(inputs: Inputs, **options: Unpack[Options]) -> Evaluation:
     """Segment logs, and score the result against their `goal` and `label` columns."""
-    return score(run(inputs, options))
+    return score(run(inputs, checked(Options, options)))
 
 
 def score(segmented: Segmented) -> Evaluation:

@@ -16,8 +16,10 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import CUSTOM_OBSERVATIONS
 from goalseg.files import check_writable
 from goalseg.logs import Inputs, read_log
+from goalseg.options import TrainOptions, checked, documented
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.options import File, Options, model_of, names_in, origin_of, read_options
+from goalseg.options import File, Options
+from goalseg.segmentation.options import lane_columns, model_of, names_in, origin_of, read_options
 from goalseg.segmentation.pipeline import lanes_of
 from goalseg.segmentation.truth import labelled
 
@@ -26,35 +28,31 @@ MAX_EXAMPLES = 300_000
 _ADAPTING = Settings(max_features=60, rounds=4, min_gain=1.5, variance=3)
 
 
+@documented(TrainOptions)
 def train(
     inputs: Inputs,
     output: File | None = None,
     *,
-    goals_from: str = "goal",
-    adapt: bool | None = None,
-    observe: Sequence[str] = (),
-    max_features: int = 1000,
-    variance: float = 5.0,
-    seed: int = 0,
     progress: Callable[[str], None] = lambda _: None,
-    **options: Unpack[Options],
+    **options: Unpack[TrainOptions],
 ) -> Model:
     """Learn a model from queries whose goals are known, and save it to `output` if that is given.
 
     The column `goals_from` holds the goals; queries where it is empty give context but no example. Roles come from
-    `label` where it is given, and are otherwise rule-labelled. With `adapt`, which is the default for fewer than 300
-    goals, training starts from `model` and stays near it. `observe` names columns to use as further observations.
+    `label` where it is given, and are otherwise rule-labelled. Adapting starts from `model` and stays near it.
+    The result remembers `observe` and `by`. `progress` is given a line now and then.
     """
-    if not (max_features >= 1 and 0 < variance < math.inf and seed >= 0):
-        raise InputError("max_features and variance must be above 0, and the seed at least 0")
+    options = checked(TrainOptions, options)
+    adapt, seed = options["adapt"], options["seed"]
     origin = origin_of(inputs, options)
     if output is not None:
         check_writable(output, origin)
     base = model_of(options)
     log = read_log(inputs, read_options(options))
-    columns = list(dict.fromkeys([*base.columns, *names_in(observe)]))
-    table = _with_truth(log.table, goals_from, columns)
-    examples = labelled(table, lanes_of(table, options, columns), limit=MAX_EXAMPLES)
+    columns = list(dict.fromkeys([*base.columns, *names_in(options["observe"])]))
+    table = _with_truth(log.table, options["goals_from"], columns)
+    by = lane_columns(options, base)
+    examples = labelled(table, lanes_of(table, options, by, columns), limit=MAX_EXAMPLES)
     goals = int(np.count_nonzero(examples.labels == INITIAL))
     adapt = goals < ADAPT_BELOW if adapt is None else adapt
     if goals == len(examples.observed.starts) - 1 and not adapt:
@@ -62,9 +60,9 @@ def train(
     for line in log.account.lines():
         progress(line)
     progress(f"{'adapting the model' if adapt else 'training'}; queries: {len(examples.labels):,}; goals: {goals:,}")
-    settings = replace(_ADAPTING, seed=seed) if adapt else Settings(max_features, variance=variance, seed=seed)
+    settings = replace(_ADAPTING, seed=seed) if adapt else Settings(options["max_features"], variance=options["variance"], seed=seed)
     model = train_crf(*examples, OBSERVATIONS, settings, base=base if adapt else None, progress=progress)
-    model = msgspec.structs.replace(model, columns=columns).made_from(origin)
+    model = msgspec.structs.replace(model, columns=columns, by=by or msgspec.UNSET).made_from(origin)
     if output is not None:
         model.save(output)
     return model

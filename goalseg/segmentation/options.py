@@ -1,6 +1,6 @@
-"""The options that every function over logs shares, and what they name."""
+"""What the options for reading logs name: models, schemas and columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -9,6 +9,8 @@ from typing import Any, TypedDict
 import polars as pl
 
 from goalseg.crf.model import Model, load_model
+from goalseg.errors import InputError
+from goalseg.options import File, Options, SchemaFiles
 from goalseg.files import Origin
 from goalseg.logs import ReadOptions, Spool
 from goalseg.logs.context import text_column
@@ -17,35 +19,20 @@ from goalseg.sql.ddl import Schema, Table, read_ddl, read_schema
 
 SHIPPED_MODEL = Path(__file__).parent.parent / "model.json"
 
-File = str | Path
-SchemaFiles = File | Sequence[File] | Mapping[str, File]
-
-
-class Options(TypedDict, total=False):
-    """As the command's options of the same names."""
-
-    format: str | None
-    dialect: str | None
-    prefix: str | None
-    timezone: str | None
-    columns: Mapping[str, str] | None
-    schema: SchemaFiles | None  # DDL files; a mapping, or `SOURCE=FILE`, says whose they are
-    model: File | Model | None
-    by: str | Sequence[str] | None  # columns that make the lanes
+_READ_BESIDE_LOGS = ("warm", "database", "statistics")
 
 
 def read_options(options: Options) -> ReadOptions:
-    for name in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"unknown option {name!r}")
     given: dict[str, Any] = {field.name: options.get(field.name) for field in fields(ReadOptions)}
+    given["columns"] = {**(given["columns"] or {}), **_mapping(options.get("column") or ())} or None
     given["schemas"] = tuple(read_ddl(file) for _, file in _schema_files(options.get("schema") or ()))
     return ReadOptions(**given)
 
 
-def origin_of(inputs: object, options: Options, *others: File | None) -> Origin:
-    """Of a result that is made from these inputs, from what the options name, and from any other files."""
+def origin_of(inputs: object, options: Options) -> Origin:
+    """Of a result that is made from these inputs, and from the files that the options name."""
     model, schemas = options.get("model"), [file for _, file in _schema_files(options.get("schema") or ())]
-    return Origin.of(inputs, schemas, model.origin if isinstance(model, Model) else model, others)
+    return Origin.of(inputs, schemas, model.origin if isinstance(model, Model) else model, *map(options.get, _READ_BESIDE_LOGS))
 
 
 def names_in(columns: str | Iterable[str] | None) -> list[str]:
@@ -59,6 +46,18 @@ def model_of(options: Options) -> Model:
     if model is None:
         return _shipped_model()
     return model if isinstance(model, Model) else load_model(model)
+
+
+def lane_columns(options: Options, model: Model) -> list[str]:
+    """The option `by`, or else what the model was trained with. An empty one asks for the default lanes."""
+    by = options.get("by")
+    return list(model.by or ()) if by is None else names_in(by or None)
+
+
+def check_observed(model: Model, columns: Container[str]) -> None:
+    for name in model.columns:
+        if name not in columns:
+            raise InputError(f"the model observes the column {name!r}, which the input lacks")
 
 
 def schema_of(options: Options, table: pl.DataFrame | Spool | None = None) -> Schema:
@@ -84,6 +83,16 @@ def _dialects(table: Spool) -> dict[str | None, str]:
 
 def _first_of_sources(queries: pl.DataFrame) -> pl.DataFrame:
     return queries.select(text_column(queries, "source"), "dialect").unique("source", keep="first", maintain_order=True)
+
+
+def _mapping(given: str | Sequence[str] | Mapping[str, str]) -> Mapping[str, str]:
+    if isinstance(given, Mapping):
+        return given
+    entries = [given] if isinstance(given, str) else given
+    for entry in entries:
+        if "=" not in entry:
+            raise InputError(f"--column takes OURS=THEIRS, such as sql=query_text, not {entry!r}")
+    return dict(entry.split("=", 1) for entry in entries)
 
 
 def _schema_files(given: SchemaFiles) -> list[tuple[str, File]]:

@@ -14,7 +14,7 @@ _SHUFFLED = 0.25  # the share of steps back at which the file's order means noth
 
 def arrange(records: Array, shapes: Array, votes: Counts, *, voting: bool, keys: Array | None = None) -> Grouping:
     """Find the lanes, or make them from `keys`. This also marks the records' transactions."""
-    order = _in_time(records, distinct(records["user"])).order
+    order = in_time(records, distinct(records["user"])).order
     _track_all(records, order, shapes, lanes.new_tracker(), votes, voting)
     if keys is None:
         if records["trace"].any():
@@ -24,14 +24,14 @@ def arrange(records: Array, shapes: Array, votes: Counts, *, voting: bool, keys:
         _lane_keys(records, votes, keys)
     else:
         records["trace"] = 0
-    return _in_time(records, distinct(keys))
+    return in_time(records, distinct(keys))
 
 
 def in_arrival_order(records: Array) -> Array:
     """An order of the rows in which each user's are in time, and the users take turns as they did."""
     users = distinct(records["user"])
     order = np.empty(len(records), np.int64)
-    order[grouped(users).order] = _in_time(records, users).order
+    order[grouped(users).order] = in_time(records, users).order
     return order
 
 
@@ -41,7 +41,7 @@ def put_in_order(records: Array, order: Array) -> None:
     _follow_cycles(words, order, np.empty(words.shape[1], np.uint64), np.zeros(len(order), bool))
 
 
-def _in_time(records: Array, keys: Distinct) -> Grouping:
+def in_time(records: Array, keys: Distinct) -> Grouping:
     """Group the rows and sort each group by time, keeping the file's order wherever the stamps allow it."""
     groups = grouped(keys)
     times, shuffled = np.empty(len(records), np.int64), np.empty(len(records), bool)

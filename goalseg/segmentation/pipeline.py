@@ -14,34 +14,40 @@ from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
 from goalseg.files import UNKNOWN, Origin
 from goalseg.logs import Inputs, Log, Spool, check_output, read_log, write_table
+from goalseg.options import SegmentOptions, checked, documented
 from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode, goal_ids
+from goalseg.segmentation.given_goals import given_goals
 from goalseg.segmentation.labels import LABELS
-from goalseg.segmentation.options import Options, model_of, names_in, origin_of, read_options, schema_of
+from goalseg.options import Options
+from goalseg.segmentation.options import check_observed, lane_columns, model_of, origin_of, read_options, schema_of
 from goalseg.segmentation.reasons import reasons
 from goalseg.segmentation.workload import Workload
 
 _LABEL_NAMES = pl.Series([str(label) for label in LABELS])
 
 
-def segment(inputs: Inputs, *, explain: bool = False, **options: Unpack[Options]) -> pl.DataFrame:
+@documented(SegmentOptions)
+def segment(inputs: Inputs, **options: Unpack[SegmentOptions]) -> pl.DataFrame:
     """Cut logs into goals and label every query.
 
     `inputs` is a path, a Polars or pandas frame, or a list of them. The result has one row a query, in input order:
     `index`, `goal` (the index of its Initial), `label`, `confidence`, `parsed`, and the input's columns except `rows`.
-    `explain` adds `reasons`.
 
     >>> queries = pl.DataFrame({"sql": ["SELECT id FROM cart", "SELECT sku FROM item WHERE cart_id = 7"]})
     >>> segment(queries).select("goal", "label").rows()
     [(0, 'Initial'), (0, 'Subgoal')]
     """
-    return run(inputs, options).frame(explain=explain)
+    options = checked(SegmentOptions, options)
+    return run(inputs, options).frame(explain=options["explain"])
 
 
-def segment_to(inputs: Inputs, output: str | Path, *, explain: bool = False, **options: Unpack[Options]) -> None:
+@documented(SegmentOptions)
+def segment_to(inputs: Inputs, output: str | Path, **options: Unpack[SegmentOptions]) -> None:
     """Write what `segment` returns to a file, whose extension picks the format, without holding the queries' text."""
+    options = checked(SegmentOptions, options)
     origin = origin_of(inputs, options)
     check_output(output, origin)
-    run(inputs, options).write(output, origin, explain=explain)
+    run(inputs, options).write(output, origin, explain=options["explain"])
 
 
 @dataclass
@@ -119,19 +125,17 @@ def beside(found: pl.DataFrame, queries: pl.DataFrame) -> pl.DataFrame:
     return found.hstack(queries.drop("rows", *renamed.values(), strict=False).rename(renamed))
 
 
-def run(inputs: Inputs, options: Options, workload: Workload | None = None) -> Segmented:
+def run(inputs: Inputs, options: Options, workload: Workload | None = None, goals_from: str | None = None) -> Segmented:
     model = model_of(options)
     weights = scorer(model, NAMES)
     log = read_log(inputs, read_options(options))
-    for name in model.columns:
-        if name not in log.parts.columns:
-            log.account.note(f"The model observes the column {name!r}, which the input lacks.")
-    lanes = lanes_of(log.parts, options, model.columns, workload)
+    check_observed(model, log.parts.columns)
+    lanes = lanes_of(log.parts, options, lane_columns(options, model), model.columns, workload, goals_from)
     return Segmented(log, lanes, decode(lanes, weights), model)
 
 
 def lanes_of(
-    table: pl.DataFrame | Spool, options: Options, custom_columns: list[str], workload: Workload | None = None
+    table: pl.DataFrame | Spool, options: Options, by: list[str], custom_columns: list[str], workload: Workload | None = None, goals_from: str | None = None
 ) -> Lanes:
-    by = names_in(options.get("by"))
-    return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload)
+    given = given_goals(table, goals_from) if goals_from else None
+    return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload, given=given)

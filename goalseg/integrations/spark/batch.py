@@ -14,7 +14,9 @@ from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_pa
 from goalseg.logs import Secrets
 from goalseg.logs.finishing import finish
 from goalseg.logs.secrets.layouts import TableColumns
-from goalseg.segmentation.options import Options, read_options, schema_of
+from goalseg.options import checked
+from goalseg.options import Options
+from goalseg.segmentation.options import read_options, schema_of
 
 _SAMPLE_SIZE = 10_000
 _KNOWN = pl.DataFrame(schema={"table": pl.String, "layouts": pl.String})
@@ -41,7 +43,7 @@ def segment(
         raise InputError("parts must be at least 1")
     frame = with_maps_as_json(frame)
     head = pl.DataFrame(frame.limit(_SAMPLE_SIZE).toArrow())
-    if not len(head) or not len((reading := settle(head, read_options(options))).sample):
+    if not len(head) or not len((reading := settle(head, read_options(checked(Options, options)))).sample):
         raise InputError("no queries: it has no rows that are queries", "the frame")
     context, like, schema = reading.context(), reading.sample.clear(), schema_of(options, reading.sample)
 

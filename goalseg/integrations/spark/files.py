@@ -17,7 +17,8 @@ from goalseg.integrations.spark.tables import INDEX
 from goalseg.logs import Inputs, check_output, read_log, write_table
 from goalseg.logs.columns import Role, with_role
 from goalseg.logs.writing import reporting_failure
-from goalseg.segmentation.options import Options, model_of, names_in, origin_of, read_options, schema_of
+from goalseg.options import Options
+from goalseg.segmentation.options import lane_columns, model_of, origin_of, read_options, schema_of
 from goalseg.segmentation.pipeline import beside
 
 _ENGINE_COLUMNS = {*with_role(Role.QUERY, Role.NAME, Role.MEASURE, Role.TAG), "value_hashes"} - {"id"}
@@ -26,7 +27,8 @@ _FOUND = ("index", "goal", "label", "confidence", "parsed")
 
 def segment_files(logs: Inputs, output: Path, master: str, options: Options, *, explain: bool = False) -> list[str]:
     """Write what `goalseg segment` writes, and return its account. Executors must see the output's folder."""
-    needed = {*_ENGINE_COLUMNS, *names_in(options.get("by")), *model_of(options).columns}
+    model = model_of(options)
+    needed = {*_ENGINE_COLUMNS, *lane_columns(options, model), *model.columns}
     origin = origin_of(logs, options)
     check_output(output, origin)
     with session(master) as spark, _exchange(output, origin) as folder:

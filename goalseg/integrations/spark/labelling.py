@@ -13,7 +13,8 @@ from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_pa
 from goalseg.logs import Account, Log, Spool
 from goalseg.segmentation.batch import build_lanes, decode
 from goalseg.segmentation.ingest import ShapeBook, ingest
-from goalseg.segmentation.options import Options, model_of, names_in
+from goalseg.options import Options
+from goalseg.segmentation.options import check_observed, lane_columns, model_of
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.catalog import Sightings
 from goalseg.sql.ddl import Schema
@@ -40,7 +41,9 @@ def label(
     mask: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table,
 ) -> DataFrame:
     """`queries` have been read, and numbered in INDEX. `sample` holds the first of them."""
-    model, by = model_of(options), names_in(options.get("by"))
+    model = model_of(options)
+    by = lane_columns(options, model)
+    check_observed(model, queries.columns)
 
     def label_part(part: pl.DataFrame, sightings: bytes) -> pl.DataFrame:
         table = mask(part.drop(INDEX))

@@ -20,7 +20,9 @@ from goalseg.logs.connections import LASTING
 from goalseg.logs.secrets.hints import SECRET
 from goalseg.logs.secrets.scans import words_in
 from goalseg.segmentation.batch import joined_names
-from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
+from goalseg.options import checked
+from goalseg.options import Options
+from goalseg.segmentation.options import check_observed, lane_columns, model_of, read_options, schema_of
 
 _DEFINITION = r"(?i)\b(?:create|alter|rename)(?:\s+\w+){0,4}\s+table\b"
 _LISTED_COLUMNS = r"(?i)\binto\s[^(]*\(([^)']*)\)"
@@ -51,10 +53,11 @@ def watch(
     frame = with_maps_as_json(frame)
     # A stream cannot be sampled, so a row of nulls shows which columns reading gives.
     reading = settle(
-        pl.DataFrame(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).clear(1), read_options(options)
+        pl.DataFrame(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).clear(1), read_options(checked(Options, options))
     )
     reading.settled.pop("dialect", None)
-    context, columns, by = reading.context(), reading.sample.schema, names_in(options.get("by"))
+    check_observed(model_of(options), reading.sample.columns)
+    context, columns, by = reading.context(), reading.sample.schema, lane_columns(options, model_of(options))
     for name in by:
         if name not in columns:
             raise InputError(f"cannot make lanes by {name!r}: the columns are {', '.join(columns)}")

@@ -26,7 +26,8 @@ from goalseg.reporting.pages.rendering import Page, is_page, render
 from goalseg.reporting.pages.trends import trends
 from goalseg.reporting.pages.typesetting import KEYWORDS
 from goalseg.segmentation.labels import LABELS
-from goalseg.segmentation.options import File, Options, origin_of
+from goalseg.options import File, Options
+from goalseg.segmentation.options import origin_of
 
 _STYLES = ["page.css", "charts.css", "report.css"]
 _SCRIPTS = [

@@ -16,7 +16,8 @@ from goalseg.profiling.pipeline import refuse_log_options
 from goalseg.reporting.pages import layout
 from goalseg.reporting.pages.discretion import Discretion
 from goalseg.reporting.pages.rendering import SUFFIXES, Page, is_page, render
-from goalseg.segmentation.options import File, Options, origin_of
+from goalseg.options import File, Options
+from goalseg.segmentation.options import origin_of
 
 if TYPE_CHECKING:
     from goalseg.networks.graph import Graph

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from goalseg.files import UNKNOWN, Origin, replacing
 from goalseg.reporting.terminal import count, duration
-from goalseg.segmentation.options import File
+from goalseg.options import File
 
 SUFFIXES = (".html", ".htm")
 

@@ -21,7 +21,9 @@ from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
 from goalseg.segmentation.live.events import EVENT, Event, as_objects
 from goalseg.segmentation.live.shelf import Shelf
-from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
+from goalseg.options import checked
+from goalseg.options import Options
+from goalseg.segmentation.options import lane_columns, model_of, read_options, schema_of
 from goalseg.segmentation.ordering import in_arrival_order
 from goalseg.segmentation.pipeline import lanes_of
 from goalseg.segmentation.workload import Workload
@@ -62,13 +64,13 @@ class Stream:
     ) -> None:
         if not (1 <= window <= MAX_WINDOW and idle > 0 and max_lanes > 0):
             raise InputError(f"the window must be from 1 to {MAX_WINDOW}, and idle and max_lanes above 0")
-        reading = read_options(options)
+        reading = read_options(checked(Options, options))
         self.model = model_of(options)
-        self.by = names_in(options.get("by"))
+        self.by = lane_columns(options, self.model)
         if warm is None or isinstance(warm, Workload):
             self.workload = deepcopy(warm) or Workload()
         else:
-            self.workload = lanes_of(read_log(warm, reading).table, options, []).workload
+            self.workload = lanes_of(read_log(warm, reading).table, options, self.by, []).workload
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known

@@ -15,6 +15,7 @@ import polars as pl
 from goalseg.errors import InputError
 from goalseg.logs import Account, Inputs, LineReader, ReaderState
 from goalseg.logs.inputs import COMPRESSED, STANDARD_INPUT, name_of
+from goalseg.options import WatchOptions, among, checked, documented
 from goalseg.segmentation.live import checkpoint as checkpoints
 from goalseg.segmentation.live.events import Event, Final, GoalClosed, Labelled, Relabelled
 from goalseg.segmentation.live.following.follower import Follower
@@ -22,7 +23,8 @@ from goalseg.segmentation.live.following.ledger import LedgerState
 from goalseg.segmentation.live.following.upgrading import find_place
 from goalseg.segmentation.live.stream import Stream
 from goalseg.segmentation.live.tail import Mark, Signal, Tail, open_log
-from goalseg.segmentation.options import File, Options, read_options
+from goalseg.options import File, Options
+from goalseg.segmentation.options import check_observed, read_options
 
 INDEX = "_index"
 _MAX_WAITING = 50_000
@@ -51,43 +53,22 @@ class _Position(msgspec.Struct):
     reports: list[dict[str, Any]] = []
 
 
-def watch(
-    log: File = "-",
-    *,
-    follow: bool = False,
-    checkpoint: File | None = None,
-    window: int = 50,
-    idle: float = 1800,
-    lateness: float = 1,
-    warm: Inputs | None = None,
-    **options: Unpack[Options],
-) -> Iterator[Event]:
-    """Yield the events of a log as its queries are read. The arguments are those of `goalseg watch`."""
-    watcher = Watcher(
-        log, options, follow=follow, checkpoint=checkpoint, window=window, idle=idle, lateness=lateness, warm=warm
-    )
-    for step in watcher.steps():
+@documented(WatchOptions)
+def watch(log: File = "-", **options: Unpack[WatchOptions]) -> Iterator[Event]:
+    """Yield the events of a log as its queries are read."""
+    for step in Watcher(log, options).steps():
         yield from step.events
 
 
 class Watcher:
-    def __init__(
-        self,
-        log: File,
-        options: Options,
-        *,
-        follow: bool,
-        checkpoint: File | None,
-        window: int,
-        idle: float,
-        lateness: float,
-        warm: Inputs | None,
-        companion: Callable[[Stream], Companion] | None = None,
-    ) -> None:
+    def __init__(self, log: File, options: WatchOptions, *, companion: Callable[[Stream], Companion] | None = None) -> None:
+        options = checked(WatchOptions, options)
+        follow, checkpoint, lateness = options["follow"], options["checkpoint"], options["lateness"]
         if not isinstance(log, str | Path):
             raise InputError(f"cannot watch a {type(log).__name__}; give a path, or push queries to a Stream")
         saved = checkpoint if checkpoint is not None and Path(checkpoint).exists() else None
-        self.stream = Stream(window=window, idle=idle, warm=None if saved else warm, **options)
+        warm = None if saved else options["warm"]
+        self.stream = Stream(window=options["window"], idle=options["idle"], warm=warm, **among(Options, options))
         self.account = Account()
         self._companion = companion(self.stream) if companion else None
         self._name, self._follow, self._checkpoint, self._lateness = name_of(str(log)), follow, checkpoint, lateness
@@ -130,6 +111,8 @@ class Watcher:
         for note in self._input.close():
             self.account.note(note)
         self._save([])
+        if self.account.read and not self._stopping:
+            check_observed(self.stream.model, {*self.stream.model.columns} - self._unmet)
         for name in sorted(self._unmet):
             self.account.note(f"No query came with the column {name!r}, which --by or the model names.")
         if not self.stream.queries and not self._stopping:

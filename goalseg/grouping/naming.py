@@ -1,0 +1,191 @@
+"""Names for tasks and clusters, such as `insert orders; read customers by email`. They never hold a value."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from math import log, sqrt
+from typing import NamedTuple
+
+from goalseg.sql.shape import STAR, Kind, Shape
+
+LONGEST = 59
+UPKEEP = "connection upkeep"
+Usage = Mapping[int, float]  # by shape, in the order of first use: the share of a task's goals that have it
+
+_TERMS = 3
+_MINOR = 0.1  # of the first term's score, or of a task's goals
+_WRITE_WEIGHT = 6
+_PLAIN_LENGTH = 200  # of a read that weighs 1
+_USUAL = 0.5  # of a task's goals
+_LONGEST_MARK = 28
+# A table is counted for the pages of a list, and read on the way to a write.
+_IMPLIED_BY = {"count": ("search", "read"), "read": ("insert", "update", "delete", "search")}
+_CLAUSE = re.compile(r"\b(?:distinct|exists|for update|group by|having|limit|offset|order by|union)\b")
+_DATE = re.compile(
+    r"(?<!\d)(?:(?:\d\d_){0,2}(?:19|20)\d\d(?:_?[a-z]?\d\d?)*(?!\d)|\d{6,})"
+    r"|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,}(?![a-z0-9])"  # a temporary table's hash
+)
+_VERB = re.compile(r"\b(?:insert|replace|copy|update|delete|merge|truncate|create|alter|drop)\b")
+_ROUTINE = re.compile(r"(?:call|exec|execute) ([a-z_][\w.]*)|select (?:\w+\.)?([a-z_]\w*)\(")
+_COMMAND = re.compile(r"(analyze|do|explain|lock|notify|refresh|vacuum)\b")
+
+
+class _Term(NamedTuple):
+    verb: str
+    subject: str  # a table, as a rule
+    filters: tuple[str, ...] = ()
+
+
+def without_dates(text: str) -> str:
+    """
+    >>> without_dates("events_2026_03 join sales20260301 join page2")
+    'events_* join sales* join page2'
+    """
+    return _DATE.sub("*", text)
+
+
+def names_of(usages: Sequence[Usage], shapes: Sequence[Shape]) -> list[str]:
+    """Each leads with what sets it apart from the others. Two may be equal."""
+    namer = _Namer(usages, shapes)
+    return [namer.name(number) for number in range(len(usages))]
+
+
+def unique_names(usages: Sequence[Usage], shapes: Sequence[Shape], tags: Sequence[str | None], ids: Sequence[str]) -> list[str]:
+    """A tag is its task's name. Of tasks that would share a name, each gets a word that tells it from the others."""
+    namer = _Namer(usages, shapes)
+    names = [_shortened(tag, LONGEST) if tag else namer.name(number) for number, tag in enumerate(tags)]
+    namesakes = defaultdict(list)
+    for number, name in enumerate(names):
+        namesakes[name].append(number)
+    for numbers in namesakes.values():
+        if len(numbers) > 1:
+            for number, mark in zip(numbers, namer.marks(numbers), strict=True):
+                if mark and not tags[number]:
+                    names[number] = namer.name(number, LONGEST - len(mark) - 3) + f" ({mark})"
+    taken = set()
+    for number, name in enumerate(names):
+        if name in taken:
+            room = LONGEST - len(ids[number]) - 2
+            names[number] = f"{_shortened(name, room) if tags[number] else namer.name(number, room)} #{ids[number]}"
+        taken.add(name)
+    return names
+
+
+def named_tables(shape: Shape) -> tuple[str, ...]:
+    """Where a text was not understood, what seems a table may be a part of a value."""
+    return tuple(map(without_dates, shape.tables)) if shape.parsed and shape.kind <= Kind.PROBE else ()
+
+
+class _Namer:
+    def __init__(self, usages: Sequence[Usage], shapes: Sequence[Shape]) -> None:
+        self._usages, self._shapes = usages, shapes
+        self._terms = {shape: _term_of(shapes[shape]) for shape in set().union(*usages)}
+        # How many tasks have each shape, each action on a table, and each filter on one.
+        self._spread = Counter[object]()
+        for usage in usages:
+            own = [shape for shape, share in usage.items() if share >= _MINOR]
+            terms = [self._terms[shape] for shape in own]
+            filters = {(term.subject, "by", column) for term in terms for column in term.filters}
+            self._spread.update([*own, *{term[:2] for term in terms}, *filters])
+
+    def name(self, number: int, room: int = LONGEST) -> str:
+        """As many terms as fit, and the first one's filter."""
+        terms = self._leading_terms(self._usages[number])
+        if not terms:
+            return UPKEEP
+        filters = sorted(terms[0].filters, key=lambda column: self._spread[terms[0].subject, "by", column])
+        for size in range(len(terms), 0, -1):
+            for shown in (2, 1, 0) if size == 1 else (1, 0):
+                if len(name := _spelled(terms[:size], filters[:shown])) <= room:
+                    return name
+        return _shortened(name, room)
+
+    def marks(self, numbers: list[int]) -> Iterator[str]:
+        """For each of these tasks, a word of its statements that few of the others have, and none has taken."""
+        words = [self._words(self._usages[number]) for number in numbers]
+        spread, taken = Counter(word for own in words for word in own), set()
+        for own in words:
+            free = (word for word in own if word not in taken and spread[word] < len(numbers) and len(word) <= _LONGEST_MARK)
+            mark = min(free, key=spread.__getitem__, default="")
+            taken.add(mark)
+            yield mark
+
+    def _leading_terms(self, usage: Usage) -> list[_Term]:
+        scores: defaultdict[tuple[str, str], float] = defaultdict(float)
+        terms: dict[tuple[str, str], _Term] = {}
+        for shape, score in self._scored(usage):
+            term = terms.setdefault(self._terms[shape][:2], self._terms[shape])
+            # A write that many tasks make is bookkeeping, but many may have cause to read one table.
+            scores[term[:2]] += score / max(self._spread[term[:2]], 1) ** (1 if self._shapes[shape].written else 0.3)
+        for verb, subject in list(scores):
+            for other in _IMPLIED_BY.get(verb, ()):
+                if scores.get((other, subject), 0) > _MINOR * scores[verb, subject]:
+                    implied = scores.pop((verb, subject))
+                    scores[other, subject] += implied * (other in ("search", "read"))
+                    if other == "read":
+                        terms[other, subject] = terms[other, subject]._replace(verb="list")
+                    break
+        ranked = sorted(scores, key=lambda key: -scores[key])
+        return [terms[key] for key in ranked[:_TERMS] if scores[key] >= _MINOR * scores[ranked[0]]]
+
+    def _scored(self, usage: Usage) -> list[tuple[int, float]]:
+        """The shapes that tell most come first: those that this task always has and others lack, writes, long ones."""
+        scores = []
+        for number, share in usage.items():
+            shape, spread = self._shapes[number], max(self._spread[number], 1)
+            weight = _WRITE_WEIGHT if shape.written else sqrt(len(shape.text) / _PLAIN_LENGTH) if named_tables(shape) else _MINOR / 2
+            scores.append((number, share**2 * weight * log((len(self._usages) + 1) / spread) / spread))
+        return sorted(scores, key=lambda entry: -entry[1])
+
+    def _words(self, usage: Usage) -> dict[str, None]:
+        usual = [shape for shape, _ in self._scored(usage) if usage[shape] >= _USUAL]
+        terms, shapes = [self._terms[shape] for shape in usual], [self._shapes[shape] for shape in usual]
+        return dict.fromkeys(
+            [
+                *(f"{term.verb} {term.subject}" for term in terms),
+                *(f"by {column}" for term in terms for column in term.filters),
+                *(f"with {table}" for shape in shapes for table in named_tables(shape)),
+                *(column for shape in shapes if named_tables(shape) for column in _columns(shape)),
+                *(clause for shape in shapes for clause in _CLAUSE.findall(shape.text)),
+                f"{len(usual)} shapes" if len(usual) > 1 else "1 shape",
+            ]
+        )
+
+def _term_of(shape: Shape) -> _Term:
+    tables = named_tables(shape)
+    if not shape.parsed:
+        return _Term("run", "unparsed text")
+    if not tables:
+        called = _ROUTINE.match(shape.text) or _COMMAND.match(shape.text)
+        subject = without_dates(called[called.lastindex or 0]) if called else "a statement on no table"
+        return _Term("inspect", "the schema") if shape.kind == Kind.PROBE else _Term("run", subject)
+    if shape.written:
+        verb = _VERB.search(shape.text)
+        return _Term(verb[0] if verb else "write", without_dates(shape.written[0]))
+    compared = [c for c in shape.constraints if c.slot >= 0 and c.column.table]
+    verb = "read"
+    if shape.outputs and all(output.function == "count" for output in shape.outputs):
+        verb = "count"
+    elif any(c.operator == "like" for c in compared):
+        verb = "search"
+    return _Term(verb, tables[0], tuple(dict.fromkeys(c.column.name for c in compared if c.column.table == shape.tables[0])))
+
+
+def _columns(shape: Shape) -> Iterator[str]:
+    """Those that it returns or sets."""
+    yield from (output.columns[0].name for output in shape.outputs if not output.function and output.name != STAR)
+    yield from (constraint.column.name for constraint in shape.constraints if constraint.operator == "set")
+
+
+def _spelled(terms: list[_Term], filters: list[str]) -> str:
+    verbs = [term.verb for term in terms]
+    grouped = groupby(sorted(terms, key=lambda term: verbs.index(term.verb)), lambda term: term.verb)
+    by = ", ".join(filters)
+    named = {terms[0]: f"{terms[0].subject} by {by}"} if by else {}
+    return "; ".join(f"{verb} {', '.join(named.get(term, term.subject) for term in own)}" for verb, own in grouped)
+
+
+def _shortened(text: str, room: int) -> str:
+    """The middle goes, since long names tend to differ at their ends."""
+    return text if len(text) <= room else f"{text[: room // 2]}…{text[room // 2 + 1 - room :]}"
