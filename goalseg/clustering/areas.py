@@ -12,17 +12,17 @@ from statistics import median
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from goalseg.clustering import intervals
 from goalseg.clustering.axes import NOMINAL, place
-from goalseg.clustering.features import tables_of
+from goalseg.clustering.features import attribute_of, tables_of
 from goalseg.clustering.intervals import merged
 from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import Space, build_space
 from goalseg.clustering.statistics import ColumnStatistics, Statistics, measure_database, read_statistics
 from goalseg.segmentation.options import File
-from goalseg.sql.outline import RANGES, Comparison, Junction, Predicate, comparisons_in
-from goalseg.sql.shape import Column
+from goalseg.sql.shape import RANGES, Column, Constraint, Junction, Predicate, constraints_in, junction
 from goalseg.sql.values import literals_of
 
 EMPTY = -1e200  # conditions that contradict each other ask for this point, which is near no other
@@ -59,7 +59,7 @@ def access_areas(members: Members, database: File | None, statistics_file: File 
     rows, distinct = members.distinct_queries()
     shapes = queries.shape_numbers[rows]
     filters = _Filters(queries, np.unique(shapes).tolist())
-    names = {number: tables_of(queries.shapes[number], queries.outlines[number]) for number in filters.by_shape}
+    names = {number: tables_of(queries.shapes[number]) for number in filters.by_shape}
     tables = sorted({name for own in names.values() for name in own})
     statistics = measure_database(database, tables, filters.attributes) if database else {}
     statistics |= read_statistics(statistics_file) if statistics_file else {}
@@ -99,19 +99,15 @@ class _Filters:
         numbers: dict[Attribute, int] = {}
         leaves = []
         for shape in shapes:
-            predicate = queries.outlines[shape].predicate
+            own_shape = queries.shapes[shape]
             uses: dict[int, list[Predicate]] = defaultdict(list)
-            for column in dict.fromkeys(comparison.column for comparison in comparisons_in(predicate)):
-                attribute = numbers.setdefault(queries.locate(column, queries.shapes[shape]), len(numbers))
-                uses[attribute] += _about(column, predicate)
+            for column, part in _by_column(own_shape.predicate).items():
+                uses[numbers.setdefault(queries.locate(column, own_shape), len(numbers))].append(part)
             # Each use of a table looks at rows of its own.
-            self.by_shape[shape] = {
-                attribute: parts[0] if len(parts) == 1 else Junction(False, tuple(parts))
-                for attribute, parts in uses.items()
-            }
+            self.by_shape[shape] = {attribute: junction(False, parts) for attribute, parts in uses.items()}
             for attribute, own in self.by_shape[shape].items():
                 form = _BOX if _is_box(own) else _LIST if _is_list(own) else _TREE
-                leaves += [(shape, attribute, c.slot, c.operator, c.negative, form) for c in comparisons_in(own)]
+                leaves += [(shape, attribute, c.slot, c.operator, c.negative, form) for c in constraints_in(own)]
         self.attributes = list(numbers)
         frame = pl.DataFrame(leaves, _LEAVES, orient="row")
         ranged = set(frame.filter(pl.col("operator").is_in(RANGES))["attribute"])
@@ -119,22 +115,28 @@ class _Filters:
         self.leaves = frame.with_columns(is_lower=pl.col("operator").str.starts_with(">")).drop("operator")
 
 
-def _about(column: Column, predicate: Predicate) -> list[Predicate]:
-    """The part of a predicate that concerns one column, if any."""
-    if isinstance(predicate, Comparison):
-        return [predicate] if predicate.column == column else []
-    parts = [kept for part in predicate.parts for kept in _about(column, part)]
-    return [Junction(predicate.requires_all, tuple(parts))] if len(parts) > 1 else parts
+def _by_column(predicate: Predicate) -> dict[Column, Predicate]:
+    """The part of a predicate that concerns each attribute. A test such as LIKE or IS NULL becomes `=` or `<>`."""
+    if isinstance(predicate, Junction):
+        parts = defaultdict(list)
+        for part in predicate.parts:
+            for column, own in _by_column(part).items():
+                parts[column].append(own)
+        return {column: junction(predicate.requires_all, own) for column, own in parts.items()}
+    operator = predicate.operator
+    if operator[0].isalpha():
+        operator = "<>" if operator.startswith("not ") else "="
+    return {attribute_of(predicate): replace(predicate, operator=operator)} if predicate.subject else {}
 
 
 def _is_box(predicate: Predicate) -> bool:
-    if isinstance(predicate, Comparison):
+    if isinstance(predicate, Constraint):
         return predicate.operator in RANGES
     return predicate.requires_all and all(map(_is_box, predicate.parts))
 
 
 def _is_list(predicate: Predicate) -> bool:
-    return isinstance(predicate, Comparison) and predicate.operator == "="
+    return isinstance(predicate, Constraint) and predicate.operator == "="
 
 
 def _boxes(values: pl.DataFrame) -> pl.DataFrame:
@@ -235,7 +237,7 @@ def _column(statistics: Statistics, table: str, name: str) -> ColumnStatistics:
 
 def _notes(members: Members, unfiltered: int) -> list[str]:
     queries = members.queries
-    opaque = np.array([outline.has_opaque_filter for outline in queries.outlines])[queries.shape_numbers]
+    opaque = np.array([shape.has_opaque_filter for shape in queries.shapes])[queries.shape_numbers]
     counts = {
         "With no usable filter, and so compared by tables alone": unfiltered,
         "With a condition that areas leave aside, such as arithmetic": np.count_nonzero(members.count(opaque)),

@@ -10,11 +10,10 @@ from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import COSINE, JACCARD, Space, build_space
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
-from goalseg.sql.outline import Outline, comparisons_in
-from goalseg.sql.shape import STAR, Column, Kind, Shape
+from goalseg.sql.shape import STAR, Column, Constraint, Kind, Shape
 
 Feature = tuple[str, str]  # its family and its name
-Extractor = Callable[[Queries, Shape, Outline], Iterator[Feature]]
+Extractor = Callable[[Queries, Shape], Iterator[Feature]]
 
 TABLE = "table"
 # What a family weighs in all, however many features it has: forty selected columns do not drown one filter. The weights
@@ -22,6 +21,7 @@ TABLE = "table"
 FAMILY_WEIGHTS = {TABLE: 1.0, "output": 1.0, "filter": 1.0, "operation": 1.0, "group": 0.75, "write": 1.5}
 _ROUTINE_WEIGHT = 0.1  # of a feature that a goal has only from statements that many different tasks share
 _MINOR_OPERATIONS = frozenset(("order", "limit"))
+_TESTS = {"like": " like", "null": " is null", "true": " is true"}
 _WORD = re.compile(r"(not (?:in|exists)|[^\W\d]\w*)(?![\w.])(\()?")
 _CLAUSES = {"select": "output", "from": None, "join": None, "where": "filter", "on": None, "group": "group"}
 _OPERATIONS = {"except": "absence", "not in": "absence", "not exists": "absence", "left": "outer join"}
@@ -51,9 +51,14 @@ def jaccard_space(members: Members) -> tuple[Space, Array]:
     return build_space(JACCARD, items.max(initial=-1) + 1, tokens.with_columns(weight=1.0)), items
 
 
-def tables_of(shape: Shape, outline: Outline) -> list[str]:
+def tables_of(shape: Shape) -> list[str]:
     """Never empty: a query that names no table stands for itself."""
-    return [*filter(None, shape.tables), *outline.functions] or [shape.text]
+    return [*filter(None, shape.tables), *shape.functions] or [shape.text]
+
+
+def attribute_of(constraint: Constraint) -> Column:
+    """What is not a plain column is named as one: `u - g`, `name like`, and `name is null`, which has no slot."""
+    return constraint.column._replace(name=constraint.subject + _TESTS.get(constraint.operator.split()[-1], ""))
 
 
 def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, int]:
@@ -66,7 +71,7 @@ def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, 
     listed = [
         (number, *feature)
         for number in examples["shape"].unique()
-        for feature in set(extract(queries, queries.shapes[number], queries.outlines[number]))
+        for feature in set(extract(queries, queries.shapes[number]))
     ]
     features = pl.DataFrame(listed, {"shape": pl.Int64, "family": pl.String, "name": pl.String}, orient="row")
     keys = features.select("family", "name").unique().sort(pl.col("family") != TABLE, "family", "name")
@@ -77,25 +82,25 @@ def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, 
     return tokens, items, int(np.sum(keys["family"].to_numpy() == TABLE))
 
 
-def _paper_features(queries: Queries, shape: Shape, outline: Outline) -> Iterator[Feature]:
+def _paper_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
     """Section 4.2: tables, selected attributes, predicates without their values, and grouping attributes."""
 
     def named(column: Column) -> str:
         return ".".join(queries.locate(column, shape))
 
-    yield from ((TABLE, table) for table in tables_of(shape, outline))
+    yield from ((TABLE, table) for table in tables_of(shape))
     yield from (("output", named(column)) for output in shape.outputs for column in output.columns)
     yield from (("filter", f"{named(found.column)} {found.operator}") for found in shape.constraints)
     yield from (("filter", " = ".join(sorted(map(named, pair)))) for pair in shape.joins)
-    yield from (("group", named(column)) for column in outline.groups)
+    yield from (("group", named(column)) for column in shape.groups)
 
 
-def _normalised_features(queries: Queries, shape: Shape, outline: Outline) -> Iterator[Feature]:
+def _normalised_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
     """What is asked, not how. Joins leave only their tables, so a subquery or a CTE in their place changes nothing.
 
     Columns go by their bare names, since either side of a join may be named for the same thing.
     """
-    yield from ((TABLE, table) for table in tables_of(shape, outline))
+    yield from ((TABLE, table) for table in tables_of(shape))
     if shape.kind != Kind.READ:
         yield from (("write", f"{shape.kind.name} {table}") for table in shape.written or shape.tables)
     if not shape.parsed:
@@ -107,15 +112,15 @@ def _normalised_features(queries: Queries, shape: Shape, outline: Outline) -> It
             yield from (("output", name) for name in queries.catalog.columns(output.columns[0].table))
         else:
             yield "output", output.columns[0].name
-    yield from (("filter", comparison.column.name) for comparison in comparisons_in(outline.predicate))
-    for column, operator, slot, _ in shape.constraints:
-        if operator == "set":
-            yield "output", column.name
-        elif outline.has_opaque_filter and slot >= 0:
-            yield "filter", column.name
-    yield from (("operation", operation) for operation in outline.operations - _MINOR_OPERATIONS)
-    yield from (("group", operation) for operation in outline.operations & _MINOR_OPERATIONS)
-    yield from (("group", column.name) for column in outline.groups)
+    for constraint in shape.constraints:
+        if constraint.subject:
+            yield "filter", attribute_of(constraint).name
+        if constraint.operator == "set":
+            yield "output", constraint.column.name
+        elif shape.has_opaque_filter and constraint.slot >= 0:
+            yield "filter", constraint.column.name
+    yield from (("group" if name in _MINOR_OPERATIONS else "operation", name) for name in shape.operations)
+    yield from (("group", column.name) for column in shape.groups)
 
 
 def _features_by_words(shape: Shape) -> Iterator[Feature]:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, kernel
-from goalseg.sql.outline import Comparison, Predicate
+from goalseg.sql.shape import Constraint, Predicate
 
 Intervals = list[tuple[float, float]]  # disjoint, in order
 EVERYTHING: Intervals = [(-inf, inf)]
@@ -16,7 +16,7 @@ EVERYTHING: Intervals = [(-inf, inf)]
 
 def allowed(predicate: Predicate, values: Mapping[int, list[float]], value_width: int) -> Intervals:
     """`values` go by slot. `value_width` is 1 for a nominal attribute, whose values are codes, and else 0."""
-    if not isinstance(predicate, Comparison):
+    if not isinstance(predicate, Constraint):
         parts = [allowed(part, values, value_width) for part in predicate.parts]
         if not predicate.requires_all:
             return union(interval for part in parts for interval in part)

@@ -1,9 +1,7 @@
 """The things to cluster, goals or single queries, and what every representation needs to know of their log."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -14,12 +12,9 @@ from goalseg.distinct import distinct
 from goalseg.logs import query_texts
 from goalseg.segmentation.labels import RECURSION
 from goalseg.segmentation.pipeline import Segmented
-from goalseg.sql.outline import Outline, outlines
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 
 _ROUTINE_SHARE, _ROUTINE_TASKS = 0.2, 5
-# A report clusters its log twice, and parsing is most of that work.
-_OUTLINES: WeakKeyDictionary[object, list[Outline]] = WeakKeyDictionary()
 IDLE_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT, Kind.CHATTER)
 
 
@@ -57,26 +52,6 @@ class Queries:
         """False for transaction control and driver chatter, which say nothing of a task."""
         by_shape = np.array([shape.kind not in IDLE_KINDS for shape in self.shapes])
         return by_shape[self.shape_numbers]
-
-    @cached_property
-    def outlines(self) -> list[Outline]:
-        """By shape."""
-        book = self.segmented.lanes.book
-        if book not in _OUTLINES:
-            _OUTLINES[book] = self._read_outlines()
-        return _OUTLINES[book]
-
-    def _read_outlines(self) -> list[Outline]:
-        rows = distinct(self.shape_numbers.view(np.uint64)).firsts
-        examples = defaultdict(list)
-        for number, text, dialect in zip(self.shape_numbers[rows], *self.texts(rows), strict=True):
-            if self.shapes[number].parsed and self.shapes[number].kind not in IDLE_KINDS:
-                examples[dialect].append((number, text))
-        found = [Outline()] * len(self.shapes)
-        for dialect, own in examples.items():
-            for (number, _), outline in zip(own, outlines([text for _, text in own], dialect), strict=True):
-                found[number] = outline
-        return found
 
     def locate(self, column: Column, shape: Shape) -> tuple[str, str]:
         return self.catalog.locate(column, shape.tables)[:2]

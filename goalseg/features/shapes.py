@@ -112,7 +112,8 @@ class _Encoder:
         # Of a shape that does not parse, every literal is compared.
         slots = [(int(not shape.parsed), 0, 0)] * shape.text.count("?")
         level = 0
-        for column, operator, slot, _ in shape.constraints:
+        for constraint in shape.constraints:
+            column, operator, slot = constraint.column, constraint.operator, constraint.slot
             attribute, key = self._attribute(column, shape)
             bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
             roles[attribute] |= key | bound

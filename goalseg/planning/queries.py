@@ -163,10 +163,10 @@ class QueryLoader:
     def _statement(self, query: Query, shape: int, slots: tuple[int, ...]) -> Statement | None:
         if query.shape.kind != Kind.READ or not query.shape.parsed or not query.shape.tables:
             return None
-        key = shape, slots, tuple(literal.kind == CONSTANT for literal in query.literals)
+        constants = frozenset(number for number, literal in enumerate(query.literals) if literal.kind == CONSTANT)
+        key = shape, slots, constants
         if key not in self._statements:
-            marked = query.spelled(_marked(*entry) for entry in enumerate(query.literals))
-            self._statements[key] = read_statement(marked, slots, query.shape, query.dialect, self._lanes.catalog)
+            self._statements[key] = read_statement(query.shape, slots, constants, self._lanes.catalog)
         return self._statements[key]
 
 

@@ -12,7 +12,8 @@ from sqlglot.tokens import Tokenizer
 from goalseg.planning.blocks import Block, Link, Role, Walk, identities
 from goalseg.planning.joining import NoQuery, Tree, is_seed
 from goalseg.planning.queries import Query
-from goalseg.planning.statements import WRAPPERS, Field, Operator, conjuncts, parse_query, sides, unused
+from goalseg.planning.statements import Field, Operator, parse_query, unused
+from goalseg.sql.clauses import WRAPPERS, conjuncts, sides
 from goalseg.sql.dialects import dialect_named
 
 MOST_PIECES = 100  # of a UNION ALL

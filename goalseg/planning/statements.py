@@ -1,35 +1,27 @@
-"""What a rewrite must know of a query beyond its `Shape`: its answer's fields, and its top-level conditions."""
+"""A query's `Shape` as a rewrite needs it: its answer's fields, and its conditions on its own literals."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
-from goalseg.sql.shape import STAR, Column, Shape
+from goalseg.sql.shape import STAR, Column, Form, Shape
 
 # A marker stands for the literal of that number. It is all digits, so that it parses wherever a literal does.
 _FIRST_MARKER = 7_391_000_000_000
 MARKER = re.compile(r"'?\b7391(\d{9})\b'?")
 _WHOLE_MARKER = re.compile(r"""(?<![\w'"`.\[])(?:'7391\d{9}'|7391\d{9})(?![\w'"`.\]])""")
-WRAPPERS = (exp.Paren, exp.Cast, exp.Date)
-_RANGES = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
-_PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "order", "limit"}
 
-
-class Operator(Enum):
-    EQUAL = auto()  # to one value, or to any of a list
-    ARRAY = auto()  # to any member of one array value
-    RANGE = auto()
-    OTHER = auto()
+Operator = Form
 
 
 class Condition(NamedTuple):
-    """One conjunct of the WHERE clause."""
+    """A `Conjunct` of one query, with the numbers of its literals."""
 
     operator: Operator
     column: Column | None
@@ -86,61 +78,46 @@ def parse_query(text: str, dialect: str) -> exp.Query | None:
     return statements[0] if len(statements) == 1 and isinstance(statements[0], exp.Query) else None
 
 
-def conjuncts(tree: exp.Expr) -> list[exp.Expr]:
-    found, pending = [], [tree.args["where"].this] if tree.args.get("where") else []
-    while pending:
-        node = pending.pop()
-        if isinstance(inner := node.unnest(), exp.And):
-            pending += [inner.expression, inner.this]
-        else:
-            found.append(node)
-    return found
-
-
-def sides(conjunct: exp.Expr) -> tuple[exp.Expr, list[exp.Expr]]:
-    """The column of an equality or IN, and what it is compared with."""
-    node = conjunct.unnest()
-    if isinstance(node, exp.In):
-        return node.this, node.expressions
-    return (node.this, [node.expression]) if isinstance(node.this, exp.Column) else (node.expression, [node.this])
-
-
-def read_statement(marked: str, slots: Sequence[int], shape: Shape, dialect: str, catalog: Catalog) -> Statement | None:
-    """`marked` is a query with markers for its literals, and `slots` has the slot in `shape` of each."""
-    tree = parse_query(marked, dialect)
-    if tree is None:
+def read_statement(shape: Shape, slots: Sequence[int], constants: Container[int], catalog: Catalog) -> Statement | None:
+    """`slots` has the slot of each literal. `constants` are the numbers of those that are NULL, TRUE or FALSE."""
+    clauses = shape.clauses
+    if clauses is None:
         return None
-    fields = _fields(shape, catalog)
-    if not isinstance(tree, exp.Select):
-        return Statement(fields)
-    by_slot = {constraint.slot: catalog.locate(constraint.column, shape.tables) for constraint in shape.constraints}
-    conditions = tuple(_condition(node, [by_slot.get(slot) for slot in slots]) for node in conjuncts(tree))
-    stars = sum(node.is_star for node in tree.expressions)
-    listed = {output.name == STAR for output in shape.outputs}
-    summarises = any(node.find(exp.AggFunc, exp.Window, exp.Anonymous) for node in tree.expressions)
-    clauses = {name for name, clause in tree.args.items() if clause}
-    aggregates = any(isinstance(node.unalias(), exp.AggFunc) for node in tree.expressions)
-    pinned = {c.column[:2] for c in conditions if c.column and c.operator is Operator.EQUAL and not c.listed}
-    first = shape.tables[0]
-    order = {column.name.lower() for column in tree.args["order"].find_all(exp.Column)} if "order" in clauses else ()
-    by_key = not tree.args.get("joins") and any(
-        key and all((first, name) in pinned for name in key) for key in catalog.keys(first)
-    )
+    by_slot = {constraint.slot: constraint for constraint in shape.constraints}
+    numbers = defaultdict(list)
+    for number, slot in enumerate(slots):
+        numbers[slot].append(number)
+
+    def values_in(own: Sequence[int]) -> tuple[int, ...]:
+        return tuple(sorted(number for slot in own for number in numbers[slot] if number not in constants))
+
+    def condition(form: Form, own: Sequence[int], listed: bool) -> Condition:
+        literals = values_in(own)
+        constraint = by_slot.get(slots[literals[0]]) if literals else None
+        column = catalog.locate(constraint.column, shape.tables) if constraint else None
+        if form is Form.RANGE:
+            return Condition(form, column, literals, caps=constraint is not None and "<" in constraint.operator)
+        is_whole = literals and (form is Form.ARRAY or len(literals) == sum(len(numbers[slot]) for slot in own))
+        return Condition(form, column, literals, listed) if is_whole else Condition(Form.OTHER, column, literals)
+
+    conditions = tuple(condition(*conjunct) for conjunct in clauses.where)
+    equal = [(c.column[:2], c.listed) for c in conditions if c.column and c.operator is Operator.EQUAL]
+    ranged = {c.column.name.lower() for c in conditions if c.column and c.operator is Operator.RANGE}
+    table, *others = shape.tables
+    by_key = any(key and all(((table, name), False) in equal for name in key) for key in catalog.keys(table))
     return Statement(
-        fields,
+        _fields(shape, catalog),
         conditions,
-        limit=next(iter(_literals(tree.args.get("limit"))), None),
-        offset=next(iter(_literals(tree.args.get("offset"))), None),
-        star=bool(stars),
-        nameable=len(shape.outputs) == len(tree.expressions) and (not stars or (listed == {True} and stars == 1)),
-        plain=clauses <= _PLAIN_CLAUSES and not summarises,
-        one_row=(by_key and len(shape.tables) == 1) or (aggregates and "group" not in clauses),
-        looks_up=any(
-            c.column and c.operator is Operator.EQUAL and catalog.identifies(*c.column[:2]) for c in conditions
-        ),
-        locks="locks" in clauses,
-        ordered="order" in clauses,
-        seeks=any(c.operator is Operator.RANGE and c.column and c.column.name.lower() in order for c in conditions),
+        limit=next(iter(values_in(clauses.limit)), None),
+        offset=next(iter(values_in(clauses.offset)), None),
+        star=clauses.star,
+        nameable=clauses.nameable,
+        plain=clauses.plain,
+        one_row=clauses.totals or (by_key and not others and not clauses.joins),
+        looks_up=any(catalog.identifies(*name) for name, _ in equal),
+        locks=clauses.locks,
+        ordered=clauses.order is not None,
+        seeks=not ranged.isdisjoint(clauses.order or ()),
     )
 
 
@@ -170,30 +147,3 @@ def unused(name: str, taken: Container[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
-
-
-def _condition(conjunct: exp.Expr, columns: list[Column | None]) -> Condition:
-    node, literals = conjunct.unnest(), _literals(conjunct)
-    column = columns[literals[0]] if literals else None
-    if isinstance(node, _RANGES):
-        caps = isinstance(node, exp.LT | exp.LTE) != bool(_literals(node.this))
-        return Condition(Operator.RANGE, column, literals, caps=caps)
-    if isinstance(node, exp.EQ | exp.In) and literals:
-        subject, values = sides(node)
-        if isinstance(subject, exp.Column) and values:
-            if all(isinstance(_unwrapped(value), exp.Literal) for value in values) and len(values) == len(literals):
-                return Condition(Operator.EQUAL, column, literals, isinstance(node, exp.In))
-            if isinstance(values[0], exp.Any) and not values[0].find(exp.Query):
-                return Condition(Operator.ARRAY, column, literals, listed=True)
-    return Condition(Operator.OTHER, column, literals)
-
-
-def _unwrapped(node: exp.Expr) -> exp.Expr:
-    while isinstance(node, WRAPPERS):
-        node = node.this
-    return node
-
-
-def _literals(node: exp.Expr | None) -> tuple[int, ...]:
-    matches = (MARKER.fullmatch(literal.name) for literal in node.find_all(exp.Literal)) if node else ()
-    return tuple(sorted(int(match[1]) for match in matches if match))

@@ -22,13 +22,8 @@ def attributes_of(shape: Shape) -> frozenset[str]:
     """Each table, and each `table.column` that is read, filtered, joined or written. A goal's schema is the union."""
     if shape.kind == Kind.CHATTER or not shape.parsed:
         return frozenset()
-    columns = [
-        *(column for output in shape.outputs for column in output.columns),
-        *(constraint.column for constraint in shape.constraints),
-        *(column for pair in shape.joins for column in pair),
-    ]
     # A column of no known table is left out: it may be a string in double quotes.
-    names = (f"{column.table}.{column.name}" for column in columns if column.table and column.name != STAR)
+    names = (f"{table}.{name}" for table, name, _ in shape.columns if table and name != STAR)
     return frozenset([*shape.tables, *shape.written, *names])
 
 

@@ -49,7 +49,7 @@ _HOUSEKEEPING = re.compile(
 _CATALOG = re.compile(
     r"\b(?:information_schema|pg_catalog|sqlite_master|sqlite_schema)\W{1,3}\w+\b(?!\()|\bsqlite_master\b"
 )
-QUERY_WRAPPER = re.compile(r"^(?:declare[^;]*?\bcursor\b[\w ]*?\bfor\b|explain\b(?: analyze| verbose|\([\w ,]*\))*)")
+_QUERY_WRAPPER = re.compile(r"^(?:declare[^;]*?\bcursor\b[\w ]*?\bfor\b|explain\b(?: analyze| verbose|\([\w ,]*\))*)")
 _FIRST_WORD = re.compile(r"[a-z]+")
 _NAMED_TABLE = re.compile(r"\b(?:from|join|into|update|describe|table)\b ?(?:[\w\"`\[\]]+\.)*[\"`\[]?(\w+)")
 _PARENTHESIS = re.compile(r"[()]")
@@ -58,8 +58,8 @@ _PARENTHESIS = re.compile(r"[()]")
 def analyse(queries: Sequence[str], dialect: str) -> list[Shape]:
     """Analyse one example of each shape.
 
-    >>> analyse(["SELECT c.name FROM customer c WHERE c.id = 7"], "postgres")[0].constraints[0][:3]
-    (Column(table='customer', name='id', use=0), '=', 0)
+    >>> analyse(["SELECT c.name FROM customer c WHERE c.id = 7"], "postgres")[0].predicate.column
+    Column(table='customer', name='id', use=0)
     """
     return [describe(text, template, dialect) for text, template in templates(queries, dialect)]
 
@@ -91,13 +91,13 @@ def describe(text: str, template: str, dialect: str) -> Shape:
         return Shape(text, True, Kind.CHATTER, leaves_open)
     if not parts or all(_CONTROL.match(part) for part in parts):
         return Shape(text, True, kind, leaves_open)
-    statements = dialects.parse(QUERY_WRAPPER.sub("", template), dialect) if _within_limits(text) else None
+    statements = dialects.parse(_QUERY_WRAPPER.sub("", template), dialect) if _within_limits(text) else None
     resolver = Resolver(dialects.dialect_named(dialect))
-    if statements is None or not resolver.read(statements):
+    if not statements or not resolver.read(statements):
         return Shape(text, False, kind, leaves_open, tuple(dict.fromkeys(_NAMED_TABLE.findall(text))))
     if kind == Kind.READ:
         kind = _kind_of_read(text, statements, resolver)
-    return resolver.shape(text, kind, leaves_open)
+    return resolver.shape(text, kind, leaves_open, statements)
 
 
 def _within_limits(text: str) -> bool:

@@ -25,10 +25,8 @@ class Sightings(msgspec.Struct):
 
     def note(self, shape: Shape) -> bool:
         """Add what a shape mentions, and say whether any of it was new."""
-        joined = [column for pair in shape.joins for column in pair]
-        projected = [column for output in shape.outputs for column in output.columns]
         mentioned: dict[str, list[str]] = {table: [] for table in shape.tables if shape.parsed}
-        for table, name, _ in (*projected, *joined, *(constraint.column for constraint in shape.constraints)):
+        for table, name, _ in shape.columns:
             if table in mentioned and name != STAR:
                 mentioned[table].append(name)
         joins = [(left[:2], right[:2]) for left, right in shape.joins if left.table and right.table]

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
-from goalseg.sql.shape import STAR, Column, Constraint, Kind, Output, Shape
+from goalseg.sql.clauses import clauses_of, function_name, operations_of, unwrapped
+from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction
 
-OPERATORS: dict[type, str] = {
+_OPERATORS: dict[type, str] = {
     exp.EQ: "=",
     exp.NullSafeEQ: "=",
     exp.NEQ: "<>",
@@ -24,11 +25,13 @@ OPERATORS: dict[type, str] = {
     exp.ILike: "like",
     exp.RegexpLike: "like",
     exp.Is: "null",
+    exp.Column: "true",
 }
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_NEGATED = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _RECURSIVE_UNASKED = ("TSQL", "Oracle", "SQLite", "Snowflake")
-QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
-_WRAPPERS = (exp.Paren, exp.Cast, exp.Collate)
+_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+_AROUND_VALUES = (exp.Paren, exp.Cast, exp.Collate, exp.Date, exp.TsOrDsToDate, exp.StrToDate, exp.Timestamp, exp.Any)
 # sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
 _NOT_STATEMENTS = (exp.Alias, exp.Condition, exp.Tuple, exp.Star)
 
@@ -62,24 +65,26 @@ class Resolver:
         self.written: list[str] = []
         self._dialect = dialect
         self._outputs: list[Output] = []
-        self._constraints: list[Constraint] = []
+        self._filters: list[Predicate] = []  # a stack: each clause joins those that were added while it was read
         self._joins: list[tuple[Column, Column]] = []
-        self._grouped = self._limited = False
+        self._groups: list[Column] = []
+        self._functions: list[str] = []
+        self._has_opaque_filter = self._in_set_operation = False
 
     def read(self, statements: list[exp.Expr]) -> bool:
         """Return False if they are no statements, or too deep to walk."""
         try:
             for statement in statements:
-                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, QUERIES):
+                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, _QUERIES):
                     return False
                 self._outputs = self._statement(statement, Scope()) or self._outputs
-                self._grouped = bool(statement.args.get("group"))
-                self._limited = bool(statement.args.get("limit"))
         except RecursionError:
             return False
         return True
 
-    def shape(self, text: str, kind: Kind, leaves_open: bool | None) -> Shape:
+    def shape(self, text: str, kind: Kind, leaves_open: bool | None, statements: list[exp.Expr]) -> Shape:
+        last = statements[-1]
+        is_query = len(statements) == 1 and isinstance(last, exp.Query) and not text.startswith(("declare", "explain"))
         return Shape(
             text,
             True,
@@ -88,17 +93,27 @@ class Resolver:
             tuple(self.tables),
             tuple(self.written),
             tuple(self._outputs),
-            tuple(self._constraints),
+            junction(False, self._filters),
             tuple(self._joins),
-            self._grouped,
-            self._limited,
+            grouped=bool(last.args.get("group")),
+            limited=bool(last.args.get("limit")),
+            has_opaque_filter=self._has_opaque_filter,
+            groups=tuple(self._groups),
+            operations=operations_of(statements),
+            functions=tuple(self._functions),
+            clauses=clauses_of(last, self._outputs) if is_query else None,
         )
 
     def _name(self, identifier: exp.Expr | None) -> str:
         return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
 
     def _statement(self, node: exp.Expr, outer: Scope) -> list[Output]:
-        scope = Scope(outer)
+        first = len(self._filters)
+        outputs = self._body(node, Scope(outer))
+        self._filters[first:] = [junction(True, self._filters[first:])]
+        return outputs
+
+    def _body(self, node: exp.Expr, scope: Scope) -> list[Output]:
         if with_clause := node.args.get("with_"):
             self._define_ctes(with_clause, scope)
         if isinstance(node, exp.Select):
@@ -139,12 +154,12 @@ class Resolver:
         return renamed + outputs[len(names) :]
 
     def _set_operation(self, node: exp.Expr, scope: Scope) -> list[Output]:
-        first_constraint = len(self._constraints)
+        first, was_inside, self._in_set_operation = len(self._filters), self._in_set_operation, True
         while isinstance(node, exp.SetOperation):
             self._statement(node.expression, scope)
             node = node.this
         outputs = self._statement(node, scope)
-        self._constraints[first_constraint:] = [c._replace(pins=False) for c in self._constraints[first_constraint:]]
+        self._filters[first:], self._in_set_operation = [junction(False, self._filters[first:])], was_inside
         return outputs
 
     def _select(self, node: exp.Expr, scope: Scope) -> list[Output]:
@@ -161,6 +176,8 @@ class Resolver:
         for clause in ("where", "having", "qualify"):
             if condition := node.args.get(clause):
                 self._condition(condition.this, scope)
+        for column in group.find_all(exp.Column) if (group := node.args.get("group")) else ():
+            self._groups += self._resolve(column, scope).columns
 
     def _join(self, node: exp.Expr, scope: Scope) -> None:
         for join in node.args.get("joins") or ():
@@ -184,9 +201,11 @@ class Resolver:
             outputs = [Output(STAR, (Column(name, STAR, self.tables[name]),))] if cte is None else cte
             if cte is None:
                 self.tables[name] += 1
+        elif isinstance(node, exp.Table) and isinstance(node.this, exp.Func):
+            self._functions.append(function_name(node.this))
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
             return self._relation(node.this, scope)
-        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, QUERIES):
+        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, _QUERIES):
             outputs = self._statement(node.this, scope)
         label = (self._name(alias.this) if isinstance(alias, exp.Expr) else "") or name
         scope.relations[label or str(len(scope.relations))] = self._renamed(outputs, alias)
@@ -200,7 +219,7 @@ class Resolver:
         if not isinstance(target, exp.Table):
             return []
         body = node.args.get("expression")
-        if isinstance(body, QUERIES):
+        if isinstance(body, _QUERIES):
             self._statement(body, scope)
         table = self._relation(target, scope)
         self.written.append(table)
@@ -215,7 +234,8 @@ class Resolver:
             assignments += zip(node.this.expressions, body.expressions[0].expressions, strict=False)
         for name, value in assignments:
             column = Column(table, self._name(name), self.tables[table] - 1)
-            self._constraints += [Constraint(column, "set", slot) for slot in self._gather(value, scope)[1] or [-1]]
+            slots = self._gather(value, scope)[1]
+            self._filters += [Constraint(column, "set", slot) for slot in slots or [-1]]
         returning = node.args.get("returning")
         return self._project(returning.expressions, scope) if returning else []
 
@@ -258,61 +278,94 @@ class Resolver:
             elif isinstance(node, exp.Literal):
                 if node.this.isdecimal():
                     slots.append(int(node.this))
-            elif isinstance(node, QUERIES):
+            elif isinstance(node, _QUERIES):
                 columns += [column for output in self._statement(node, scope) for column in output.columns]
             elif not isinstance(node, exp.DataType):
                 pending += node.iter_expressions(reverse=True)
         return columns, slots
 
     def _condition(self, root: exp.Expr, scope: Scope) -> None:
-        pending = [(root, "", True)]
-        while pending:
-            node, negation, required = pending.pop()
-            if isinstance(node, exp.Connector):
-                required = required and isinstance(node, exp.And)
-                pending += [(node.expression, negation, required), (node.this, negation, required)]
-            elif isinstance(node, exp.Paren):
-                pending.append((node.this, negation, required))
-            elif isinstance(node, exp.Not):
-                pending.append((node.this, "" if negation else "not ", False))
-            else:
-                for left, operator, right in comparisons(node):
-                    self._compare(left, negation + operator, right, required and isinstance(node, exp.EQ), scope)
+        first = len(self._filters)
+        own = self._predicate(root, False, not self._in_set_operation, scope)
+        self._filters[first:] = [junction(False, [own, *self._filters[first:]])]
 
-    def _compare(self, left: exp.Expr, operator: str, right: exp.Expr | None, required: bool, scope: Scope) -> None:
-        left, right = unwrapped(left), unwrapped(right or exp.Null())
-        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *QUERIES)):
+    def _predicate(self, node: exp.Expr, negated: bool, required: bool, scope: Scope) -> Predicate:
+        """`required` says that every row of the answer passes it."""
+        negated ^= bool(node.args.get("negate"))
+        if isinstance(node, exp.Paren | exp.Not | exp.Escape):
+            return self._predicate(node.this, negated ^ isinstance(node, exp.Not), required, scope)
+        if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
+            return self._predicate(node.this, negated == node.expression.this, required, scope)
+        if isinstance(node, exp.Connector):
+            requires_all = isinstance(node, exp.And) != negated
+            required &= requires_all
+            return junction(requires_all, [self._predicate(part, negated, required, scope) for part in node.flatten()])
+        required &= isinstance(node, exp.EQ) and not negated
+        parts = []
+        for left, operator, right in _operands(node):
+            operator = _NEGATED.get(operator, f"not {operator}") if negated else operator
+            parts.append(self._compare(left, operator, right, required, scope))
+        return junction(isinstance(node, exp.In) == negated, parts)
+
+    def _compare(self, left: exp.Expr, operator: str, right: exp.Expr, required: bool, scope: Scope) -> Predicate:
+        left, right = unwrapped(left), unwrapped(right)
+        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *_QUERIES)):
             joined = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
             if joined:
                 self._equate(self._resolve(left, scope), joined[0])
-            return
+            return NO_FILTER
         (columns, left_slots), (others, slots) = self._gather(left, scope), self._gather(right, scope)
         if not columns and left_slots:
-            columns, slots, operator = others, left_slots, MIRRORED.get(operator, operator)
+            columns, slots, operator = others, left_slots, _MIRRORED.get(operator, operator)
             left, right = right, left
         pins = required and isinstance(left, exp.Column) and isinstance(right, exp.Literal)
         column = columns[0] if columns else Column("", left.key)
-        self._constraints += [Constraint(column, operator, slot, pins) for slot in slots or left_slots or [-1]]
+        sign = isinstance(right, exp.Null) if operator.endswith(("null", "true")) else _sign(right)
+        subject = self._subject(left, scope) if sign and not operator.endswith("other") else ""
+        self._has_opaque_filter |= not subject and _restricts(left, operator, right)
+        slots = slots or left_slots or [-1]
+        return junction(False, [Constraint(column, operator, slot, pins, subject, sign < 0) for slot in slots])
+
+    def _subject(self, node: exp.Expr, scope: Scope) -> str:
+        """An expression over columns alone has a name. With a literal inside, it differs from query to query."""
+        if isinstance(node, exp.Column):
+            output = self._resolve(node, scope)
+            return output.name if output.function else output.columns[0].name
+        if node.find(exp.Literal, exp.Select, exp.Null):
+            return ""
+        bare = node.copy()
+        for column in bare.find_all(exp.Column):
+            column.args = {"this": exp.to_identifier(column.name)}
+        return bare.sql(copy=False).lower()
 
     def _equate(self, left: Output, right: Output) -> None:
         if not left.function and not right.function and left.columns != right.columns:
             self._joins.append((left.columns[0], right.columns[0]))
 
 
-def unwrapped(node: exp.Expr) -> exp.Expr:
-    while isinstance(node, _WRAPPERS):
-        node = node.this
-    return node
-
-
-def comparisons(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr | None]]:
+def _operands(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr]]:
     if isinstance(node, exp.Between):
         return [(node.this, ">=", node.args["low"]), (node.this, "<=", node.args["high"])]
     if isinstance(node, exp.In):
-        return [(node.this, "=", member) for member in node.expressions or [node.args.get("query")]]
-    if isinstance(node, exp.Binary) and node.this:
-        return [(node.this, OPERATORS.get(type(node), "other"), node.expression)]
-    return [(node, "other", None)]
+        return [(node.this, "=", member) for member in node.expressions or [node.args.get("query") or exp.Null()]]
+    left, right = (node.this, node.expression) if isinstance(node, exp.Binary) and node.this else (node, None)
+    return [(left, _OPERATORS.get(type(node), "other"), right or exp.Null())]
+
+
+def _sign(node: exp.Expr) -> int:
+    """1 for an operand that is just a literal or an array of them, -1 for a literal after a minus sign, else 0."""
+    node = unwrapped(node, _AROUND_VALUES)
+    if isinstance(node, exp.Neg):
+        return -_sign(node.this)
+    if isinstance(node, exp.Array) and node.expressions and node.find_ancestor(exp.Any):
+        return _sign(node.expressions[0])
+    return int(isinstance(node, exp.Literal) and node.name.isdecimal())
+
+
+def _restricts(left: exp.Expr, operator: str, right: exp.Expr) -> bool:
+    """False for what only relates rows to each other, and for a constant such as `1 = 1`."""
+    relates = all(isinstance(side, (exp.Column, *_QUERIES)) for side in (left, right)) and "other" not in operator
+    return not relates and not isinstance(left, exp.Exists | exp.Literal | exp.Boolean | exp.Null)
 
 
 def _find(name: str, relations: list[list[Output]]) -> Output:

@@ -1,10 +1,14 @@
 """What is known of every query of one shape: the paper's Table 1, less what differs from query to query."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+import msgspec
+
 STAR = "*"
+RANGES = ("<", "<=", ">", ">=")
 
 
 class Kind(IntEnum):
@@ -26,7 +30,7 @@ class Column(NamedTuple):
 
     table: str
     name: str
-    use: int = 0  # tells apart the uses of one table in a query
+    use: int = 0  # tells apart the uses of tables of one name in a query
 
 
 class Output(NamedTuple):
@@ -37,13 +41,81 @@ class Output(NamedTuple):
     function: str = ""
 
 
-class Constraint(NamedTuple):
-    """A column compared with the literal in `slot`. Writing it to the column has the operator `set`."""
+class Constraint(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=0):
+    """A column against the literals in `slot`: several, where it is a list. `=` takes any of them and `<>` none.
+
+    Writing a literal to the column has the operator `set`. Of an expression, `column` is the first that it reads.
+    """
 
     column: Column
-    operator: str  # `=` (IN too), `<>`, `<`, `<=`, `>`, `>=`, `like`, `null`, `set` or `other`, after any `not `
+    operator: str  # `=`, `<>`, one of RANGES or `set`; or, after any `not `: `like`, `null`, `true` or `other`
     slot: int  # -1 where there is no literal
     pins: bool = False  # every row of the answer has this one value
+    # What is compared: the column's name, or an expression such as `u - g`. Empty unless the other side is the literal
+    # alone, since only then does the constraint say which values are asked for.
+    subject: str = ""
+    negative: bool = False  # a minus sign stands apart from the literal
+
+
+class Junction(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=1):
+    """AND or OR. Subqueries and the branches of a UNION look at rows of their own, so they hang from an OR."""
+
+    requires_all: bool
+    parts: "tuple[Constraint | Junction, ...]"
+
+
+Predicate = Constraint | Junction  # each NOT has been pushed down into an operator
+NO_FILTER = Junction(True, ())
+
+
+def junction(requires_all: bool, parts: Iterable[Predicate]) -> Predicate:
+    """Join predicates, without empty or needless levels."""
+    flat: list[Predicate] = []
+    for part in parts:
+        if isinstance(part, Junction) and (part.requires_all == requires_all or not part.parts):
+            flat += part.parts
+        else:
+            flat.append(part)
+    return Junction(requires_all, tuple(flat)) if len(flat) > 1 else flat[0] if flat else NO_FILTER
+
+
+def constraints_in(predicate: Predicate) -> list[Constraint]:
+    if isinstance(predicate, Constraint):
+        return [predicate]
+    return [constraint for part in predicate.parts for constraint in constraints_in(part)]
+
+
+class Form(IntEnum):
+    """How a conjunct restricts the rows."""
+
+    EQUAL = 1  # it sets a bare column to one value, or to any of a list
+    ARRAY = 2  # to any member of one array value
+    RANGE = 3
+    OTHER = 4
+
+
+class Conjunct(NamedTuple):
+    """One of the terms that AND joins in a WHERE clause. Its part of the predicate is that with its slots."""
+
+    form: Form
+    slots: tuple[int, ...]
+    listed: bool  # IN or ANY
+
+
+@dataclass(frozen=True, slots=True)
+class Clauses:
+    """The outermost clauses of a query, which a rewrite takes apart. A set operation has none."""
+
+    where: tuple[Conjunct, ...] = ()
+    limit: tuple[int, ...] = ()  # the slots in those clauses
+    offset: tuple[int, ...] = ()
+    order: tuple[str, ...] | None = None  # the names of the columns in ORDER BY, if there is one
+    star: bool = False
+    nameable: bool = False  # each column of the answer can be referred to from outside
+    plain: bool = False  # but for a LIMIT, each row of the answer is independent of the others
+    totals: bool = False  # it aggregates all rows into one
+    joins: bool = False
+    locks: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +127,23 @@ class Shape:
     tables: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     outputs: tuple[Output, ...] = ()
-    constraints: tuple[Constraint, ...] = ()
+    predicate: Predicate = NO_FILTER
     joins: tuple[tuple[Column, Column], ...] = ()
     grouped: bool = False
     limited: bool = False
+    has_opaque_filter: bool = False  # a condition that is no join, and yet has no `subject`
+    groups: tuple[Column, ...] = ()
+    operations: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()  # those that stand for a table
+    clauses: Clauses | None = None  # None unless it is a single query
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return constraints_in(self.predicate)
+
+    @property
+    def columns(self) -> list[Column]:
+        """Those that it returns, joins, compares or writes."""
+        returned = (column for output in self.outputs for column in output.columns)
+        joined = (column for pair in self.joins for column in pair)
+        return [*returned, *joined, *(constraint.column for constraint in self.constraints)]

@@ -103,9 +103,7 @@ def _doubts(shape: Shape) -> Iterator[str]:
         yield from (found[found.lastgroup] for found in _MAY_BE_VALUE.finditer(shape.text) if found.lastgroup)
     else:
         yield from shape.tables
-        yield from (column.name for output in shape.outputs for column in output.columns)
-        yield from (constraint.column.name for constraint in shape.constraints)
-        yield from (column.name for pair in shape.joins for column in pair)
+        yield from (column.name for column in shape.columns)
 
 
 def _without_values(shape: str) -> str:

@@ -4,6 +4,8 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -17,9 +19,9 @@ from goalseg.features.counts import Counts
 from goalseg.files import replacing
 from goalseg.segmentation.live.stream import Stream
 from goalseg.sql.catalog import Sightings
-from goalseg.sql.shape import Shape
+from goalseg.sql.shape import Column, Constraint, Shape, junction
 
-FORMAT_VERSION = 2  # 1 differs only in a watcher's attachments
+FORMAT_VERSION = 3  # 1 and 2 have a list of constraints for a shape's predicate; 1 has other attachments of a watcher
 
 
 class _Version(msgspec.Struct):
@@ -36,6 +38,14 @@ class _Header(_Version):
     late: int
     sightings: Sightings
     shapes: list[Shape]
+
+
+class _FlatShape(msgspec.Struct):
+    constraints: list[tuple[Column, str, int, bool]]
+
+
+class _FlatHeader(msgspec.Struct):
+    shapes: list[_FlatShape]
 
 
 def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> None:
@@ -87,6 +97,8 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
         if not 1 <= version <= FORMAT_VERSION:
             raise InputError(f"the checkpoint has format {version}; this goalseg reads up to {FORMAT_VERSION}", name)
         header = msgspec.json.decode(arrays["header"].data, type=_Header)
+        if version < 3:
+            header.shapes = _with_predicates(header.shapes, arrays["header"])
         if problem := _mismatch(header, stream):
             raise InputError(f"the checkpoint was made with {problem}; use the same, or another checkpoint", name)
         _load(stream, header, arrays)
@@ -94,6 +106,12 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
         reason = getattr(error, "strerror", None) or "it is damaged, or no goalseg checkpoint"
         raise InputError(f"cannot resume from this file: {reason}", name) from error
     return {key.partition(".")[2]: array.tobytes() for key, array in arrays.items() if key.startswith("attached.")}
+
+
+def _with_predicates(shapes: list[Shape], header: Array) -> list[Shape]:
+    flat = msgspec.json.decode(header.data, type=_FlatHeader).shapes
+    trees = (junction(True, starmap(Constraint, shape.constraints)) for shape in flat)
+    return [replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
 
 
 def _mismatch(header: _Header, stream: Stream) -> str | None:
