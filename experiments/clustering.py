@@ -16,8 +16,8 @@ from experiments.workloads import shared_file
 from goalseg.clustering.measures import RADII
 from goalseg.clustering.pipeline import find_clusters
 from goalseg.clustering.scores import validity
-from goalseg.clustering.settings import Settings
 from goalseg.errors import InputError
+from goalseg.options import ClusterSettings
 from goalseg.segmentation.pipeline import Segmented, run
 
 Row = dict[str, object]
@@ -98,7 +98,9 @@ def goals() -> pl.DataFrame:
         for seed in range(3):
             segmented = run(repeated_goals(database, targets=12, repeats=15, seed=seed), {})
             for similarity in RADII:
-                untouched = find_clusters(segmented, Settings(similarity=similarity)).agreement("task").pair_jaccard
+                untouched = (
+                    find_clusters(segmented, ClusterSettings(similarity=similarity)).agreement("task").pair_jaccard
+                )
                 rows.append(_scored(segmented, "goals", similarity) | {"pair Jaccard, DBSCAN": untouched})
     grouped = pl.DataFrame(rows).group_by("similarity", maintain_order=True)
     return grouped.agg(pl.all().mean(), pl.col("pair Jaccard").min().alias("worst log, k-medoids"))
@@ -110,7 +112,7 @@ def applications() -> pl.DataFrame:
         segmented = run(log.table, {})
         row: Row = {"application": log.name, "kinds": log.table["kind"].n_unique()}
         for eps in (RADII["features"], 0.05):
-            found = find_clusters(segmented, Settings(eps=eps))
+            found = find_clusters(segmented, ClusterSettings(eps=eps))
             row |= {f"clusters, eps {eps}": len(found.names), f"eps {eps}": found.agreement("kind").pair_jaccard}
         rows.append(row)
     return pl.DataFrame(rows)
@@ -127,7 +129,9 @@ def _students() -> pl.DataFrame:
 def _scored(segmented: Segmented, of: str, similarity: str, database: Path | None = None) -> Row:
     """k-medoids with as many clusters as there are tasks."""
     tasks = segmented.log.table["task"].rank("dense")
-    settings = Settings(of=of, similarity=similarity, algorithm="kmedoids", k=tasks.n_unique(), database=database)
+    settings = ClusterSettings(
+        of=of, similarity=similarity, algorithm="kmedoids", k=tasks.n_unique(), database=database
+    )
     found = find_clusters(segmented, settings)
     agreement, ours = found.agreement("task"), found.validity()
     true = validity(found.represented.space, found.represented.items, tasks.gather(found.members.ids).to_numpy())

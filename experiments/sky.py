@@ -11,13 +11,14 @@ import polars as pl
 from experiments.timing import cost_of
 from generators.skyserver import FLOOD, NOISE, ROBOT, generate_sky_log
 from goalseg.clustering.algorithms import dbscan
+from goalseg.clustering.groups import QueryGroups
 from goalseg.clustering.measures import RADII, represent
-from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.pipeline import find_clusters
 from goalseg.clustering.scores import agreement
-from goalseg.clustering.settings import Settings
+from goalseg.clustering.settings import Method
 from goalseg.clustering.space import distance_matrix
 from goalseg.grouping.table import read_goals
+from goalseg.options import ClusterSettings
 
 _TOP = 10
 _RECOVERED = 0.9  # the Jaccard coefficient of a hot spot's queries and a cluster's
@@ -58,10 +59,10 @@ def exactness(size: int, part: int = 20_000) -> pl.DataFrame:
     """Both sides start from the same access areas, and the full matrix comes from the same compiled measure."""
     from sklearn.cluster import DBSCAN
 
-    members = Members.of(Queries(read_goals(generate_sky_log(size)[:part], {})), goals=False)
+    members = QueryGroups.of_queries(read_goals(generate_sky_log(size)[:part], {}))
     found = represent(members, "overlap", None, None)
     space, weights, radius = found.space, np.bincount(found.items), RADII["overlap"]
-    least = Settings().least_size(len(members))
+    least = Method({}).least_size(len(members))
     few = space.take(np.arange(10))
     dbscan(few, weights[:10], radius, least), distance_matrix(few)  # loads the kernels
     started = time.process_time()
@@ -86,7 +87,8 @@ def sampling(size: int, similarities: list[str]) -> pl.DataFrame:
     table, rows = read_goals(generate_sky_log(size), {}), []
     for similarity in similarities:
         whole, tenth = (
-            find_clusters(table, Settings(of="queries", similarity=similarity, sample=share)) for share in (None, 0.1)
+            find_clusters(table, ClusterSettings(of="queries", similarity=similarity, sample=share))
+            for share in (None, 0.1)
         )
         of_whole = whole.frame()["cluster"].to_numpy()[tenth.members.ids]
         ranks = range(min(_TOP, whole.labels.max() + 1))

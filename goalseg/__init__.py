@@ -9,15 +9,15 @@ if TYPE_CHECKING:
     from goalseg.clustering.pipeline import cluster as cluster
     from goalseg.grouping.pipeline import tasks as tasks
     from goalseg.integrations.recorder import record as record
+    from goalseg.networks.pipeline import network as network
     from goalseg.planning.explaining import explain as explain
     from goalseg.planning.explaining import goals as goals
     from goalseg.planning.plans import Finding as Finding
     from goalseg.planning.plans import Plan as Plan
     from goalseg.profiling.pipeline import profile as profile
     from goalseg.profiling.profiler import Profiler as Profiler
-    from goalseg.reporting.pipeline import report as report
-    from goalseg.networks.pipeline import network as network
     from goalseg.rendering.pages import Page as Page
+    from goalseg.reporting.pipeline import report as report
     from goalseg.segmentation.estimator import Segmenter as Segmenter
     from goalseg.segmentation.evaluation import evaluate as evaluate
     from goalseg.segmentation.labels import Label as Label

@@ -66,7 +66,9 @@ def flag_of(name: str) -> str:
 
 def declared_in(options: type) -> dict[str, Option]:
     """A function's own options, then those that it shares with others."""
-    found = {name: hint.__metadata__[0] for name, hint in options.__annotations__.items() if hasattr(hint, "__metadata__")}
+    found = {
+        name: hint.__metadata__[0] for name, hint in options.__annotations__.items() if hasattr(hint, "__metadata__")
+    }
     shared = [*GoalOptions.__annotations__]
     return dict(sorted(found.items(), key=lambda entry: entry[0] in shared))
 
@@ -114,10 +116,16 @@ class Options(TypedDict, total=False):
     dialect: Annotated[str | None, Option("NAME", "The SQL dialect, by sqlglot's name.")]
     schema: Annotated[SchemaFiles | None, Option("[SOURCE=]DDL_FILE", "Tables and keys. Repeatable.", repeatable=True)]
     model: Annotated["File | Model | None", Option("FILE", "A trained model.", unset="the shipped one")]
-    by: Annotated[str | Sequence[str] | None, Option("COLUMNS", "Make the lanes by these, such as user,session.", unset="the model's")]
+    by: Annotated[
+        str | Sequence[str] | None,
+        Option("COLUMNS", "Make the lanes by these, such as user,session.", unset="the model's"),
+    ]
     prefix: Annotated[str | None, Option("PATTERN", "PostgreSQL's log_line_prefix.")]
     timezone: Annotated[str | None, Option("ZONE", "The zone of stamps that leave it open.")]
-    column: Annotated[str | Sequence[str] | Mapping[str, str] | None, Option("OURS=THEIRS", "Map a table's column. Repeatable.", repeatable=True)]
+    column: Annotated[
+        str | Sequence[str] | Mapping[str, str] | None,
+        Option("OURS=THEIRS", "Map a table's column. Repeatable.", repeatable=True),
+    ]
     columns: Mapping[str, str] | None  # in Python, another name for `column`
 
 
@@ -136,15 +144,29 @@ class SegmentOptions(Options, total=False):
 
 class TrainOptions(Options, total=False):
     goals_from: Annotated[str, Option("COLUMN", "The column of true goals, such as trace.", default="goal")]
-    adapt: Annotated[bool | None, Option("", "Start from the model, or from nothing.", unset="adapt under 300 goals", flags=("--adapt/--from-scratch",))]
+    adapt: Annotated[
+        bool | None,
+        Option(
+            "",
+            "Start from the model, or from nothing.",
+            unset="adapt under 300 goals",
+            flags=("--adapt/--from-scratch",),
+        ),
+    ]
     observe: Annotated[Sequence[str], Option("COLUMN", "Also observe a column of your own.", repeatable=True)]
-    max_features: Annotated[int, Option("N", "How many features to select from scratch.", default=1000, number=int, least=1)]
-    variance: Annotated[float, Option("X", "That of the weights' prior, from scratch.", default=5.0, number=float, above=0)]
+    max_features: Annotated[
+        int, Option("N", "How many features to select from scratch.", default=1000, number=int, least=1)
+    ]
+    variance: Annotated[
+        float, Option("X", "That of the weights' prior, from scratch.", default=5.0, number=float, above=0)
+    ]
     seed: Annotated[int, Option("N", "Seeds the selection.", default=0, number=int, least=0)]
 
 
 class WatchOptions(Options, total=False):
-    follow: Annotated[bool, Option("", "Wait for more, through rotation and truncation.", default=False, flags=("--follow", "-f"))]
+    follow: Annotated[
+        bool, Option("", "Wait for more, through rotation and truncation.", default=False, flags=("--follow", "-f"))
+    ]
     checkpoint: Annotated[File | None, Option("FILE", "Keep the state here, and resume from it.")]
     window: Annotated[int, Option("N", "How many of a lane's latest queries may still change.", default=50, number=int)]
     idle: Annotated[float, Option("SECONDS", "Close a lane after this long a silence.", default=1800, number=float)]
@@ -163,7 +185,9 @@ class PlanOptions(GoalOptions, total=False):
 class MeasureOptions(TypedDict, total=False):
     """What measures of similarity may know of the data."""
 
-    database: Annotated[File | None, Option("FILE", "A SQLite or DuckDB file, only read: for answers, domains and sizes.")]
+    database: Annotated[
+        File | None, Option("FILE", "A SQLite or DuckDB file, only read: for answers, domains and sizes.")
+    ]
     statistics: Annotated[File | None, Option("FILE", "Domains and table sizes, as JSON.")]
 
 
@@ -173,17 +197,36 @@ class ClusterSettings(MeasureOptions, total=False):
         str | None,
         Option(
             "MEASURE",
-            "features or jaccard: what is asked. witness: the rows returned. overlap or closeness: the values asked for.",
+            "features or jaccard: what is asked. witness: the rows returned. "
+            "overlap or closeness: the values asked for.",
             unset="features",
         ),
     ]
-    algorithm: Annotated[str | None, Option("NAME", "How to cluster.", unset="dbscan", choices=("dbscan", "kmedoids", "complete"))]
+    algorithm: Annotated[
+        str | None, Option("NAME", "How to cluster.", unset="dbscan", choices=("dbscan", "kmedoids", "complete"))
+    ]
     k: Annotated[int | None, Option("N", "How many clusters, for kmedoids or complete.", number=int, least=1)]
-    eps: Annotated[float | None, Option("X", "The greatest distance of neighbours.", unset="by measure", number=float, least=0, under=1)]
-    min_size: Annotated[int | None, Option("N", "The least cluster.", unset="0.05%, from 2 to 100", number=int, least=1)]
-    sample: Annotated[float | None, Option("N", "Cluster only this many, or under 1 this share.", number=float, above=0)]
+    eps: Annotated[
+        float | None,
+        Option("X", "The greatest distance of neighbours.", unset="by measure", number=float, least=0, under=1),
+    ]
+    min_size: Annotated[
+        int | None, Option("N", "The least cluster.", unset="0.05%, from 2 to 100", number=int, least=1)
+    ]
+    sample: Annotated[
+        float | None, Option("N", "Cluster only this many, or under 1 this share.", number=float, above=0)
+    ]
     seed: Annotated[int, Option("N", "Seeds the sample.", default=0, number=int, least=0)]
-    clean: Annotated[bool, Option("", "Leave out sliding-window robots and floods of default values.", default=True, unset="clean", flags=("--clean/--no-clean",))]
+    clean: Annotated[
+        bool,
+        Option(
+            "",
+            "Leave out sliding-window robots and floods of default values.",
+            default=True,
+            unset="clean",
+            flags=("--clean/--no-clean",),
+        ),
+    ]
 
 
 class ClusterOptions(GoalOptions, ClusterSettings, total=False):
@@ -191,9 +234,16 @@ class ClusterOptions(GoalOptions, ClusterSettings, total=False):
 
 
 class ProfileOptions(GoalOptions, total=False):
-    of: Annotated[Literal["goals", "documents"], Option("WHAT", "Whose schemas to profile.", default="goals", choices=("goals", "documents"))]
-    window: Annotated[int | None, Option("N", "How many of the latest are clustered.", unset="10 periods", number=int, least=1)]
-    period: Annotated[int | None, Option("N", "Report after every N.", unset="200, less for a short log", number=int, least=1)]
+    of: Annotated[
+        Literal["goals", "documents"],
+        Option("WHAT", "Whose schemas to profile.", default="goals", choices=("goals", "documents")),
+    ]
+    window: Annotated[
+        int | None, Option("N", "How many of the latest are clustered.", unset="10 periods", number=int, least=1)
+    ]
+    period: Annotated[
+        int | None, Option("N", "Report after every N.", unset="200, less for a short log", number=int, least=1)
+    ]
     max_clusters: Annotated[int, Option("N", "The most clusters in a window.", default=20, number=int, least=1)]
 
 
@@ -206,14 +256,26 @@ class NetworkSettings(MeasureOptions, total=False):
             "For keywords: meaning (the default), paper or jaccard.",
         ),
     ]
-    threshold: Annotated[float | None, Option("X", "The least weight of an edge.", unset="the measure's own", number=float, least=0)]
-    neighbours: Annotated[int, Option("N", "Keep each node's N strongest edges; 0 is all.", default=10, number=int, least=0)]
-    resolution: Annotated[float | None, Option("X", "More gives smaller communities.", unset="grows with the graph", number=float, above=0)]
+    threshold: Annotated[
+        float | None, Option("X", "The least weight of an edge.", unset="the measure's own", number=float, least=0)
+    ]
+    neighbours: Annotated[
+        int, Option("N", "Keep each node's N strongest edges; 0 is all.", default=10, number=int, least=0)
+    ]
+    resolution: Annotated[
+        float | None,
+        Option("X", "More gives smaller communities.", unset="grows with the graph", number=float, above=0),
+    ]
 
 
 class NetworkOptions(GoalOptions, NetworkSettings, total=False):
-    of: Annotated[Literal["goals", "keywords"], Option("WHAT", "What the files hold.", default="goals", choices=("goals", "keywords"))]
+    of: Annotated[
+        Literal["goals", "keywords"],
+        Option("WHAT", "What the files hold.", default="goals", choices=("goals", "keywords")),
+    ]
 
 
 class ReportOptions(GoalOptions, total=False):
-    show_literals: Annotated[bool, Option("", "Include literals, bound values, comments, error text and rows.", default=False)]
+    show_literals: Annotated[
+        bool, Option("", "Include literals, bound values, comments, error text and rows.", default=False)
+    ]

@@ -16,6 +16,7 @@ _QUERY_COLUMNS = "index,goal,label,confidence,parsed,"
 _OTHER_COLUMNS = (
     r"goal,name,(?:\w+,)*queries,round_trips,",
     r"(?:goal|index),cluster,name,left_out,",
+    r"task,name,goals,queries,",
     r"cluster,name,size,queries,",
     r"pane,seen,size,clusters,",
     r"source,target,weight,source_label,target_label,",

@@ -5,7 +5,7 @@ import pkgutil
 import re
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import goalseg
 from generators.shared import ROOT
@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def command_reference():
-    names = [command.callback.__name__ for command in app.registered_commands]
+    names = list(app.commands)
     helps = [
         CliRunner().invoke(app, [name, "--help"], prog_name="goalseg", terminal_width=110).output for name in names
     ]

@@ -52,7 +52,7 @@ class Stepped:
 
     def start(self, log, checkpoint, follow=True, **options):
         settings = {"window": 50, "idle": 1800, "lateness": 1, "warm": None}
-        self.watcher = Watcher(log, options, follow=follow, checkpoint=checkpoint, **settings)
+        self.watcher = Watcher(log, options | settings | {"follow": follow, "checkpoint": checkpoint})
         self._steps = self.watcher.steps()
         self._take(2)
 

@@ -8,7 +8,7 @@ import time
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import goalseg
 from generators.shared import ROOT

@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 import pyspark
 import pytest
+from click.testing import CliRunner
 from polars.testing import assert_frame_equal
-from typer.testing import CliRunner
 
 import goalseg
 from experiments.workloads import as_table

@@ -10,7 +10,9 @@ from goalseg.options import ClusterOptions, Option
     clusters=Option("FILE", "Write one record for each cluster."),
     truth=Option("COLUMN", "Score against the classes in this column."),
 )
-def cluster(logs: list[str], options: ClusterOptions, output: str | None, clusters: str | None, truth: str | None) -> None:
+def cluster(
+    logs: list[str], options: ClusterOptions, output: str | None, clusters: str | None, truth: str | None
+) -> None:
     """Cluster goals or queries by a measure of your choice. Without one, the clusters of goals are the tasks.
 
     Example: goalseg cluster postgresql.log --of queries --similarity overlap

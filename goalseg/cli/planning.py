@@ -11,7 +11,9 @@ from goalseg.options import Option, PlanOptions
     PlanOptions,
     output=OUTPUT,
     show=Option("GOAL", "Print this goal's plan as a tree, and its SQL.", number=int),
-    fail_on=Option("KIND", "Exit with 1 on a finding of this kind, such as n_plus_one, or any. Repeatable.", repeatable=True),
+    fail_on=Option(
+        "KIND", "Exit with 1 on a finding of this kind, such as n_plus_one, or any. Repeatable.", repeatable=True
+    ),
     baseline=Option("FILE", "Findings in this file do not fail."),
     write_baseline=Option("FILE", "Save the findings as a baseline."),
 )
@@ -31,7 +33,7 @@ def goals(
     from goalseg.logs import write_table
     from goalseg.planning import gate
     from goalseg.planning.explaining import explain
-    from goalseg.reporting import goals as printing
+    from goalseg.reporting import plans as printing
 
     # Refuse what is wrong before the work, not after it.
     kinds = gate.kinds_named(fail_on or ())

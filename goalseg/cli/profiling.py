@@ -8,7 +8,9 @@ from goalseg.options import ProfileOptions
 _FILES = "Logs, or JSON documents; - is standard input."
 
 
-@command(ProfileOptions, click.Argument(["files"], nargs=-1, required=True, metavar="FILE...", help=_FILES), output=OUTPUT)
+@command(
+    ProfileOptions, click.Argument(["files"], nargs=-1, required=True, metavar="FILE...", help=_FILES), output=OUTPUT
+)
 def profile(files: list[str], options: ProfileOptions, output: str | None) -> None:
     """Show which tasks or kinds of document are flowing, and how that changes.
 

@@ -1,7 +1,7 @@
 """What the commands share: their making from declared options, checks on outputs, and messages on standard error."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from goalseg.options import File, Option, Options, checked, declared_in, flag_of
 
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE; 1 would say that a gate failed
 
-LOGS = click.Argument(["logs"], nargs=-1, required=True, metavar="LOG...", help="Log files, tables or folders; - is standard input.")
+LOGS = click.Argument(
+    ["logs"], nargs=-1, required=True, metavar="LOG...", help="Log files, tables or folders; - is standard input."
+)
 OUTPUT = Option("FILE", "Write records to a .jsonl, .json, .csv or .parquet file.")
 
 
@@ -44,7 +46,7 @@ def command(
     def make(function: Callable[..., None]) -> click.Command:
         def callback(**given: Any) -> None:
             given = {name: None if value == () else value for name, value in given.items()}
-            values = checked(options, {name: given.pop(name) for name in declared})
+            values: object = checked(options, {name: given.pop(name) for name in declared})
             function(**given, options=values)
 
         return _Command(function.__name__, callback=callback, params=parameters, help=function.__doc__)

@@ -17,10 +17,11 @@ from msgspec.structs import replace
 from goalseg.clustering import intervals
 from goalseg.clustering.axes import NOMINAL, place
 from goalseg.clustering.features import attribute_of, tables_of
+from goalseg.clustering.groups import QueryGroups, locate
 from goalseg.clustering.intervals import merged
-from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import Space, build_space
 from goalseg.clustering.statistics import ColumnStatistics, Statistics, measure_database, read_statistics
+from goalseg.grouping.table import GoalTable
 from goalseg.options import File
 from goalseg.sql.shape import RANGES, Column, Constraint, Junction, Predicate, constraints_in, junction
 from goalseg.sql.values import literals_of
@@ -54,18 +55,18 @@ class Areas:
         return build_space(formula, self.size, self.tables, self.pieces, ordinal)
 
 
-def access_areas(members: Members, database: File | None, statistics_file: File | None) -> Areas:
-    queries = members.queries
+def access_areas(members: QueryGroups, database: File | None, statistics_file: File | None) -> Areas:
+    goals = members.goals
     rows, distinct = members.distinct_queries()
-    shapes = queries.shape_numbers[rows]
-    filters = _Filters(queries, np.unique(shapes).tolist())
-    names = {number: tables_of(queries.shapes[number]) for number in filters.by_shape}
+    shapes = goals.shape_numbers[rows]
+    filters = _Filters(goals, np.unique(shapes).tolist())
+    names = {number: tables_of(goals.shapes[number]) for number in filters.by_shape}
     tables = sorted({name for own in names.values() for name in own})
     statistics = measure_database(database, tables, filters.attributes) if database else {}
     statistics |= read_statistics(statistics_file) if statistics_file else {}
 
     leaves = pl.DataFrame({"shape": shapes}).with_row_index("query").join(filters.leaves, on="shape")
-    literals = literals_of(*queries.texts(rows))
+    literals = literals_of(*goals.texts(rows))
     text = pl.col("text")
     values = leaves.join(literals, on=["query", "slot"], how="left").with_columns(
         text=pl.when(pl.col("slot") < 0)
@@ -94,15 +95,15 @@ def access_areas(members: Members, database: File | None, statistics_file: File 
 class _Filters:
     """Each shape's predicate, taken apart by attribute."""
 
-    def __init__(self, queries: Queries, shapes: list[int]) -> None:
+    def __init__(self, goals: GoalTable, shapes: list[int]) -> None:
         self.by_shape: dict[int, dict[int, Predicate]] = {}
         numbers: dict[Attribute, int] = {}
         leaves = []
         for shape in shapes:
-            own_shape = queries.shapes[shape]
+            own_shape = goals.shapes[shape]
             uses: dict[int, list[Predicate]] = defaultdict(list)
             for column, part in _by_column(own_shape.predicate).items():
-                uses[numbers.setdefault(queries.locate(column, own_shape), len(numbers))].append(part)
+                uses[numbers.setdefault(locate(goals, column, own_shape), len(numbers))].append(part)
             # Each use of a table looks at rows of its own.
             self.by_shape[shape] = {attribute: junction(False, parts) for attribute, parts in uses.items()}
             for attribute, own in self.by_shape[shape].items():
@@ -171,7 +172,7 @@ def _evaluated(values: pl.DataFrame, filters: _Filters, axes: pl.DataFrame) -> p
     return pl.DataFrame(pieces, _PIECES, orient="row")
 
 
-def _without_fed(pieces: pl.DataFrame, members: Members, attributes: list[Attribute]) -> pl.DataFrame:
+def _without_fed(pieces: pl.DataFrame, members: QueryGroups, attributes: list[Attribute]) -> pl.DataFrame:
     numbered = pl.DataFrame(attributes, {"table": pl.String, "name": pl.String}, orient="row")
     fed = members.fed.join(
         numbered.with_columns(attribute=pl.int_range(pl.len(), dtype=pl.Int32)), on=["table", "name"]
@@ -235,9 +236,9 @@ def _column(statistics: Statistics, table: str, name: str) -> ColumnStatistics:
     return columns.get(name.lower(), ColumnStatistics())
 
 
-def _notes(members: Members, unfiltered: int) -> list[str]:
-    queries = members.queries
-    opaque = np.array([shape.has_opaque_filter for shape in queries.shapes])[queries.shape_numbers]
+def _notes(members: QueryGroups, unfiltered: int) -> list[str]:
+    goals = members.goals
+    opaque = np.array([shape.has_opaque_filter for shape in goals.shapes])[goals.shape_numbers]
     counts = {
         "With no usable filter, and so compared by tables alone": unfiltered,
         "With a condition that areas leave aside, such as arithmetic": np.count_nonzero(members.count(opaque)),

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from goalseg.clustering.members import Queries
 from goalseg.compiled import Array
+from goalseg.grouping.table import GoalTable
 from goalseg.sql.shape import Shape
 from goalseg.sql.values import as_days, as_number, literals_of
 
@@ -15,18 +15,18 @@ FLOOD_RIVALS = 10  # other values that its shape was asked with
 _SLACK = 0.01  # of a window's width, for bounds that were rounded
 
 
-def robot_queries(queries: Queries) -> Array:
+def robot_queries(goals: GoalTable) -> Array:
     """By row: whether it is among ROBOT_RUN or more of one user and shape, each range adjoining the one before."""
-    flags = np.zeros(len(queries), bool)
-    windows = [(number, *slots) for number, shape in enumerate(queries.shapes) for slots in _windows(shape)]
+    flags = np.zeros(len(goals.indexes), bool)
+    windows = [(number, *slots) for number, shape in enumerate(goals.shapes) for slots in _windows(shape)]
     slots = pl.DataFrame(windows, {"shape": pl.Int64, "lower": pl.Int32, "upper": pl.Int32}, orient="row")
-    rows = queries.goals.positions_in_turn()
-    asked = pl.DataFrame({"row": rows, "user": queries.goals.users[rows], "shape": queries.shape_numbers[rows]})
+    rows = goals.positions_in_turn()
+    asked = pl.DataFrame({"row": rows, "user": goals.users[rows], "shape": goals.shape_numbers[rows]})
     asked = asked.filter(pl.col("shape").is_in(slots["shape"].implode())).filter(
         pl.len().over("user", "shape") >= ROBOT_RUN
     )
     asked = asked.sort("user", "shape", maintain_order=True).with_row_index("query")
-    literals = literals_of(*queries.texts(asked["row"].to_numpy()))
+    literals = literals_of(*goals.texts(asked["row"].to_numpy()))
     literals = literals.select("query", "slot", at=pl.coalesce(as_number(pl.col("text")), as_days(pl.col("text"))))
     ranges = asked.join(slots.with_row_index("window"), on="shape")
     for slot, end in (("lower", "low"), ("upper", "high")):
@@ -42,16 +42,16 @@ def robot_queries(queries: Queries) -> Array:
     return flags
 
 
-def flood_queries(queries: Queries) -> Array:
+def flood_queries(goals: GoalTable) -> Array:
     """By row: whether many users sent just these values, far more often than any usual values of the same shape."""
-    asked = pl.DataFrame({"identity": queries.identities, "shape": queries.shape_numbers, "user": queries.goals.users})
+    asked = pl.DataFrame({"identity": goals.identities, "shape": goals.shape_numbers, "user": goals.users})
     counts = asked.group_by("identity").agg(pl.col("shape").first(), repeats=pl.len())
     repeats = pl.col("repeats")
     many = counts.filter(
         (repeats >= FLOOD_REPEATS * repeats.median().over("shape")) & (pl.len().over("shape") > FLOOD_RIVALS)
     )
     senders = asked.join(many, on="identity", how="semi").group_by("identity").agg(pl.col("user").n_unique())
-    return np.isin(queries.identities, senders.filter(pl.col("user") >= FLOOD_USERS)["identity"].to_numpy())
+    return np.isin(goals.identities, senders.filter(pl.col("user") >= FLOOD_USERS)["identity"].to_numpy())
 
 
 def _windows(shape: Shape) -> list[tuple[int, int]]:

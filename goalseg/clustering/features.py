@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import polars as pl
 
-from goalseg.clustering.members import Members, Queries
+from goalseg.clustering.groups import QueryGroups, locate
 from goalseg.clustering.space import COSINE, JACCARD, Space, build_space
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
+from goalseg.grouping.table import GoalTable
 from goalseg.sql.shape import STAR, Column, Constraint, Kind, Shape
 
 Feature = tuple[str, str]  # its family and its name
-Extractor = Callable[[Queries, Shape], Iterator[Feature]]
+Extractor = Callable[[GoalTable, Shape], Iterator[Feature]]
 
 TABLE = "table"
 # What a family weighs in all, however many features it has: forty selected columns do not drown one filter. The weights
@@ -31,7 +32,7 @@ _KEYWORD = re.compile(
 )
 
 
-def weighted_space(members: Members) -> tuple[Space, Array]:
+def weighted_space(members: QueryGroups) -> tuple[Space, Array]:
     """The default measure: the cosine of the normalised features. Also gives each member's item."""
     tokens, items, tables = _tokens(members, _normalised_features)
     family = pl.col("family").replace_strict(FAMILY_WEIGHTS, return_dtype=pl.Float64)
@@ -45,7 +46,7 @@ def weighted_space(members: Members) -> tuple[Space, Array]:
     return build_space(COSINE, items.max(initial=-1) + 1, tokens, table_keys=tables), items
 
 
-def jaccard_space(members: Members) -> tuple[Space, Array]:
+def jaccard_space(members: QueryGroups) -> tuple[Space, Array]:
     """Eq. 1."""
     tokens, items, _ = _tokens(members, _paper_features)
     return build_space(JACCARD, items.max(initial=-1) + 1, tokens.with_columns(weight=1.0)), items
@@ -61,17 +62,17 @@ def attribute_of(constraint: Constraint) -> Column:
     return constraint.column._replace(name=constraint.subject + _TESTS.get(constraint.operator.split()[-1], ""))
 
 
-def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, int]:
-    """`item`, `key`, `family` and `is_routine` for each task; each member's item; how many keys are tables."""
-    queries = members.queries
+def _tokens(members: QueryGroups, extract: Extractor) -> tuple[pl.DataFrame, Array, int]:
+    """`item`, `key`, `family` and `is_routine` for each set of shapes; each member's item; how many keys are tables."""
+    goals = members.goals
     used = members.shape_uses
-    sets = used.group_by("item").agg(pl.col("task").first()).sort("item")["task"].to_numpy()
+    sets = used.group_by("item").agg(pl.col("set").first()).sort("item")["task"].to_numpy()
     firsts, items = distinct(sets)
     examples = pl.DataFrame({"item": firsts}).with_row_index("number").join(used, on="item")
     listed = [
         (number, *feature)
         for number in examples["shape"].unique()
-        for feature in set(extract(queries, queries.shapes[number]))
+        for feature in set(extract(goals, goals.shapes[number]))
     ]
     features = pl.DataFrame(listed, {"shape": pl.Int64, "family": pl.String, "name": pl.String}, orient="row")
     keys = features.select("family", "name").unique().sort(pl.col("family") != TABLE, "family", "name")
@@ -82,11 +83,11 @@ def _tokens(members: Members, extract: Extractor) -> tuple[pl.DataFrame, Array, 
     return tokens, items, int(np.sum(keys["family"].to_numpy() == TABLE))
 
 
-def _paper_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
+def _paper_features(goals: GoalTable, shape: Shape) -> Iterator[Feature]:
     """Section 4.2: tables, selected attributes, predicates without their values, and grouping attributes."""
 
     def named(column: Column) -> str:
-        return ".".join(queries.locate(column, shape))
+        return ".".join(locate(goals, column, shape))
 
     yield from ((TABLE, table) for table in tables_of(shape))
     yield from (("output", named(column)) for output in shape.outputs for column in output.columns)
@@ -95,7 +96,7 @@ def _paper_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
     yield from (("group", named(column)) for column in shape.groups)
 
 
-def _normalised_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
+def _normalised_features(goals: GoalTable, shape: Shape) -> Iterator[Feature]:
     """What is asked, not how. Joins leave only their tables, so a subquery or a CTE in their place changes nothing.
 
     Columns go by their bare names, since either side of a join may be named for the same thing.
@@ -109,7 +110,7 @@ def _normalised_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
         if output.function:
             yield "output", output.function
         elif output.columns[0].name == STAR:
-            yield from (("output", name) for name in queries.catalog.columns(output.columns[0].table))
+            yield from (("output", name) for name in goals.catalog.columns(output.columns[0].table))
         else:
             yield "output", output.columns[0].name
     for constraint in shape.constraints:

@@ -6,7 +6,7 @@ import numpy as np
 
 from goalseg.clustering.areas import Areas, access_areas
 from goalseg.clustering.features import jaccard_space, weighted_space
-from goalseg.clustering.members import Members
+from goalseg.clustering.groups import QueryGroups
 from goalseg.clustering.space import CLOSENESS, OVERLAP, Space, collapse
 from goalseg.clustering.witnesses import witness_space
 from goalseg.compiled import Array
@@ -30,7 +30,7 @@ def check_measure(similarity: str) -> None:
         raise InputError(f"unknown similarity {similarity!r}; choose from {', '.join(RADII)}")
 
 
-def represent(members: Members, similarity: str, database: File | None, statistics: File | None) -> Represented:
+def represent(members: QueryGroups, similarity: str, database: File | None, statistics: File | None) -> Represented:
     check_measure(similarity)
     items: Array = np.arange(len(members))
     notes: list[str] = []

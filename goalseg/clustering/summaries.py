@@ -1,6 +1,7 @@
 """What there is to say of each cluster."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import prod
@@ -11,11 +12,12 @@ import polars as pl
 
 from goalseg.clustering.areas import EMPTY, Areas
 from goalseg.clustering.axes import DATE, NOMINAL, NUMBER
+from goalseg.clustering.groups import QueryGroups
 from goalseg.clustering.intervals import merged
 from goalseg.clustering.measures import Represented
-from goalseg.clustering.members import Members
 from goalseg.clustering.space import distance_matrix
 from goalseg.compiled import Array
+from goalseg.grouping.table import total
 
 _CANDIDATES = 200  # for a cluster's typical member
 _EPOCH = datetime(1970, 1, 1)
@@ -48,6 +50,8 @@ class ClusterSummary:
     typical_queries: tuple[int, ...]  # the indexes of those of its queries that tell most, one a shape
     area: tuple[Extent, ...]  # on the attributes that at least half of the members filter on
     coverage: float | None  # Eq. 20; None without an area
+    cost: float | None
+    task: str | None  # its id, where the clusters are the tasks
 
 
 def typical_members(represented: Represented, labels: Array) -> Array:
@@ -63,7 +67,9 @@ def typical_members(represented: Represented, labels: Array) -> Array:
     return typical
 
 
-def summarise(members: Members, areas: Areas, labels: Array, typical: Array, names: list[str]) -> list[ClusterSummary]:
+def summarise(
+    members: QueryGroups, areas: Areas, labels: Array, typical: Array, names: list[str], tasks: Sequence[str | None]
+) -> list[ClusterSummary]:
     sizes = np.bincount(labels[labels >= 0])
     extents = _extents(areas, labels, sizes)
     examples = members.telling_rows(typical)
@@ -76,11 +82,13 @@ def summarise(members: Members, areas: Areas, labels: Array, typical: Array, nam
             tuple(users),
             total_ms,
             int(members.ids[typical[cluster]]),
-            tuple(members.queries.goals.indexes[examples[cluster]].tolist()),
+            tuple(members.goals.indexes[examples[cluster]].tolist()),
             tuple(extents[cluster]),
             prod(extent.share for extent in extents[cluster]) if extents[cluster] else None,  # Eq. 20
+            cost,
+            tasks[cluster],
         )
-        for cluster, queries, total_ms, users in _totals(members, labels).iter_rows()
+        for cluster, queries, total_ms, cost, users in _totals(members, labels).iter_rows()
     ]
 
 
@@ -98,23 +106,26 @@ def summary_table(summaries: list[ClusterSummary]) -> pl.DataFrame:
         "typical_queries": pl.List(pl.Int64),
         "area": pl.List(pl.Struct({**extent, "values": pl.Int64, "share": pl.Float64, "variants": pl.Int64})),
         "coverage": pl.Float64,
+        "cost": pl.Float64,
+        "task": pl.String,
     }
     return pl.DataFrame(msgspec.json.decode(msgspec.json.encode(summaries)), pl.Schema(schema), strict=False)
 
 
-def _totals(members: Members, labels: Array) -> pl.DataFrame:
+def _totals(members: QueryGroups, labels: Array) -> pl.DataFrame:
     """A goal's totals take in its transaction control too, since a COMMIT can be most of its time."""
-    goals = members.queries.goals
+    goals = members.goals
     by_id = np.full(len(goals.log.parts), -1)
     by_id[members.ids] = labels
-    rows = pl.DataFrame([goals.column("user"), goals.column("duration_ms")])
+    rows = pl.DataFrame([goals.column("user"), goals.column("duration_ms"), goals.costs])
     rows = rows.with_columns(cluster=by_id[goals.ids[goals.owners] if members.are_goals else goals.indexes])
     by_user = rows.filter(pl.col("cluster") >= 0).group_by("cluster", "user")
-    counted = by_user.agg(queries=pl.len(), timed=pl.col("duration_ms").count(), total=pl.col("duration_ms").sum())
+    counted = by_user.agg(total("duration_ms"), total("cost"), queries=pl.len())
     in_order = counted.sort("cluster", "queries", "user", descending=[False, True, False])
     return in_order.group_by("cluster", maintain_order=True).agg(
         pl.col("queries").sum(),
-        pl.when(pl.col("timed").sum() > 0).then(pl.col("total").sum()).alias("total_ms"),
+        total("duration_ms"),
+        total("cost"),
         pl.col("user").drop_nulls(),
     )
 

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.clustering.database import MAX_ROWS, open_database
-from goalseg.clustering.members import Members
+from goalseg.clustering.groups import QueryGroups
 from goalseg.clustering.space import JACCARD, Space, build_space
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
@@ -24,18 +24,18 @@ from goalseg.sql.translation import translate_read
 Answer = list[Iterable[object]] | None
 
 
-def witness_space(members: Members, database: File | None) -> tuple[Space, list[str]]:
+def witness_space(members: QueryGroups, database: File | None) -> tuple[Space, list[str]]:
     """Logged rows count first. A query without any rows has itself as its only witness, and so equals its repeats."""
-    queries = members.queries
-    logged = queries.goals.column("rows")
+    goals = members.goals
+    logged = goals.column("rows")
     if not database and not logged.count():
         raise InputError("the witness measure needs answers: a rows column in the log, or --database FILE")
-    is_fed = np.zeros(len(queries), bool)
+    is_fed = np.zeros(len(goals.indexes), bool)
     is_fed[members.fed["row"].to_numpy()] = True
     only_fed = members.count(~is_fed) == 0
     uses = members.frame().filter(~is_fed[members.rows] | only_fed[members.owners])
     rows = uses["row"].to_numpy()
-    keys = pl.DataFrame({"query": queries.identities[rows], "answer": logged.gather(rows)}).hash_rows()
+    keys = pl.DataFrame({"query": goals.identities[rows], "answer": logged.gather(rows)}).hash_rows()
     firsts, numbers = distinct(keys.to_numpy())
     examples = rows[firsts]
 
@@ -47,7 +47,7 @@ def witness_space(members: Members, database: File | None) -> tuple[Space, list[
     codes: dict[object, int] = {}
     witnesses = [
         [codes.setdefault(witness, len(codes)) for witness in (map(_witness, answer) if answer else [identity])]
-        for answer, identity in zip(answers, queries.identities[examples].tolist(), strict=True)
+        for answer, identity in zip(answers, goals.identities[examples].tolist(), strict=True)
     ]
     found = pl.DataFrame({"key": witnesses}, {"key": pl.List(pl.Int64)}).with_row_index("query")
     asked = uses.select("item", query=pl.Series(numbers, dtype=pl.UInt32)).unique()
@@ -64,11 +64,11 @@ def _logged_answer(text: str | None) -> Answer:
     return [row.values() for row in rows[:MAX_ROWS]]
 
 
-def _run_again(members: Members, rows: Array, file: File) -> Iterator[Answer]:
-    queries = members.queries
+def _run_again(members: QueryGroups, rows: Array, file: File) -> Iterator[Answer]:
+    goals = members.goals
     with open_database(file) as database:
-        for row, text, dialect in zip(rows, *queries.texts(rows), strict=True):
-            shape, sql = queries.shapes[queries.shape_numbers[row]], None
+        for row, text, dialect in zip(rows, *goals.texts(rows), strict=True):
+            shape, sql = goals.shapes[goals.shape_numbers[row]], None
             if shape.parsed and shape.kind == Kind.READ:
                 sql = translate_read(text, dialect, database.dialect)
             answer = database.rows(sql) if sql else None

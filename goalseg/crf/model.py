@@ -50,7 +50,9 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     transitions: Annotated[list[Weights], Meta(min_length=LABEL_COUNT, max_length=LABEL_COUNT)]  # [from][to]
     features: Annotated[list[Feature], Meta(min_length=1)]
     columns: list[str] = []  # the input columns that it observes, besides the built-in observations
-    by: list[str] | msgspec.UnsetType = msgspec.UNSET  # the columns that made its lanes; unset, it is not in the checksum
+    by: list[str] | msgspec.UnsetType = (
+        msgspec.UNSET
+    )  # the columns that made its lanes; unset, it is not in the checksum
 
     def __repr__(self) -> str:
         return f"<Model of {len(self.features):,} features>"

@@ -17,6 +17,7 @@ _TERMS = 3
 _MINOR = 0.1  # of the first term's score, or of a task's goals
 _WRITE_WEIGHT = 6
 _PLAIN_LENGTH = 200  # of a read that weighs 1
+_OPENING = 0.5
 _USUAL = 0.5  # of a task's goals
 _LONGEST_MARK = 28
 # A table is counted for the pages of a list, and read on the way to a write.
@@ -51,7 +52,9 @@ def names_of(usages: Sequence[Usage], shapes: Sequence[Shape]) -> list[str]:
     return [namer.name(number) for number in range(len(usages))]
 
 
-def unique_names(usages: Sequence[Usage], shapes: Sequence[Shape], tags: Sequence[str | None], ids: Sequence[str]) -> list[str]:
+def unique_names(
+    usages: Sequence[Usage], shapes: Sequence[Shape], tags: Sequence[str | None], ids: Sequence[str]
+) -> list[str]:
     """A tag is its task's name. Of tasks that would share a name, each gets a word that tells it from the others."""
     namer = _Namer(usages, shapes)
     names = [_shortened(tag, LONGEST) if tag else namer.name(number) for number, tag in enumerate(tags)]
@@ -106,7 +109,9 @@ class _Namer:
         words = [self._words(self._usages[number]) for number in numbers]
         spread, taken = Counter(word for own in words for word in own), set()
         for own in words:
-            free = (word for word in own if word not in taken and spread[word] < len(numbers) and len(word) <= _LONGEST_MARK)
+            free = (
+                word for word in own if word not in taken and spread[word] < len(numbers) and len(word) <= _LONGEST_MARK
+            )
             mark = min(free, key=spread.__getitem__, default="")
             taken.add(mark)
             yield mark
@@ -118,6 +123,13 @@ class _Namer:
             term = terms.setdefault(self._terms[shape][:2], self._terms[shape])
             # A write that many tasks make is bookkeeping, but many may have cause to read one table.
             scores[term[:2]] += score / max(self._spread[term[:2]], 1) ** (1 if self._shapes[shape].written else 0.3)
+        # A request first loads what it is about.
+        opening = next(
+            (term[:2] for shape in usage if self._is_telling(shape) and (term := self._terms[shape])[:2] in scores),
+            None,
+        )
+        if opening:
+            scores[opening] += max(scores.values()) * _OPENING
         for verb, subject in list(scores):
             for other in _IMPLIED_BY.get(verb, ()):
                 if scores.get((other, subject), 0) > _MINOR * scores[verb, subject]:
@@ -129,17 +141,22 @@ class _Namer:
         ranked = sorted(scores, key=lambda key: -scores[key])
         return [terms[key] for key in ranked[:_TERMS] if scores[key] >= _MINOR * scores[ranked[0]]]
 
+    def _is_telling(self, shape: int) -> bool:
+        return self._shapes[shape].kind == Kind.READ and 4 * self._spread[shape] <= len(self._usages)
+
     def _scored(self, usage: Usage) -> list[tuple[int, float]]:
-        """The shapes that tell most come first: those that this task always has and others lack, writes, long ones."""
+        """Its usual shapes. Those that it always has and that others lack come first."""
         scores = []
+        least = min(max(usage.values(), default=0), _USUAL)
         for number, share in usage.items():
-            shape, spread = self._shapes[number], max(self._spread[number], 1)
-            weight = _WRITE_WEIGHT if shape.written else sqrt(len(shape.text) / _PLAIN_LENGTH) if named_tables(shape) else _MINOR / 2
-            scores.append((number, share**2 * weight * log((len(self._usages) + 1) / spread) / spread))
+            if share >= least:
+                spread = max(self._spread[number], 1)
+                rarity = log((len(self._usages) + 1) / spread) / spread
+                scores.append((number, share**2 * rarity * _weight(self._shapes[number])))
         return sorted(scores, key=lambda entry: -entry[1])
 
     def _words(self, usage: Usage) -> dict[str, None]:
-        usual = [shape for shape, _ in self._scored(usage) if usage[shape] >= _USUAL]
+        usual = [shape for shape, _ in self._scored(usage)]
         terms, shapes = [self._terms[shape] for shape in usual], [self._shapes[shape] for shape in usual]
         return dict.fromkeys(
             [
@@ -152,6 +169,14 @@ class _Namer:
             ]
         )
 
+
+def _weight(shape: Shape) -> float:
+    """A write says most about a task. Of reads, a long one tends to be a page's own, and short ones its look-ups."""
+    if shape.written:
+        return _WRITE_WEIGHT
+    return sqrt(len(shape.text) / _PLAIN_LENGTH) * (1 if shape.tables and shape.kind != Kind.PROBE else _MINOR / 2)
+
+
 def _term_of(shape: Shape) -> _Term:
     tables = named_tables(shape)
     if not shape.parsed:
@@ -161,15 +186,21 @@ def _term_of(shape: Shape) -> _Term:
         subject = without_dates(called[called.lastindex or 0]) if called else "a statement on no table"
         return _Term("inspect", "the schema") if shape.kind == Kind.PROBE else _Term("run", subject)
     if shape.written:
-        verb = _VERB.search(shape.text)
-        return _Term(verb[0] if verb else "write", without_dates(shape.written[0]))
+        word = _VERB.search(shape.text)
+        return _Term(word[0] if word else "write", without_dates(shape.written[0]))
     compared = [c for c in shape.constraints if c.slot >= 0 and c.column.table]
-    verb = "read"
+    if shape.groups:
+        return _Term(
+            "summarise", tables[0], tuple(dict.fromkeys(column.name for column in shape.groups if column.table))
+        )
+    verb = "inspect" if shape.kind == Kind.PROBE else "read"
     if shape.outputs and all(output.function == "count" for output in shape.outputs):
         verb = "count"
     elif any(c.operator == "like" for c in compared):
         verb = "search"
-    return _Term(verb, tables[0], tuple(dict.fromkeys(c.column.name for c in compared if c.column.table == shape.tables[0])))
+    return _Term(
+        verb, tables[0], tuple(dict.fromkeys(c.column.name for c in compared if c.column.table == shape.tables[0]))
+    )
 
 
 def _columns(shape: Shape) -> Iterator[str]:

@@ -30,7 +30,7 @@ class Period(NamedTuple):
         if self.until:
             inside &= times < self.until
         if not inside.any():
-            first, last = (f"{time:%Y-%m-%d %H:%M:%S}" for time in (times.min(), times.max()))
+            first, last = (f"{time:%Y-%m-%d %H:%M:%S}" for time in times.drop_nulls().sort()[[0, -1]])
             raise InputError(f"no goal begins in that time: the log's begin from {first} to {last} UTC")
         return inside.to_numpy()
 

@@ -86,14 +86,18 @@ class _Uses:
         """For the chosen goals. Those without a working shape are cluster 0."""
         found, working = np.zeros(self._size, np.uint64), np.flatnonzero(chosen & (self.sets != 0))
         if len(working):
-            _, examples, of_goal, counts = np.unique(self.sets[working], return_index=True, return_inverse=True, return_counts=True)
+            _, examples, of_goal, counts = np.unique(
+                self.sets[working], return_index=True, return_inverse=True, return_counts=True
+            )
             order, ranks = np.argsort(-counts, kind="stable"), np.full(self._size, -1)
             ranks[working[examples[order]]] = np.arange(len(order))
             owners, shapes = ranks[self._keyed[0]], self._keyed[1]
             entries = np.flatnonzero(owners >= 0)[np.argsort(owners[owners >= 0], kind="stable")]
             firsts, numbers = distinct(self._keys[shapes[entries]])
             sets = Sets(owners[entries], numbers, counts[order])
-            found[working] = 1 + cluster_sets(sets, self._traits(shapes[entries[firsts]]), tuning)[order.argsort()][of_goal]
+            found[working] = (
+                1 + cluster_sets(sets, self._traits(shapes[entries[firsts]]), tuning)[order.argsort()][of_goal]
+            )
         return found[chosen]
 
     def usages(self, of_goal: Array) -> list[dict[int, float]]:
@@ -102,7 +106,9 @@ class _Uses:
         firsts, pairs = distinct((tasks << 32 | self._shapes).view(np.uint64))
         shares = np.bincount(pairs, minlength=len(firsts)) / sizes[tasks[firsts]]
         usages: list[dict[int, float]] = [{} for _ in sizes]
-        for task, shape, share in zip(tasks[firsts].tolist(), self._shapes[firsts].tolist(), shares.tolist(), strict=True):
+        for task, shape, share in zip(
+            tasks[firsts].tolist(), self._shapes[firsts].tolist(), shares.tolist(), strict=True
+        ):
             usages[task][shape] = share
         return usages
 
@@ -126,7 +132,9 @@ def _ids(usages: list[dict[int, float]], tags: Sequence[str | None], uses: _Uses
 
     So a shape that comes and goes, or a change in what all tasks do, seldom changes an id.
     """
-    spread = np.bincount([shape for usage in usages for shape, share in usage.items() if share >= 0.5], minlength=len(uses.shapes)).tolist()
+    spread = np.bincount(
+        [shape for usage in usages for shape, share in usage.items() if share >= 0.5], minlength=len(uses.shapes)
+    ).tolist()
     hashes, ids = uses.hashes.tolist(), dict[str, None]()
     for usage, tag in zip(usages, tags, strict=True):
         core = sorted((spread[shape], hashes[shape]) for shape, share in usage.items() if share >= _CORE)
@@ -135,7 +143,9 @@ def _ids(usages: list[dict[int, float]], tags: Sequence[str | None], uses: _Uses
         else:
             content = [str(own) for _, own in core]
         size = _SHAPES_AN_ID
-        while (own_id := blake2b(" ".join(sorted(content[:size])).encode(errors="replace"), digest_size=5).hexdigest()) in ids:
+        while (
+            own_id := blake2b(" ".join(sorted(content[:size])).encode(errors="replace"), digest_size=5).hexdigest()
+        ) in ids:
             size, content = size + 1, [*content, ""]
         ids[own_id] = None
     return list(ids)

@@ -8,6 +8,7 @@ from goalseg.compiled import Array, kernel
 from goalseg.distinct import distinct
 
 _TOGGLES = 3  # a bundle that comes and goes in this many otherwise equal sets is no task's own
+_INCIDENTAL = 0.1  # the most that a cache miss or a session refresh weighs
 _RARE = 1 / 3  # of the goals that do the same without it
 _ROUTINE = 0.9  # of the sets
 _STRAY = 0.15  # a set with under this share of a like one's goals may be a wrong cut of it
@@ -67,7 +68,9 @@ def _telling(sets: Sets, clusters: Array, tuning: Tuning) -> Array:
 def _strays(sets: Sets) -> Array:
     """By set: whether each of its shapes is in a far commoner set, as with a piece of a goal or a mixture of two."""
     goals = sets.goals[sets.owners]
-    return np.bincount(sets.owners, goals >= _STRAY * _commonest(sets)[sets.shapes], len(sets.goals)) == 0
+    return np.isin(
+        np.arange(len(sets.goals)), sets.owners[goals >= _STRAY * _commonest(sets)[sets.shapes]], invert=True
+    )
 
 
 def _commonest(sets: Sets) -> Array:
@@ -100,7 +103,7 @@ def _bundles(sets: Sets) -> Array:
 
 
 def _essentiality(sets: Sets, traits: Traits, bundles: Array) -> Array:
-    """By bundle: 1, or a fraction if sets merely come with and without it, as with a cache miss or a session refresh."""
+    """By bundle: 1, or a fraction if sets merely come with and without it, as with a cache miss or a refresh."""
     size, hashes = bundles.max() + 1, traits.hashes[sets.shapes]
     firsts, pairs = distinct((sets.owners.astype(np.int64) << 32 | bundles[sets.shapes]).view(np.uint64))
     owners, own = sets.owners[firsts], bundles[sets.shapes[firsts]]
@@ -114,14 +117,15 @@ def _essentiality(sets: Sets, traits: Traits, bundles: Array) -> Array:
     plain = np.bincount(own, without * (np.bincount(sets.owners)[owners] - np.bincount(pairs) > 1), size)
     is_miss = (np.bincount(bundles, traits.writes) == 0) & (goals <= _RARE * plain)
     is_refresh = (np.bincount(bundles, ~_refreshes(sets, traits)) == 0) & ((toggles > 1) | (goals <= plain))
-    fraction = np.where((toggles > 0) & (is_miss | is_refresh), 0.1, 1)
-    return np.minimum(fraction, 1 / (1 + 2 * np.maximum(toggles - _TOGGLES + 1, 0)))
+    fraction: Array = 1 / (1 + 2 * np.maximum(toggles - _TOGGLES + 1, 0))
+    return np.where((toggles > 0) & (is_miss | is_refresh), np.minimum(fraction, _INCIDENTAL), fraction)
 
 
 def _refreshes(sets: Sets, traits: Traits) -> Array:
     """By shape: whether it updates a table that nearly every set reads, as one of sessions."""
     routine = np.bincount(sets.shapes) >= max(_ROUTINE * len(sets.goals), _TOGGLES)
     return np.isin(traits.updates, traits.reads[routine & (traits.reads >= 0)])
+
 
 def _follow_leaders(sets: Sets, weights: Array, radius: Array | float) -> Array:
     """Each set joins the nearest earlier leader within the radius, or becomes one."""

@@ -15,9 +15,8 @@ from goalseg.logs import Inputs, query_texts
 from goalseg.logs.columns import COLUMNS, TAGS, WORK_TAGS, Type
 from goalseg.logs.tags import work_tags
 from goalseg.options import GoalOptions
-from goalseg.segmentation.options import read_options
 from goalseg.segmentation.labels import INITIAL
-from goalseg.options import Options
+from goalseg.segmentation.options import read_options
 from goalseg.segmentation.pipeline import Segmented, run
 from goalseg.segmentation.reasons import reasons
 from goalseg.sql.shape import Kind
@@ -40,7 +39,9 @@ def read_goals(inputs: Inputs, options: GoalOptions) -> "GoalTable":
     segmented = run(inputs, options, goals_from=goals_from)
     goals = GoalTable(segmented, options.get("cost"))
     if not goals_from and "goal" in goals.log.parts.columns and goals.column("goal").count():
-        goals.log.account.note("The log has a `goal` column, but was cut afresh. --goals-from goal would keep its goals.")
+        goals.log.account.note(
+            "The log has a `goal` column, but was cut afresh. --goals-from goal would keep its goals."
+        )
     if any(period):
         kept = period.holds(goals.column("time", goals.bounds[:-1]))
         goals.log.account.note(f"Goals left out, as they begin at another time: {np.count_nonzero(~kept):,}.")

@@ -15,11 +15,14 @@ from goalseg.networks.graph import Network
 
 _TABLES = (".csv", ".jsonl", ".json", ".parquet")
 _EDGE = {"source": pl.Int64, "target": pl.Int64, "weight": pl.Float64}
+TASK_FACTS = ("task", "example", "queries", "duration_ms", "cost")  # what a node has besides, if it is a task
+_NODE = ("label", "count", "degree", "betweenness", "community", *TASK_FACTS)
 _DATABASE = """
 PRAGMA journal_mode = OFF; -- a failed write would leave the journal behind
 CREATE TABLE communities (id INTEGER PRIMARY KEY, name TEXT, size INTEGER, count INTEGER);
 CREATE TABLE nodes (
-    id INTEGER PRIMARY KEY, label TEXT, count INTEGER, degree INTEGER, betweenness REAL, community INTEGER
+    id INTEGER PRIMARY KEY, label TEXT, count INTEGER, degree INTEGER, betweenness REAL, community INTEGER,
+    task TEXT, example INTEGER, queries INTEGER, duration_ms REAL, cost REAL
 );
 CREATE TABLE edges (source INTEGER REFERENCES nodes, target INTEGER REFERENCES nodes, weight REAL);
 """
@@ -53,14 +56,12 @@ def edge_table(network: Network) -> pl.DataFrame:
 
 def _write_sqlite(network: Network, path: Path) -> None:
     communities = ((number, name, len(members), total) for number, name, members, total in network.communities)
-    nodes = ({"id": node, **facts} for node, facts in network.graph.nodes(data=True))
+    nodes = ((node, *map(facts.get, _NODE)) for node, facts in network.graph.nodes(data=True))
     try:
         with closing(sqlite3.connect(path)) as database, database:
             database.executescript(_DATABASE)
             database.executemany("INSERT INTO communities VALUES (?, ?, ?, ?)", communities)
-            database.executemany(
-                "INSERT INTO nodes VALUES (:id, :label, :count, :degree, :betweenness, :community)", nodes
-            )
+            database.executemany(f"INSERT INTO nodes VALUES (?{', ?' * len(_NODE)})", nodes)
             database.executemany("INSERT INTO edges VALUES (?, ?, ?)", network.graph.edges(data="weight"))
     except sqlite3.OperationalError as error:
         raise OSError(str(error)) from error

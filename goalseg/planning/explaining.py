@@ -12,16 +12,15 @@ from goalseg.distinct import as_lists
 from goalseg.garbage import without_collection
 from goalseg.grouping.table import GoalTable, read_goals, totals
 from goalseg.logs import Inputs
+from goalseg.options import PlanOptions, checked, documented
 from goalseg.planning.kinds import FAULTS, FindingKind
 from goalseg.planning.links import Linker
 from goalseg.planning.literals import without_literals
-from goalseg.planning.names import name_of, routine_shapes
 from goalseg.planning.outlines import Outline, Rewrite, outline
 from goalseg.planning.queries import PAUSE_MS, QueryLoader
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
 from goalseg.planning.stencils import Stencil, fill, gather_lists
-from goalseg.options import PlanOptions, checked, documented
 from goalseg.sql.dialects import dialect_named
 
 if TYPE_CHECKING:
@@ -108,20 +107,15 @@ class Explained:
     @cached_property
     def frame(self) -> pl.DataFrame:
         """One row a goal."""
-        worked, routine = self._worked, routine_shapes(self.goals)
+        worked = self._worked
         shared = pl.DataFrame(
-            [
-                (name_of(work.outline, routine), work.rewrite.reason, work.rewrite.sql and _evidence(work.outline.seen))
-                for work in worked
-            ],
-            schema=dict.fromkeys(("name", "reason", "evidence"), pl.String),
+            [(work.rewrite.reason, work.rewrite.sql and _evidence(work.outline.seen)) for work in worked],
+            schema=dict.fromkeys(("reason", "evidence"), pl.String),
             orient="row",
         )[self._work_of]
         stencils = [Stencil(work.rewrite.sql, work.marked) for work in worked]
         frame = shared.select(
-            self.goals.frame["goal"],
-            "name",
-            *self.goals.frame.drop("goal", "application", "errors"),
+            *self.goals.frame,
             sql=fill(stencils, self._work_of, self._signed.literals, self._signed.first_literals),
             reason="reason",
             evidence="evidence",

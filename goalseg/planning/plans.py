@@ -48,7 +48,8 @@ class Plan:
     """In `graph`, nodes are steps. An edge has `key`, `evidence`, and `flow`: whether values pass along it."""
 
     goal: int
-    name: str
+    task: str
+    name: str  # its task's
     user: str | None
     queries: list[int]
     round_trips: int

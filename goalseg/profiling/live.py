@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from goalseg.compiled import Array
-from goalseg.profiling.goals import attributes_of
+from goalseg.profiling.goal_schemas import attributes_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import Profiler, ProfilerState
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED

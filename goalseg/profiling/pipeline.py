@@ -4,21 +4,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Unpack, cast
+from typing import Any, Unpack, cast
 
 import msgspec
 import polars as pl
 
 from goalseg.errors import InputError
-from goalseg.grouping.table import GoalTable, read_goals
+from goalseg.grouping.table import GoalTable, read_goals, total
 from goalseg.logs import Account, Inputs
 from goalseg.logs.inputs import name_of
+from goalseg.options import GoalOptions, ProfileOptions, among, checked, documented, refuse
 from goalseg.profiling.documents import MALFORMED, key_paths, read_documents
-from goalseg.profiling.goals import closed_goals
+from goalseg.profiling.goal_schemas import closed_goals, schemas_of
 from goalseg.profiling.lines import paths_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import PERIOD, Profiler
-from goalseg.options import Options
 
 Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Mapping[str, Any]]
 
@@ -40,24 +40,18 @@ _COLUMNS = pl.Schema(
 )
 
 
-def profile(
-    inputs: Inputs | Documents,
-    *,
-    of: Literal["goals", "documents"] = "goals",
-    window: int | None = None,
-    period: int | None = None,
-    max_clusters: int = 20,
-    **options: Unpack[Options],
-) -> pl.DataFrame:
+@documented(ProfileOptions)
+def profile(inputs: Inputs | Documents, **options: Unpack[ProfileOptions]) -> pl.DataFrame:
     """Cluster the schemas in a sliding window. The result has one row a pane, with the fields of `Pane`.
 
-    Goals come from logs, as for `segment`. Documents come from JSON files, or are given as dictionaries.
+    Goals come from logs, as for `segment`. Their panes also have `tasks`: the totals of the pane's own goals.
+    Documents come from JSON files, or are given as dictionaries.
 
     >>> panes = profile([{"url": "/"}] * 4 + [{"sensor": {"id": 1}}] * 4, of="documents", window=8, period=4)
     >>> [(change["kind"], change["attributes"]) for change in panes["changes"][1]]
     [('appeared', ['sensor.id'])]
     """
-    return profile_inputs(inputs, of, options, window=window, period=period, max_clusters=max_clusters).frame()
+    return profile_inputs(inputs, checked(ProfileOptions, options)).frame()
 
 
 @dataclass(frozen=True)
@@ -68,51 +62,62 @@ class Profile:
     panes: list[Pane]
     times: list[datetime | None]  # by pane: when its last goal ended
     account: list[str]  # what was read and left out, for standard error
+    tasks: pl.DataFrame | None = None  # the totals of each `pane` and `task`, the costliest first
 
     def frame(self) -> pl.DataFrame:
         frame = pl.DataFrame(msgspec.to_builtins(self.panes), schema=_COLUMNS)
+        if self.tasks is not None:
+            listed = self.tasks.group_by("pane").agg(tasks=pl.struct(pl.exclude("pane")))
+            frame = frame.join(listed, on="pane", how="left", maintain_order="left")
         return frame.with_columns(time=pl.Series(self.times)) if any(self.times) else frame
 
 
-def profile_inputs(
-    inputs: Inputs | Documents, of: str, options: Options, *, window: int | None, period: int | None, max_clusters: int
-) -> Profile:
-    profiler = Profiler(window=window, period=period, max_clusters=max_clusters)  # refuses bad sizes before any reading
-    if of == "documents":
-        refuse_log_options(options, of)
+def profile_inputs(inputs: Inputs | Documents, options: ProfileOptions) -> Profile:
+    profiler = _profiler(options, options["period"])  # refuses bad sizes before any reading
+    if options["of"] == "documents":
+        refuse(among(GoalOptions, options), "documents")
         return _profile_documents(cast(Documents, inputs), profiler)
-    if of != "goals":
-        raise InputError(f"a profile is of goals or documents, not {of!r}")
-    table = read_goals(cast(Inputs, inputs), options)
-    found = profile_goals(table, window=window, period=period, max_clusters=max_clusters)
-    found.account[:0] = table.account()
-    return found
+    return _profile_goals(read_goals(cast(Inputs, inputs), options), options)
 
 
-def profile_goals(
-    table: GoalTable, *, window: int | None = None, period: int | None = None, max_clusters: int = 20
-) -> Profile:
-    """Profile the goals of a decoded log. Unless told otherwise, a short log gets shorter panes."""
-    goals = closed_goals(table)
-    if window is None and period is None:
-        period = min(max(len(goals.schemas) // _PANES_A_LOG, _SHORTEST_PERIOD), PERIOD)
-    profiler = Profiler(window=window, period=period, max_clusters=max_clusters)
-    panes = list(filter(None, [*map(profiler.take, goals.schemas), profiler.close()]))
-    account = [f"goals profiled: {len(goals.schemas):,}; left out, as they name no table: {goals.without_table:,}"]
-    times = [goals.times[pane.seen - 1] for pane in panes]
-    return Profile("goal", profiler.state.window, profiler.state.period, panes, times, account)
+def _profiler(options: ProfileOptions, period: int | None) -> Profiler:
+    return Profiler(window=options["window"], period=period, max_clusters=options["max_clusters"])
+
+
+def _profile_goals(goals: GoalTable, options: ProfileOptions) -> Profile:
+    """Unless told otherwise, a short log gets shorter panes."""
+    closed, by_goal = closed_goals(goals), schemas_of(goals)
+    schemas = [by_goal[number] for number in closed["number"]]
+    is_profiled = pl.Series(map(bool, schemas))
+    profiled, period = int(is_profiled.sum()), options["period"]
+    if options["window"] is None and period is None:
+        period = min(max(profiled // _PANES_A_LOG, _SHORTEST_PERIOD), PERIOD)
+    profiler = _profiler(options, period)
+    panes = list(filter(None, [*map(profiler.take, filter(None, schemas)), profiler.close()]))
+    counted = f"goals profiled: {profiled:,}; left out, as they name no table: {len(goals) - profiled:,}"
+    times = closed["end"].filter(is_profiled).gather([pane.seen - 1 for pane in panes]).to_list()
+    # A goal without a table counts in the pane that was being filled.
+    pane = (is_profiled.cum_sum() - is_profiled).cast(pl.Int64) // profiler.state.period
+    tasks = (
+        closed.with_columns(pane=pane.clip(upper_bound=len(panes) - 1))
+        .group_by("pane", "task", "name")
+        .agg(
+            pl.len().cast(pl.Int64).alias("goals"),
+            pl.sum("round_trips").alias("queries"),
+            total("duration_ms"),
+            total("cost"),
+        )
+        .sort("cost", "queries", "task", descending=[True, True, False])
+    )
+    return Profile(
+        "goal", profiler.state.window, profiler.state.period, panes, times, [*goals.account(), counted], tasks
+    )
 
 
 def panes_of(schemas: Iterable[Iterable[str]], profiler: Profiler) -> Iterator[Pane]:
     yield from filter(None, map(profiler.update, schemas))
     if last := profiler.close():
         yield last
-
-
-def refuse_log_options(options: Mapping[str, object], of: str) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"the option {name!r} is for query logs, not for {of}")
 
 
 def _profile_documents(inputs: Documents, profiler: Profiler) -> Profile:

@@ -12,7 +12,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from goalseg.logs import query_texts
-from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, count, plain
+from goalseg.rendering.numbers import count
+from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, plain
 from goalseg.segmentation.live.events import Final, GoalClosed, Labelled
 from goalseg.segmentation.live.watcher import INDEX, Step
 
@@ -43,7 +44,7 @@ class _Board:
             )
         for pane in step.reports[-1:]:
             kinds = (f"{kind['size']:>6,}  {', '.join(kind['attributes'])}" for kind in pane["clusters"][:_KINDS_SHOWN])
-            self._kinds = [Text(f"Kinds among the last {count(pane['size'], 'goal')}", "bold"), *map(plain, kinds)]
+            self._kinds = [Text(f"Clusters among the last {count(pane['size'], 'goal')}", "bold"), *map(plain, kinds)]
         for event in step.events:
             self._totals[event.event] += 1
             if isinstance(event, GoalClosed):

@@ -6,7 +6,8 @@ from typing import Any
 from rich.text import Text
 
 from goalseg.networks.graph import Network
-from goalseg.reporting.terminal import console, count, plain
+from goalseg.rendering.numbers import count
+from goalseg.reporting.terminal import console, plain
 
 _COMMUNITIES_SHOWN = 15
 _MEMBERS_SHOWN = 3
@@ -40,6 +41,5 @@ def print_network(network: Network) -> None:
 
 
 def _node(facts: dict[str, Any]) -> Text:
-    """Kinds of goal can share a label, so each is shown with a goal to look up."""
-    example = f"{facts['count']:,} like goal {facts['example']}: " if "example" in facts else ""
-    return Text(example, "dim") + plain(facts["label"], "not dim")
+    task = f"  task {facts['task']}, {count(facts['count'], 'goal')}" if "task" in facts else ""
+    return plain(facts["label"], "not dim") + Text(task, "dim")

@@ -1,13 +1,16 @@
 """The summary that `goalseg profile` prints."""
 
+import polars as pl
 from rich.console import Console
 from rich.text import Text
 
 from goalseg.profiling.panes import Change
 from goalseg.profiling.pipeline import Profile
-from goalseg.reporting.terminal import console, count, plain
+from goalseg.rendering.numbers import count
+from goalseg.reporting.terminal import console, plain
 
 _CHANGES_SHOWN = 25
+_TASKS_SHOWN = 10
 
 
 def print_profile(found: Profile) -> None:
@@ -27,6 +30,18 @@ def print_profile(found: Profile) -> None:
     for cluster in last.clusters:
         figures = f"{cluster.id:>9}{cluster.size:>8,}{cluster.size / last.size:>7.1%}  "
         out.print(Text(figures) + plain(_listed(cluster.attributes)), no_wrap=True, overflow="ellipsis")
+    if found.tasks is not None:
+        _print_tasks(found.tasks, last.pane - found.window // found.period, out)
+
+
+def _print_tasks(tasks: pl.DataFrame, before_window: int, out: Console) -> None:
+    goals = pl.col("goals")
+    totals = tasks.group_by("task", "name").agg(goals.sum(), latest=goals.filter(pl.col("pane") > before_window).sum())
+    shares = totals.with_columns(overall=goals / goals.sum(), latest=pl.col("latest") / pl.sum("latest"))
+    out.print("\nThe commonest tasks, with their shares of all goals and of the last window's", style="bold")
+    for task, name, size, latest, overall in shares.sort(-goals.cast(pl.Int64), "task").head(_TASKS_SHOWN).iter_rows():
+        figures = f"  {task}{size:>8,}{overall:>7.1%}{latest:>7.1%}  "
+        out.print(Text(figures) + plain(name), no_wrap=True, overflow="ellipsis")
 
 
 def describe(change: Change) -> str:

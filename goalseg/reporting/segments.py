@@ -9,7 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from goalseg.grouping.table import GoalTable
-from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, count, plain
+from goalseg.rendering.numbers import count
+from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, plain
 from goalseg.segmentation.evaluation import Evaluation
 from goalseg.segmentation.labels import LABELS
 from goalseg.sql.shape import Kind

@@ -36,15 +36,3 @@ def brief_sql(sql: str) -> Text:
     return plain(
         _LONG_SELECT_LIST.sub(lambda match: f"{match[1]}{match[2][:24]}…{match[3]}", " ".join(sql[:20_000].split()))
     )
-
-
-def count(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
-    return f"{number:,} {noun if number == 1 else plural}"
-
-
-def duration(milliseconds: float) -> str:
-    for unit, size in (("h", 3_600_000), ("min", 60_000), ("s", 1000)):
-        if milliseconds >= size:
-            return f"{milliseconds / size:,.1f} {unit}"
-    return f"{milliseconds:.1f} ms"

@@ -14,6 +14,7 @@ from goalseg.compiled import Array, blocks, first_at_least, in_threads, inlined,
 from goalseg.crf import decoding, scoring
 from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT
 from goalseg.crf.scoring import Observed, Scorer
+from goalseg.distinct import Grouping
 from goalseg.errors import InputError
 from goalseg.features import habits, observe, relations
 from goalseg.features.habits import Habits
@@ -21,7 +22,6 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
 from goalseg.logs import Spool
-from goalseg.distinct import Grouping
 from goalseg.segmentation.given_goals import set_apart
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator
 from goalseg.compiled import Array
 from goalseg.crf.model import Model
 from goalseg.logs import Inputs
+from goalseg.options import File, Options, SchemaFiles
 from goalseg.segmentation.evaluation import evaluate
 from goalseg.segmentation.learning import train
-from goalseg.options import File, Options, SchemaFiles
 from goalseg.segmentation.options import model_of
 from goalseg.segmentation.pipeline import segment
 

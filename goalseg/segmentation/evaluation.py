@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from goalseg.logs import Inputs
-from goalseg.options import checked, documented
+from goalseg.options import Options, checked, documented
 from goalseg.segmentation.labels import INITIAL, LABELS
-from goalseg.options import Options
 from goalseg.segmentation.pipeline import Segmented, run
 from goalseg.segmentation.scores import bcubed_f1, boundary_f1, calibration_error
 from goalseg.segmentation.truth import true_goals, true_labels

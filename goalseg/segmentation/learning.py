@@ -1,7 +1,6 @@
 """Training a model on a user's logs."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Unpack
 
@@ -16,9 +15,8 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import CUSTOM_OBSERVATIONS
 from goalseg.files import check_writable
 from goalseg.logs import Inputs, read_log
-from goalseg.options import TrainOptions, checked, documented
+from goalseg.options import File, TrainOptions, checked, documented
 from goalseg.segmentation.labels import INITIAL
-from goalseg.options import File, Options
 from goalseg.segmentation.options import lane_columns, model_of, names_in, origin_of, read_options
 from goalseg.segmentation.pipeline import lanes_of
 from goalseg.segmentation.truth import labelled
@@ -60,7 +58,11 @@ def train(
     for line in log.account.lines():
         progress(line)
     progress(f"{'adapting the model' if adapt else 'training'}; queries: {len(examples.labels):,}; goals: {goals:,}")
-    settings = replace(_ADAPTING, seed=seed) if adapt else Settings(options["max_features"], variance=options["variance"], seed=seed)
+    settings = (
+        replace(_ADAPTING, seed=seed)
+        if adapt
+        else Settings(options["max_features"], variance=options["variance"], seed=seed)
+    )
     model = train_crf(*examples, OBSERVATIONS, settings, base=base if adapt else None, progress=progress)
     model = msgspec.structs.replace(model, columns=columns, by=by or msgspec.UNSET).made_from(origin)
     if output is not None:

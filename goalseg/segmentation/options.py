@@ -4,16 +4,16 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import polars as pl
 
 from goalseg.crf.model import Model, load_model
 from goalseg.errors import InputError
-from goalseg.options import File, Options, SchemaFiles
 from goalseg.files import Origin
 from goalseg.logs import ReadOptions, Spool
 from goalseg.logs.context import text_column
+from goalseg.options import File, Options, SchemaFiles
 from goalseg.sql import dialects
 from goalseg.sql.ddl import Schema, Table, read_ddl, read_schema
 
@@ -32,7 +32,9 @@ def read_options(options: Options) -> ReadOptions:
 def origin_of(inputs: object, options: Options) -> Origin:
     """Of a result that is made from these inputs, and from the files that the options name."""
     model, schemas = options.get("model"), [file for _, file in _schema_files(options.get("schema") or ())]
-    return Origin.of(inputs, schemas, model.origin if isinstance(model, Model) else model, *map(options.get, _READ_BESIDE_LOGS))
+    return Origin.of(
+        inputs, schemas, model.origin if isinstance(model, Model) else model, *map(options.get, _READ_BESIDE_LOGS)
+    )
 
 
 def names_in(columns: str | Iterable[str] | None) -> list[str]:

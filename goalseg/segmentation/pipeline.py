@@ -14,11 +14,10 @@ from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
 from goalseg.files import UNKNOWN, Origin
 from goalseg.logs import Inputs, Log, Spool, check_output, read_log, write_table
-from goalseg.options import SegmentOptions, checked, documented
+from goalseg.options import Options, SegmentOptions, checked, documented
 from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode, goal_ids
 from goalseg.segmentation.given_goals import given_goals
 from goalseg.segmentation.labels import LABELS
-from goalseg.options import Options
 from goalseg.segmentation.options import check_observed, lane_columns, model_of, origin_of, read_options, schema_of
 from goalseg.segmentation.reasons import reasons
 from goalseg.segmentation.workload import Workload
@@ -135,7 +134,14 @@ def run(inputs: Inputs, options: Options, workload: Workload | None = None, goal
 
 
 def lanes_of(
-    table: pl.DataFrame | Spool, options: Options, by: list[str], custom_columns: list[str], workload: Workload | None = None, goals_from: str | None = None
+    table: pl.DataFrame | Spool,
+    options: Options,
+    by: list[str],
+    custom_columns: list[str],
+    workload: Workload | None = None,
+    goals_from: str | None = None,
 ) -> Lanes:
     given = given_goals(table, goals_from) if goals_from else None
-    return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload, given=given)
+    return build_lanes(
+        table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload, given=given
+    )

@@ -9,10 +9,10 @@ import pytest
 
 from goalseg.clustering.database import MAX_ROWS, open_database
 from goalseg.clustering.pipeline import cluster, find_clusters
-from goalseg.clustering.settings import Settings
 from goalseg.clustering.statistics import ColumnStatistics, TableStatistics, measure_database
 from goalseg.errors import InputError
 from goalseg.grouping.table import read_goals
+from goalseg.options import ClusterSettings
 
 COUNTING = "WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up{}) SELECT {} FROM up"
 
@@ -83,7 +83,7 @@ def test_reads_run_again_in_the_engines_dialect_and_the_rest_is_counted(file):
         "DELETE FROM city",
     ]
     log = read_goals(pl.DataFrame({"sql": queries, "dialect": "tsql"}), {})
-    found = find_clusters(log, Settings(of="queries", similarity="witness", database=file))
+    found = find_clusters(log, ClusterSettings(of="queries", similarity="witness", database=file))
     assert found.labels.tolist() == [0, 0, -1, -1, -1]
     assert "Queries with an empty answer: 1." in found.account()
     assert any("no answer" in line and line.endswith(": 2.") for line in found.account())

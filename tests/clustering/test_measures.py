@@ -1,11 +1,10 @@
 import json
 
-import numpy as np
 import polars as pl
 import pytest
 
+from goalseg.clustering.groups import QueryGroups
 from goalseg.clustering.measures import RADII, represent
-from goalseg.clustering.members import Members, Queries
 from goalseg.clustering.space import distance_matrix
 from goalseg.grouping.table import read_goals
 
@@ -26,10 +25,9 @@ def members_of(queries, rows=None, goals=None):
     """`goals` gives each query's goal, so that the model's boundaries play no part."""
     log = pl.DataFrame({"sql": queries, "dialect": "postgres"})
     log = log.with_columns(rows=pl.Series(map(json.dumps, rows))) if rows else log
-    found, each = Queries(read_goals(log, {})), np.arange(len(queries))
     if goals is None:
-        return Members.of(found, goals=False)
-    return Members(found, np.unique(goals, return_index=True)[1], each, np.array(goals), True)
+        return QueryGroups.of_queries(read_goals(log, {}))
+    return QueryGroups.of_goals(read_goals(log.with_columns(goal=pl.Series(goals)), {"goals_from": "goal"}))
 
 
 def similarities(members, measure, statistics=None):

@@ -2,17 +2,16 @@ import json
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from experiments import clustering as experiment
 from generators.shared import ROOT
 from generators.skyserver import FLOOD, ROBOT, generate_sky_log
 from goalseg.cli import app
-from goalseg.clustering.kinds import kinds_of_goal
 from goalseg.clustering.pipeline import cluster, find_clusters
-from goalseg.clustering.settings import Settings
 from goalseg.errors import InputError
 from goalseg.grouping.table import read_goals
+from goalseg.options import ClusterSettings
 
 SAMPLE = ROOT / "data/sample.log"
 
@@ -38,7 +37,7 @@ def test_a_cluster_has_its_totals_its_typical_member_and_its_area(tmp_path):
     statistics = tmp_path / "statistics.json"
     statistics.write_text(json.dumps({"star": {"columns": {"ra": {"min": 0, "max": 360}, "kind": {"distinct": 4}}}}))
     (found,) = find_clusters(
-        read_goals(log, {}), Settings(of="queries", similarity="overlap", statistics=statistics)
+        read_goals(log, {}), ClusterSettings(of="queries", similarity="overlap", statistics=statistics)
     ).summaries()
     assert found.name == "read star by ra, kind"
     assert (found.size, found.users, found.total_ms, found.typical) == (3, ("bo", "ann"), 7, 1)
@@ -51,7 +50,7 @@ def test_a_cluster_has_its_totals_its_typical_member_and_its_area(tmp_path):
 
 def test_an_open_end_gets_no_made_up_bound():
     log = log_of(*["SELECT * FROM t WHERE a > 100 AND b < 5"] * 2)
-    (found,) = find_clusters(read_goals(log, {}), Settings(of="queries")).summaries()
+    (found,) = find_clusters(read_goals(log, {}), ClusterSettings(of="queries")).summaries()
     assert [(side.low, side.high) for side in found.area] == [(100, None), (None, 5)]
 
 
@@ -59,7 +58,7 @@ def test_names_pass_over_what_every_goal_begins_with():
     tables = ["cart", "invoice", "parcel", "refund", "review", "voucher"]
     queries = [sql for table in tables for sql in ("SELECT * FROM login WHERE token = 'x'", f"SELECT * FROM {table}")]
     log = log_of(*queries, trace=[table for table in tables for _ in range(2)])
-    assert kinds_of_goal(read_goals(log, {})).names == [f"read {table}" for table in tables]
+    assert cluster(log, algorithm="kmedoids", k=6)["name"].to_list() == [f"read {table}" for table in tables]
 
 
 def test_requests_that_share_most_of_their_statements_are_told_apart():
@@ -74,11 +73,11 @@ def test_requests_that_share_most_of_their_statements_are_told_apart():
         *(sql for _, queries in requests for sql in queries),
         trace=[str(number) for number, (_, queries) in enumerate(requests) for _ in queries],
     )
-    assert cluster(log)["cluster"].to_list() == [page for page, _ in requests]
+    assert cluster(log, similarity="features")["cluster"].to_list() == [page for page, _ in requests]
 
 
 def test_any_column_can_hold_the_true_classes():
-    found = find_clusters(read_goals(log_of(*["SELECT a FROM t"] * 2, self=[1, 1]), {}), Settings(of="queries"))
+    found = find_clusters(read_goals(log_of(*["SELECT a FROM t"] * 2, self=[1, 1]), {}), ClusterSettings(of="queries"))
     assert found.agreement("self").pair_jaccard == 1
     with pytest.raises(InputError, match="no classes"):
         found.agreement("absent")
@@ -101,7 +100,7 @@ def test_a_sample_repeats_with_its_seed_and_the_rest_is_counted():
 def test_logs_with_little_to_compare(similarity, queries):
     table = read_goals(log_of(*queries * 2, rows="[]"), {})
     for how in ({}, {"of": "queries", "algorithm": "kmedoids", "k": 9}, {"of": "queries", "algorithm": "complete"}):
-        found = find_clusters(table, Settings(similarity=similarity, **how))
+        found = find_clusters(table, ClusterSettings(similarity=similarity, **how))
         assert len(found.frame()) == len(found.everyone)
         assert sum(summary.size for summary in found.summaries()) == (found.labels >= 0).sum()
 

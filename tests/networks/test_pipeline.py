@@ -9,9 +9,10 @@ import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
+from goalseg.reporting.pages.relating import network
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 from experiments.networks import correlation, pair_weights, plain_relatedness
 from goalseg import InputError
@@ -20,7 +21,6 @@ from goalseg.networks import edges, wordnet
 from goalseg.networks.pipeline import keyword_network
 from goalseg.networks.spelling import corrections
 from goalseg.networks.words import content_words, is_url
-from goalseg.reporting.pages.relating import network
 
 QUERIES = [
     "world war",

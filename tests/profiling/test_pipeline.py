@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 from experiments.profiling import is_settled, true_clusters, window_silhouette
 from generators.documents import CHANGE_BEGINS, STREAMS, documents

@@ -14,8 +14,9 @@ from generators.shared import ROOT
 from generators.skyserver import generate_sky_log
 from goalseg.cli import main
 from goalseg.grouping.table import read_goals
-from goalseg.reporting.pages import examples, hot_spots, layout, ledger
-from goalseg.reporting.pages.discretion import Discretion
+from goalseg.networks import layout
+from goalseg.reporting.pages import examples, hot_spots, ledger
+from goalseg.reporting.pages.redaction import Redactor
 
 SAMPLE = ROOT / "data/sample.log"
 APPLICATION = ROOT / "data/apps/kinto/postgresql.log.xz"
@@ -107,7 +108,7 @@ def test_no_planted_value_is_anywhere_in_a_report_or_a_network(tmp_path):
     data = data_of(page)
     assert len(data["goals"]) == log["trace"].n_unique()
     assert {finding["kind"] for finding in data["findings"] if finding["sql"]} >= {"n_plus_one", "scattered_union"}
-    assert "first at log.jsonl:" in page.html and "Goals that touch" in page.html
+    assert "first at log.jsonl:" in page.html and "one task's share" in page.html
     assert "SELECT id FROM person WHERE name = ? AND age > ? AND debt = ? LIMIT ?" in data["texts"]
 
 
@@ -123,10 +124,10 @@ def test_a_query_cut_anywhere_or_with_a_stray_quote_shows_no_value():
     whole = "SELECT id FROM t WHERE a = 'Zq1x from Zq2x' /* Zq3x */ AND b = $$Zq4x$$ AND c = 7391005 AND d = 'Zq6x'"
     broken = [text for at in range(1, len(whole)) for text in (whole[:at], f"{whole[:at]}'{whole[at:]}")]
     table = read_goals(pl.DataFrame({"sql": broken}), {"dialect": "postgres"})
-    discretion = Discretion(table, show_literals=False)
-    tables = [discretion.name(table) for shape in table.shapes for table in shape.tables]
+    redactor = Redactor(table, show_literals=False)
+    tables = [redactor.name(table) for shape in table.shapes for table in shape.tables]
     assert [
-        text for text in [*discretion.queries(list(range(len(broken)))), *tables] if re.search("(?i)zq|73", text)
+        text for text in [*redactor.queries(list(range(len(broken)))), *tables] if re.search("(?i)zq|73", text)
     ] == []
 
 
@@ -156,7 +157,7 @@ def test_totals_count_every_goal_however_little_is_listed(monkeypatch):
 def test_a_hot_spot_is_drawn_where_its_queries_asked():
     log = generate_sky_log(600, hot_spots=2).filter(pl.col("spot") >= 0)
     table = read_goals(log, {})
-    found = hot_spots.hot_spots(table, Discretion(table, show_literals=False))
+    found = hot_spots.hot_spots(table, Redactor(table, show_literals=False))
     asked = log.filter(spot=0)["sql"].str.extract_all(r"-?\d+\.\d+").cast(pl.List(pl.Float64)).list.to_array(4)
     asked, (across, up) = asked.to_numpy(), found.spots[0].sides
     assert (across.low, across.high, up.low, up.high) == pytest.approx(

@@ -14,8 +14,7 @@ from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_pa
 from goalseg.logs import Secrets
 from goalseg.logs.finishing import finish
 from goalseg.logs.secrets.layouts import TableColumns
-from goalseg.options import checked
-from goalseg.options import Options
+from goalseg.options import Options, checked
 from goalseg.segmentation.options import read_options, schema_of
 
 _SAMPLE_SIZE = 10_000

@@ -11,9 +11,9 @@ from goalseg.features.observations import NAMES
 from goalseg.integrations.spark.parts import in_parts
 from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_partitions
 from goalseg.logs import Account, Log, Spool
+from goalseg.options import Options
 from goalseg.segmentation.batch import build_lanes, decode
 from goalseg.segmentation.ingest import ShapeBook, ingest
-from goalseg.options import Options
 from goalseg.segmentation.options import check_observed, lane_columns, model_of
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.catalog import Sightings

@@ -19,9 +19,8 @@ from goalseg.logs.comments import read_comments
 from goalseg.logs.connections import LASTING
 from goalseg.logs.secrets.hints import SECRET
 from goalseg.logs.secrets.scans import words_in
+from goalseg.options import Options, checked
 from goalseg.segmentation.batch import joined_names
-from goalseg.options import checked
-from goalseg.options import Options
 from goalseg.segmentation.options import check_observed, lane_columns, model_of, read_options, schema_of
 
 _DEFINITION = r"(?i)\b(?:create|alter|rename)(?:\s+\w+){0,4}\s+table\b"
@@ -53,7 +52,8 @@ def watch(
     frame = with_maps_as_json(frame)
     # A stream cannot be sampled, so a row of nulls shows which columns reading gives.
     reading = settle(
-        pl.DataFrame(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).clear(1), read_options(checked(Options, options))
+        pl.DataFrame(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).clear(1),
+        read_options(checked(Options, options)),
     )
     reading.settled.pop("dialect", None)
     check_observed(model_of(options), reading.sample.columns)

@@ -11,8 +11,8 @@ from goalseg.grouping.table import GoalTable
 from goalseg.logs.context import text_column
 from goalseg.planning.explaining import Explained
 from goalseg.planning.plans import Plan
-from goalseg.reporting.pages.discretion import Discretion, cut
 from goalseg.reporting.pages.ledger import Ledger, source_names
+from goalseg.reporting.pages.redaction import Redactor, cut
 
 MOST_GOALS = 1200
 MOST_BYTES = 4_000_000
@@ -51,12 +51,12 @@ def choose_goals(ledger: Ledger) -> list[int]:
     return chosen
 
 
-def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion, texts: Texts) -> Iterator[Record]:
+def describe_goals(explained: Explained, ledger: Ledger, redactor: Redactor, texts: Texts) -> Iterator[Record]:
     """The chosen goals, for as long as the page has room."""
     chosen = choose_goals(ledger)
     if not chosen:
         return
-    runs = _runs(explained.goals, chosen, discretion).partition_by("goal", as_dict=True, include_key=False)
+    runs = _runs(explained.goals, chosen, redactor).partition_by("goal", as_dict=True, include_key=False)
     in_order = ledger.goals.sort("time", "goal").with_columns(turn=pl.int_range(pl.len()).over("user"))
     facts = in_order.filter(pl.col("goal").is_in(chosen)).rows_by_key("goal", named=True, unique=True)
     size = 0
@@ -67,14 +67,14 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
             run.update({name: texts[run[name]] for name in ("sql", "reasons", "source")})
         record = {
             "id": goal,
-            "name": discretion.name(plan.name),
+            "name": plan.name,
             "userName": plan.user,
             **{name: facts[goal][name] for name in ("task", "user", "group", "turn", "time")},
             "queries": plan.round_trips,
             "ms": plan.duration_ms,
             "runs": [{name: value for name, value in run.items() if value is not None} for run in listed],
             "unlisted": own["count"][_RUNS_A_GOAL:].sum(),
-            **_plan(plan, discretion, texts),
+            **_plan(plan, redactor, texts),
         }
         size += len(msgspec.json.encode(record))
         yield record
@@ -82,7 +82,7 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
             return
 
 
-def _runs(goals: GoalTable, chosen: list[int], discretion: Discretion) -> pl.DataFrame:
+def _runs(goals: GoalTable, chosen: list[int], redactor: Redactor) -> pl.DataFrame:
     """One row for each run of like queries in these goals."""
     positions = np.flatnonzero(np.isin(goals.ids, chosen)[goals.owners])
     rows = goals.indexes[positions]
@@ -101,7 +101,7 @@ def _runs(goals: GoalTable, chosen: list[int], discretion: Discretion) -> pl.Dat
             "answer": text_column(table, "rows"),
         }
     ).with_columns(run=pl.struct("goal", "label", "shape", "source", pl.col("error").is_null()).rle_id())
-    turn = pl.int_range(pl.len()).over("run").clip(0, _TURNS_SHOWN * discretion.show_literals)
+    turn = pl.int_range(pl.len()).over("run").clip(0, _TURNS_SHOWN * redactor.show_literals)
     runs = queries.group_by("run", turn.alias("turn"), maintain_order=True).agg(
         pl.col("position", "row", "goal", "label", "source", "error", "answer").first(),
         pl.col("confidence").min().round(3),
@@ -112,13 +112,13 @@ def _runs(goals: GoalTable, chosen: list[int], discretion: Discretion) -> pl.Dat
     private = pl.col("error", "answer").map_elements(lambda text: cut(text, _LONGEST_ANSWER), pl.String)
     return runs.select(
         pl.exclude("run", "turn", "position", "row", "error", "answer"),
-        *[private] * discretion.show_literals,
-        sql=pl.Series(discretion.queries(runs["row"].to_list())),
+        *[private] * redactor.show_literals,
+        sql=pl.Series(redactor.queries(runs["row"].to_list())),
         reasons=goals.reasons(runs["position"].to_numpy()),
     )
 
 
-def _plan(plan: Plan, discretion: Discretion, texts: Texts) -> Record:
+def _plan(plan: Plan, redactor: Redactor, texts: Texts) -> Record:
     steps = [step for step in plan.steps if step.role != "aside"]
     return {
         "steps": [
@@ -126,16 +126,16 @@ def _plan(plan: Plan, discretion: Discretion, texts: Texts) -> Record:
                 "number": step.number,
                 "role": step.role,
                 "count": len(step.queries),
-                "tables": discretion.name(", ".join(step.tables)),
+                "tables": redactor.name(", ".join(step.tables)),
                 "links": [
-                    {**edge, "from": parent.number, "key": discretion.name(edge["key"] or "")}
+                    {**edge, "from": parent.number, "key": redactor.name(edge["key"] or "")}
                     for parent, _, edge in plan.graph.in_edges(step, data=True)
                 ],
             }
             for step in steps[:_RUNS_A_GOAL]
         ],
         "unlistedSteps": len(steps[_RUNS_A_GOAL:]),
-        "sql": texts[discretion.rewrite(plan.sql, plan.queries)] if plan.sql and len(plan.queries) > 1 else None,
+        "sql": texts[redactor.rewrite(plan.sql, plan.queries)] if plan.sql and len(plan.queries) > 1 else None,
         "reason": plan.reason,
         "evidence": plan.evidence,
     }

@@ -7,11 +7,11 @@ from math import ceil, floor, isfinite, log10
 from typing import NamedTuple
 
 from goalseg.clustering.pipeline import find_clusters
-from goalseg.clustering.settings import Settings
 from goalseg.clustering.summaries import ClusterSummary, Extent
 from goalseg.grouping.table import GoalTable
-from goalseg.reporting.pages.discretion import Discretion
-from goalseg.reporting.terminal import count
+from goalseg.options import ClusterSettings
+from goalseg.rendering.numbers import count
+from goalseg.reporting.pages.redaction import Redactor
 
 SAMPLE = 100_000
 WIDTH, HEIGHT = 440, 240  # of a map's plot
@@ -83,9 +83,9 @@ class HotSpots(NamedTuple):
     sampled: bool
 
 
-def hot_spots(goals: GoalTable, discretion: Discretion) -> HotSpots:
-    clustering = find_clusters(goals, Settings(of="queries", similarity="overlap", sample=SAMPLE))
-    spots = _spots(clustering.summaries(), goals, discretion)
+def hot_spots(goals: GoalTable, redactor: Redactor) -> HotSpots:
+    clustering = find_clusters(goals, ClusterSettings(of="queries", similarity="overlap", sample=SAMPLE))
+    spots = _spots(clustering.summaries(), goals, redactor)
     by_axes = defaultdict(list)
     for spot in spots:
         by_axes[tuple(side.name for side in spot.sides[:2])].append(spot)
@@ -93,29 +93,29 @@ def hot_spots(goals: GoalTable, discretion: Discretion) -> HotSpots:
     mapped = [own[:_BOXES_A_MAP] for own in ranked if _is_worth_a_map(own[:_BOXES_A_MAP])][:_MAPS]
     listed = [spot for rank, spot in enumerate(spots) if rank < _LISTED or any(spot in own for own in mapped)]
     for number, spot in enumerate(listed, 1):
-        spot.number, spot.sql = number, discretion.queries([spot.clusters[0].typical])[0]
+        spot.number, spot.sql = number, redactor.queries([spot.clusters[0].typical])[0]
     return HotSpots(listed, list(map(_map, mapped)), len(spots), bool((clustering.left_out == "unsampled").any()))
 
 
-def _spots(summaries: list[ClusterSummary], goals: GoalTable, discretion: Discretion) -> list[Spot]:
+def _spots(summaries: list[ClusterSummary], goals: GoalTable, redactor: Redactor) -> list[Spot]:
     spots: dict[object, Spot] = {}
     for summary in summaries:
         if goals.shapes[goals.shape_numbers[goals.positions_of([summary.typical])[0]]].tables:
-            spot = _spot(summary, discretion)
+            spot = _spot(summary, redactor)
             spots.setdefault((spot.name, spot.area), spot).clusters.append(summary)
     return sorted(spots.values(), key=lambda spot: -spot.size)
 
 
-def _spot(summary: ClusterSummary, discretion: Discretion) -> Spot:
+def _spot(summary: ClusterSummary, redactor: Redactor) -> Spot:
     sides, area = [], []
     for extent in summary.area:
-        name = discretion.name(f"{extent.table}.{extent.column}".lstrip("."))
-        if side := _side(name, extent, show_literals=discretion.show_literals):
+        name = redactor.name(f"{extent.table}.{extent.column}".lstrip("."))
+        if side := _side(name, extent, show_literals=redactor.show_literals):
             sides.append(side)
             area.append(f"{name} {_in_words(side)}")
         else:
             area.append(f"{name}: {'a range' if extent.values is None else count(extent.values, 'value')}")
-    return Spot(discretion.name(summary.name), sides, tuple(area), [])
+    return Spot(summary.name, sides, tuple(area), [])
 
 
 def _is_worth_a_map(spots: list[Spot]) -> bool:

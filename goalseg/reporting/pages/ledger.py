@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import polars as pl
 
+from goalseg.grouping.table import total
 from goalseg.logs.context import text_column
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import recurring
@@ -22,7 +23,7 @@ class Ledger:
     """Tasks, users and sources are known by their places in these lists, whose last entry may stand for the rest."""
 
     goals: pl.DataFrame  # `goal`, `task`, `user`, `group`, `slice`, `time`, `round_trips`, `duration_ms`
-    tasks: list[str]  # the names of goals, the costliest first
+    tasks: list[str]  # their names, the costliest first
     users: list[str]
     sources: list[str]
     groups: list[dict[str, Any]]  # the `sources` and the `kinds` of finding that some goals have
@@ -35,17 +36,18 @@ class Ledger:
 
 def ledger_of(explained: Explained) -> Ledger:
     goals = _goals(explained)
-    tasks = _ranked(goals, "name", "duration_ms")
-    users = _ranked(goals, "user", "round_trips")
-    sources = _ranked(goals.explode("sources"), "sources", "round_trips")
+    tasks = explained.goals.task_frame["name"].to_list()
+    users = _ranked(goals, "user")
+    sources = _ranked(goals.explode("sources"), "sources")
     ranked = recurring(explained.findings).sort(
         "fault", "time_saved_ms", "round_trips_saved", "goals", descending=True, nulls_last=True, maintain_order=True
     )
     named = NAMED
+    cost = [total("cost").fill_null(0)] if explained.goals.cost_column != "duration_ms" else []
     while True:
         numbered, groups = _numbered(goals, tasks[:TASKS], users[:named], sources[:named])
         cells = numbered.group_by("task", "user", "group", "slice", maintain_order=True).agg(
-            pl.len(), pl.col("round_trips").sum(), pl.col("duration_ms").sum().round(3)
+            pl.len(), pl.col("round_trips").sum(), pl.col("duration_ms").sum().round(3), *cost
         )
         finding_cells = _finding_cells(explained.findings, ranked.head(FINDINGS), numbered)
         if len(cells) + len(finding_cells) <= MOST_CELLS or not named:
@@ -76,7 +78,13 @@ def _goals(explained: Explained) -> pl.DataFrame:
     sources = pl.DataFrame({"goal": table.ids[table.owners], "sources": table.column("source").fill_null("(unnamed)")})
     kinds = explained.findings.group_by("goal").agg(kinds=pl.col("kind").unique().sort())
     goals = explained.frame.select(
-        "goal", "name", "time", "round_trips", pl.col("duration_ms").fill_null(0), pl.col("user").fill_null("(unnamed)")
+        "goal",
+        "name",
+        "time",
+        "round_trips",
+        "cost",
+        pl.col("duration_ms").fill_null(0),
+        pl.col("user").fill_null("(unnamed)"),
     )
     timed = goals["time"].count() > 0
     place = pl.col("time").dt.epoch().forward_fill().backward_fill() if timed else pl.col("goal")
@@ -88,9 +96,9 @@ def _goals(explained: Explained) -> pl.DataFrame:
     )
 
 
-def _ranked(goals: pl.DataFrame, column: str, cost: str) -> list[str]:
-    totals = goals.group_by(column).agg(cost=pl.col(cost).sum().round(3), queries=pl.col("round_trips").sum())
-    return totals.sort("cost", "queries", column, descending=[True, True, False])[column].to_list()
+def _ranked(goals: pl.DataFrame, column: str) -> list[str]:
+    totals = goals.group_by(column).agg(pl.col("round_trips").sum())
+    return totals.sort("round_trips", column, descending=[True, False])[column].to_list()
 
 
 def _listed(names: list[str], most: int, plural: str) -> list[str]:

@@ -16,13 +16,12 @@ from goalseg.features import counts
 from goalseg.features.observations import NAMES
 from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs, read_log
+from goalseg.options import Options, checked
 from goalseg.segmentation.lanes import new_tracker
 from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
 from goalseg.segmentation.live.events import EVENT, Event, as_objects
 from goalseg.segmentation.live.shelf import Shelf
-from goalseg.options import checked
-from goalseg.options import Options
 from goalseg.segmentation.options import lane_columns, model_of, read_options, schema_of
 from goalseg.segmentation.ordering import in_arrival_order
 from goalseg.segmentation.pipeline import lanes_of

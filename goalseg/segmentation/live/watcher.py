@@ -13,9 +13,9 @@ import msgspec
 import polars as pl
 
 from goalseg.errors import InputError
-from goalseg.logs import Account, Inputs, LineReader, ReaderState
+from goalseg.logs import Account, LineReader, ReaderState
 from goalseg.logs.inputs import COMPRESSED, STANDARD_INPUT, name_of
-from goalseg.options import WatchOptions, among, checked, documented
+from goalseg.options import File, Options, WatchOptions, among, checked, documented
 from goalseg.segmentation.live import checkpoint as checkpoints
 from goalseg.segmentation.live.events import Event, Final, GoalClosed, Labelled, Relabelled
 from goalseg.segmentation.live.following.follower import Follower
@@ -23,7 +23,6 @@ from goalseg.segmentation.live.following.ledger import LedgerState
 from goalseg.segmentation.live.following.upgrading import find_place
 from goalseg.segmentation.live.stream import Stream
 from goalseg.segmentation.live.tail import Mark, Signal, Tail, open_log
-from goalseg.options import File, Options
 from goalseg.segmentation.options import check_observed, read_options
 
 INDEX = "_index"
@@ -61,7 +60,9 @@ def watch(log: File = "-", **options: Unpack[WatchOptions]) -> Iterator[Event]:
 
 
 class Watcher:
-    def __init__(self, log: File, options: WatchOptions, *, companion: Callable[[Stream], Companion] | None = None) -> None:
+    def __init__(
+        self, log: File, options: WatchOptions, *, companion: Callable[[Stream], Companion] | None = None
+    ) -> None:
         options = checked(WatchOptions, options)
         follow, checkpoint, lateness = options["follow"], options["checkpoint"], options["lateness"]
         if not isinstance(log, str | Path):

@@ -1,10 +1,11 @@
 // The ranking of tasks.
 
-const COST = data.hasDurations ? "ms" : "queries";
+const COST = data.costColumn ? "cost" : data.hasDurations ? "ms" : "queries";
 const ranking = { by: COST, descending: true, shown: 10 };
 const TASK_KEYS = {
   name: (task) => data.tasks[task.id],
   ms: (task) => task.ms,
+  cost: (task) => task.cost,
   goals: (task) => task.goals,
   queries: (task) => task.queries,
   each: (task) => task.queries / task.goals,
@@ -27,6 +28,7 @@ function showTasks(totals) {
   const tasks = totals.tasks.filter((task) => !isRest(task)).sort((a, b) => compare(a, b) || a.id - b.id);
   const head = make("tr", {},
     heading("th", "Task", "name"),
+    data.costColumn && heading("th.number", data.costColumn, "cost"),
     data.hasDurations ? heading("th.number", "Total time", "ms") : heading("th.number", "Queries", "queries"),
     make("th.share", {}, "Share"),
     heading("th.number", "Goals", "goals"),
@@ -50,7 +52,8 @@ function taskRow(task, top, totals) {
   const users = [...task.users].sort((a, b) => b[1] - a[1]).slice(0, 20).map(([user]) => data.users[user]);
   const bar = make("rect", { width: (56 * task[COST]) / top, height: 8, rx: 2 });
   return make("tr", {},
-    make("td", {}, example ? goalLink(example.id, name) : name, kindTags([...task.kinds].filter((kind) => faultKinds.has(kind)))),
+    make("td", { title: data.taskIds[task.id] && `Task ${data.taskIds[task.id]}` }, example ? goalLink(example.id, name) : name, kindTags([...task.kinds].filter((kind) => faultKinds.has(kind)))),
+    data.costColumn && make("td.number", {}, task.cost < 100 ? String(Number(task.cost.toPrecision(3))) : number(task.cost)),
     make("td.number", {}, data.hasDurations ? duration(task.ms) : number(task.queries)),
     make("td.share", {}, make("svg", { width: 56, height: 8 }, bar), percent(share)),
     make("td.number", {}, number(task.goals)),

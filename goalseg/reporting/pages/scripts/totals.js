@@ -29,9 +29,9 @@ function passes(user, group) {
 
 const mentions = (...texts) => texts.some((text) => text?.toLowerCase().includes(filter.search));
 
-// A task is found by its name, or by the SQL of a goal that the page holds.
+// A task is found by its name or id, or by the SQL of a goal that the page holds.
 function foundTasks() {
-  const found = data.tasks.map((name) => mentions(name));
+  const found = data.tasks.map((name, task) => mentions(name) || data.taskIds[task] === filter.search);
   const texts = data.texts.map((text) => mentions(text));
   for (const goal of data.goals) found[goal.task] ||= mentions(goal.name) || goal.runs.some((run) => texts[run.sql]);
   return found;
@@ -39,15 +39,16 @@ function foundTasks() {
 
 function totalsNow() {
   const found = foundTasks();
-  const fresh = (id) => ({ id, goals: 0, queries: 0, ms: 0, users: new Map(), kinds: new Set(), trend: Array(data.slices).fill(0) });
+  const fresh = (id) => ({ id, goals: 0, queries: 0, ms: 0, cost: 0, users: new Map(), kinds: new Set(), trend: Array(data.slices).fill(0) });
   const [tasks, users, all] = [new Map(), new Map(), fresh()];
   const entry = (map, id) => map.get(id) ?? map.set(id, fresh(id)).get(id);
-  for (const [task, user, group, slice, goals, queries, ms] of data.cells) {
+  for (const [task, user, group, slice, goals, queries, ms, cost = 0] of data.cells) {
     if (!found[task] || !passes(user, group)) continue;
     for (const total of [entry(tasks, task), entry(users, user), all]) {
       total.goals += goals;
       total.queries += queries;
       total.ms += ms;
+      total.cost += cost;
       total.trend[slice] += goals;
       total.users.set(user, goals + (total.users.get(user) ?? 0));
       data.groups[group].kinds.forEach((kind) => total.kinds.add(kind));

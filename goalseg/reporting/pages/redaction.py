@@ -30,7 +30,7 @@ _MAY_BE_VALUE = re.compile(
 _LONG_LIST = re.compile(r"(\?(?:::\w+)?|CAST\(\? AS [\w ]+\))(?:,\s*\1){4,}")
 
 
-class Discretion:
+class Redactor:
     """Every text that comes from a log's SQL reaches a page through one of these methods."""
 
     def __init__(self, goals: GoalTable, *, show_literals: bool) -> None:

@@ -5,16 +5,15 @@ import hashlib
 import html
 from dataclasses import dataclass, field
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 import msgspec
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from goalseg.files import UNKNOWN, Origin, replacing
-from goalseg.reporting.terminal import count, duration
 from goalseg.options import File
+from goalseg.rendering.numbers import count, duration
 
 SUFFIXES = (".html", ".htm")
 
@@ -43,15 +42,20 @@ def is_page(path: File) -> bool:
     return Path(path).suffix.lower() in SUFFIXES
 
 
-def render(template: str, styles: list[str], scripts: list[str], **values: object) -> str:
-    style, script = _joined("styles", styles), f'"use strict";\n{_joined("scripts", scripts)}'
+def render(template: str, styles: list[str], scripts: list[str], package: str = __package__, **values: object) -> str:
+    """The files are looked for in the folders of `package`, and then in this one's."""
+    style, script = _joined(package, "styles", styles), f'"use strict";\n{_joined(package, "scripts", scripts)}'
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; base-uri 'none'"
     parts = {"style": Markup(style), "script": Markup(script), "policy": policy}
-    return _environment().get_template(template).render(**parts, **values)
+    return _environment(package).get_template(template).render(**parts, **values)
 
 
-def _joined(folder: str, names: list[str]) -> str:
-    return "\n".join(files(__package__).joinpath(folder, name).read_text(encoding="utf-8") for name in names)
+def _joined(package: str, folder: str, names: list[str]) -> str:
+    return "\n".join(_loader(package, folder).get_source(_environment(package), name)[0] for name in names)
+
+
+def _loader(package: str, folder: str) -> ChoiceLoader:
+    return ChoiceLoader([PackageLoader(package, folder), PackageLoader(__package__, folder)])
 
 
 def _hash(text: str) -> str:
@@ -68,9 +72,9 @@ def _tenths(value: object) -> object:
 
 
 @cache
-def _environment() -> Environment:
+def _environment(package: str) -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=_loader(package, "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -11,35 +11,29 @@ from rich.tree import Tree
 
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import recurring
-from goalseg.reporting.terminal import brief_sql, console, count, duration, plain
+from goalseg.rendering.numbers import count, duration
+from goalseg.reporting.task_lists import print_ranking
+from goalseg.reporting.terminal import brief_sql, console, plain
 
 if TYPE_CHECKING:
     from goalseg.planning.plans import Plan, Step
 
 _FAULTS_SHOWN = 15
 _OTHERS_SHOWN = 5
-_GOALS_SHOWN = 8
+_TASKS_SHOWN = 8
 _READINGS_SHOWN = 4
 _ROLE_STYLES = {"union": "magenta", "loop": "yellow", "traversal": "yellow", "write": "red", "single": "blue"}
 
 
 def print_findings(explained: Explained) -> None:
-    """Recurring findings and goals, each by total time."""
+    """Recurring findings, and the costliest tasks."""
     out, frame = console(), explained.frame
     ranked = recurring(explained.findings)
     faults, others = ranked.filter("fault"), ranked.filter(~pl.col("fault"))
     measure = "total time" if frame["duration_ms"].count() else "round trips"
     _print_ranking(f"Findings, by {measure}", faults, _FAULTS_SHOWN, out)
     _print_ranking("Not counted as faults", others, _OTHERS_SHOWN, out)
-    commonest = (
-        frame.group_by("name", maintain_order=True)
-        .agg(pl.len(), pl.col("goal").first(), pl.col("duration_ms", "round_trips").sum())
-        .sort("duration_ms", "round_trips", descending=True, maintain_order=True)
-    )
-    out.print(f"Goals, by {measure}", style="bold")
-    for name, times, goal, milliseconds, _ in commonest.head(_GOALS_SHOWN).iter_rows():
-        cost = f"{duration(milliseconds) if milliseconds else '':>10} {times:>7,}x  "
-        _line(out, Text.assemble(cost, plain(name), (f"  goal {goal}", "dim")))
+    print_ranking(explained.goals, _TASKS_SHOWN, out)
     totals = f"{count(len(frame), 'goal')}, {frame['sql'].count():,} of them with one query that does the job"
     out.print(f"\n{totals}; {count(len(faults), 'distinct fault')}.", style="bold")
     out.print("For a goal's plan and SQL, add --show GOAL. For all of them, add -o FILE (.jsonl, .csv or .parquet).")

@@ -1,0 +1,1 @@
+"""What the report and the drawing of a network share: pages that open offline, and numbers in words."""

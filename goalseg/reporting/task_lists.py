@@ -1,0 +1,91 @@
+"""The summaries that `goalseg tasks` prints."""
+
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from goalseg.errors import InputError
+from goalseg.grouping.table import GoalTable
+from goalseg.rendering.numbers import amount, count, duration
+from goalseg.reporting.terminal import brief_sql, console, plain
+
+_TASKS_SHOWN = 25
+_LINES_SHOWN = 40
+_GOALS_SHOWN = 3
+
+
+def print_tasks(goals: GoalTable, top: int | None) -> None:
+    out, tasks, shown = console(), len(goals.task_frame), top or _TASKS_SHOWN
+    print_ranking(goals, shown, out)
+    found = f"{count(tasks, 'task')} in {count(len(goals), 'goal')} and {count(len(goals.indexes), 'query')}."
+    out.print(f"\n{found} A goal is one run of a task, such as one request.", style="bold")
+    more = f" For more than {shown}, add --top N or -o FILE." if tasks > shown else ""
+    out.print(f"For a task's queries, add --show TASK.{more}")
+
+
+def print_ranking(goals: GoalTable, shown: int, out: Console) -> None:
+    tasks = goals.task_frame
+    has_cost, is_timed = tasks["cost"].count() > 0, tasks["duration_ms"].count() > 0
+    measure = (
+        "queries" if not has_cost else "database time" if goals.cost_column == "duration_ms" else goals.cost_column
+    )
+    costs = tasks["cost" if has_cost else "queries"].fill_null(0)
+    out.print(plain(f"Tasks, by {measure}", "bold"))
+    titles = ["total", "share", "goals", "queries\na goal", *(["median\ntime", "95% are\nunder"] if is_timed else [])]
+    figures = [Column(title, justify="right", no_wrap=True) for title in titles]
+    table = Table(
+        Column("task", style="dim", no_wrap=True), *figures, "name", box=None, pad_edge=False, header_style="dim"
+    )
+    for task, cost in zip(tasks.head(shown).iter_rows(named=True), costs, strict=False):
+        times = [duration(task[name]) for name in ("median_ms", "p95_ms") if is_timed]
+        total = _cost(goals, cost) if has_cost else f"{cost:,}"
+        share = f"{cost / (costs.sum() or 1):.1%}"
+        name = Text(plain(task["name"]).plain, overflow="fold")
+        table.add_row(task["task"], total, share, f"{task['goals']:,}", f"{task['median_queries']:,.0f}", *times, name)
+    out.print(table)
+
+
+def print_task(goals: GoalTable, wanted: str) -> None:
+    """Its figures, and the queries of its example."""
+    matches = goals.task_frame.filter((pl.col("task") == wanted) | (pl.col("name") == wanted))
+    if matches.is_empty():
+        raise InputError(f"there is no task {wanted!r}: give an id or a name from the list of tasks")
+    out, task = console(), matches.row(0, named=True)
+    out.print(Text(f"Task {task['task']}: ", "bold") + plain(task["name"], "bold"))
+    facts = [count(task["goals"], "goal"), count(task["queries"], "query")]
+    facts += [count(task["users"], "user")] if task["users"] else []
+    facts += [f"{duration(task['duration_ms'])} in the database"] if task["duration_ms"] is not None else []
+    if task["cost"] is not None and goals.cost_column != "duration_ms":
+        facts.append(f"{amount(task['cost'])} {goals.cost_column}")
+    out.print(plain(" · ".join(facts)))
+    out.print(f"Queries a goal: median {task['median_queries']:,.0f}, 95th percentile {task['p95_queries']:,.0f}")
+    if task["median_ms"] is not None:
+        out.print(f"Time a goal: median {duration(task['median_ms'])}, 95th percentile {duration(task['p95_ms'])}")
+    out.print(f"\nA usual one, goal {task['example']}", style="bold")
+    _print_queries(goals, goals.number_of(task["example"]), out)
+    own = goals.frame.filter(task=task["task"]).sort("cost", "round_trips", descending=True, maintain_order=True)
+    costliest = ", ".join(map(str, own["goal"].head(_GOALS_SHOWN)))
+    out.print(f"\nIts costliest goals: {costliest}. For a goal's plan and fixes, use goalseg goals --show GOAL.")
+
+
+def _print_queries(goals: GoalTable, number: int, out: Console) -> None:
+    """A run of one shape takes one line."""
+    positions = range(goals.bounds[number], goals.bounds[number + 1])
+    runs = [list(run) for _, run in groupby(positions, goals.shape_numbers.__getitem__)]
+    texts, times = goals.queries(np.array([run[0] for run in runs[:_LINES_SHOWN]]))["sql"], goals.column("duration_ms")
+    for run, sql in zip(runs, texts, strict=False):
+        own = times.gather(run)
+        figures = (
+            f"{duration(float(own.sum()) if own.count() else None):>10} {f'{len(run):,}x' if len(run) > 1 else '':>6}  "
+        )
+        out.print(Text.assemble((figures, "dim"), brief_sql(sql or "")), no_wrap=True, overflow="ellipsis")
+    if unshown := sum(map(len, runs[_LINES_SHOWN:])):
+        out.print(f"{'':19}… and {count(unshown, 'more query')}", style="dim")
+
+
+def _cost(goals: GoalTable, cost: float) -> str:
+    return duration(cost) if goals.cost_column == "duration_ms" else amount(cost)
