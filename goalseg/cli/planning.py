@@ -36,12 +36,12 @@ def goals(
     from goalseg.reporting import plans as printing
 
     # Refuse what is wrong before the work, not after it.
+    origin = checked_origin([*logs, baseline], options, tables=[output], others=[write_baseline])
     kinds = gate.kinds_named(fail_on or ())
     if baseline and not kinds:
         raise InputError("--baseline needs --fail-on KIND")
     if baseline:
         gate.read_baseline(baseline)
-    origin = checked_origin([*logs, baseline], options, tables=[output], others=[write_baseline])
     explained = explain(logs, **options)
     if show is not None:
         printing.print_plan(explained.plan(show))

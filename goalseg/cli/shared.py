@@ -1,5 +1,6 @@
 """What the commands share: their making from declared options, checks on outputs, and messages on standard error."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -27,6 +28,8 @@ class _Command(click.Command):
         on_first_compile(lambda: say("Compiling for this machine. A command's first run does so, for up to a minute."))
         try:
             super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)  # click would exit with 1
         except OSError as error:  # of standard output, as a rule
             with suppress(OSError):
                 sys.stdout.close()  # or it fails once more at exit
@@ -49,7 +52,10 @@ def command(
             values: object = checked(options, {name: given.pop(name) for name in declared})
             function(**given, options=values)
 
-        return _Command(function.__name__, callback=callback, params=parameters, help=function.__doc__)
+        text = function.__doc__ or ""
+        return _Command(
+            function.__name__, callback=callback, params=parameters, help=text, short_help=text.partition("\n")[0]
+        )
 
     return make
 

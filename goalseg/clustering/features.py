@@ -66,7 +66,7 @@ def _tokens(members: QueryGroups, extract: Extractor) -> tuple[pl.DataFrame, Arr
     """`item`, `key`, `family` and `is_routine` for each set of shapes; each member's item; how many keys are tables."""
     goals = members.goals
     used = members.shape_uses
-    sets = used.group_by("item").agg(pl.col("set").first()).sort("item")["task"].to_numpy()
+    sets = used.group_by("item").agg(pl.col("set").first()).sort("item")["set"].to_numpy()
     firsts, items = distinct(sets)
     examples = pl.DataFrame({"item": firsts}).with_row_index("number").join(used, on="item")
     listed = [

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 from math import log, sqrt
 from typing import NamedTuple
 
@@ -17,11 +16,9 @@ _TERMS = 3
 _MINOR = 0.1  # of the first term's score, or of a task's goals
 _WRITE_WEIGHT = 6
 _PLAIN_LENGTH = 200  # of a read that weighs 1
-_OPENING = 0.5
-_USUAL = 0.5  # of a task's goals
+USUAL = 0.5  # of a task's goals
 _LONGEST_MARK = 28
-# A table is counted for the pages of a list, and read on the way to a write.
-_IMPLIED_BY = {"count": ("search", "read"), "read": ("insert", "update", "delete", "search")}
+_IMPLIED_BY = {"count": ("search", "read"), "read": ("insert", "update", "delete")}
 _CLAUSE = re.compile(r"\b(?:distinct|exists|for update|group by|having|limit|offset|order by|union)\b")
 _DATE = re.compile(
     r"(?<!\d)(?:(?:\d\d_){0,2}(?:19|20)\d\d(?:_?[a-z]?\d\d?)*(?!\d)|\d{6,})"
@@ -32,10 +29,17 @@ _ROUTINE = re.compile(r"(?:call|exec|execute) ([a-z_][\w.]*)|select (?:\w+\.)?([
 _COMMAND = re.compile(r"(analyze|do|explain|lock|notify|refresh|vacuum)\b")
 
 
+_Action = tuple[str, str]
+
+
 class _Term(NamedTuple):
     verb: str
     subject: str  # a table, as a rule
     filters: tuple[str, ...] = ()
+
+    @property
+    def action(self) -> _Action:
+        return self.verb, self.subject
 
 
 def without_dates(text: str) -> str:
@@ -90,7 +94,7 @@ class _Namer:
             own = [shape for shape, share in usage.items() if share >= _MINOR]
             terms = [self._terms[shape] for shape in own]
             filters = {(term.subject, "by", column) for term in terms for column in term.filters}
-            self._spread.update([*own, *{term[:2] for term in terms}, *filters])
+            self._spread.update([*own, *{term.action for term in terms}, *filters])
 
     def name(self, number: int, room: int = LONGEST) -> str:
         """As many terms as fit, and the first one's filter."""
@@ -117,37 +121,32 @@ class _Namer:
             yield mark
 
     def _leading_terms(self, usage: Usage) -> list[_Term]:
-        scores: defaultdict[tuple[str, str], float] = defaultdict(float)
-        terms: dict[tuple[str, str], _Term] = {}
-        for shape, score in self._scored(usage):
-            term = terms.setdefault(self._terms[shape][:2], self._terms[shape])
+        scores: defaultdict[_Action, float] = defaultdict(float)
+        terms: dict[_Action, _Term] = {}
+        scored = dict(self._scored(usage))
+        for shape, score in scored.items():
+            action = terms.setdefault(self._terms[shape].action, self._terms[shape]).action
             # A write that many tasks make is bookkeeping, but many may have cause to read one table.
-            scores[term[:2]] += score / max(self._spread[term[:2]], 1) ** (1 if self._shapes[shape].written else 0.3)
-        # A request first loads what it is about.
-        opening = next(
-            (term[:2] for shape in usage if self._is_telling(shape) and (term := self._terms[shape])[:2] in scores),
-            None,
-        )
+            scores[action] += score / max(self._spread[action], 1) ** (1 if self._shapes[shape].written else 0.3)
+        # A request first loads what it is about. That leads, unless a write says more.
+        opening = next((self._terms[shape] for shape in usage if shape in scored and self._is_own(shape)), None)
         if opening:
-            scores[opening] += max(scores.values()) * _OPENING
-        for verb, subject in list(scores):
-            for other in _IMPLIED_BY.get(verb, ()):
-                if scores.get((other, subject), 0) > _MINOR * scores[verb, subject]:
-                    implied = scores.pop((verb, subject))
-                    scores[other, subject] += implied * (other in ("search", "read"))
-                    if other == "read":
-                        terms[other, subject] = terms[other, subject]._replace(verb="list")
-                    break
-        ranked = sorted(scores, key=lambda key: -scores[key])
-        return [terms[key] for key in ranked[:_TERMS] if scores[key] >= _MINOR * scores[ranked[0]]]
+            best = max(scored, key=lambda shape: scores[self._terms[shape].action])
+            scores[opening.action] += max(scores.values()) * (_MINOR if self._shapes[best].written else 1)
+            terms[opening.action] = opening
+        _drop_implied(scores, terms)
+        ranked = sorted(scores, key=lambda action: -scores[action])
+        return [terms[action] for action in ranked[:_TERMS] if scores[action] >= _MINOR * scores[ranked[0]]]
 
-    def _is_telling(self, shape: int) -> bool:
-        return self._shapes[shape].kind == Kind.READ and 4 * self._spread[shape] <= len(self._usages)
+    def _is_own(self, shape: int) -> bool:
+        """Whether it reads a table, and few other tasks have it."""
+        is_read = self._shapes[shape].kind == Kind.READ and bool(self._shapes[shape].tables)
+        return is_read and self._spread[shape] <= max(len(self._usages) / 4, 1)
 
     def _scored(self, usage: Usage) -> list[tuple[int, float]]:
         """Its usual shapes. Those that it always has and that others lack come first."""
         scores = []
-        least = min(max(usage.values(), default=0), _USUAL)
+        least = min(max(usage.values(), default=0), USUAL)
         for number, share in usage.items():
             if share >= least:
                 spread = max(self._spread[number], 1)
@@ -168,6 +167,19 @@ class _Namer:
                 f"{len(usual)} shapes" if len(usual) > 1 else "1 shape",
             ]
         )
+
+
+def _drop_implied(scores: dict[_Action, float], terms: dict[_Action, _Term]) -> None:
+    """A table is counted for the pages of a list, and read on the way to a write, so that goes without saying."""
+    for verb, subject in list(scores):
+        for other in _IMPLIED_BY.get(verb, ()):
+            if scores.get((other, subject), 0) > _MINOR * scores[verb, subject]:
+                implied = scores.pop((verb, subject))
+                if verb == "count":
+                    scores[other, subject] += implied
+                if other == "read":
+                    terms[other, subject] = terms[other, subject]._replace(verb="list")
+                break
 
 
 def _weight(shape: Shape) -> float:
@@ -210,11 +222,16 @@ def _columns(shape: Shape) -> Iterator[str]:
 
 
 def _spelled(terms: list[_Term], filters: list[str]) -> str:
-    verbs = [term.verb for term in terms]
-    grouped = groupby(sorted(terms, key=lambda term: verbs.index(term.verb)), lambda term: term.verb)
-    by = ", ".join(filters)
-    named = {terms[0]: f"{terms[0].subject} by {by}"} if by else {}
-    return "; ".join(f"{verb} {', '.join(named.get(term, term.subject) for term in own)}" for verb, own in grouped)
+    subjects = defaultdict(list)
+    for term in terms:
+        subjects[term.verb].append(term.subject)
+    phrases = [f"{verb} {', '.join(own)}" for verb, own in subjects.items()]
+    if filters:
+        first, *others = subjects[terms[0].verb]
+        phrases[0] = f"{terms[0].verb} {first} by {', '.join(filters)}" + (
+            f" with {', '.join(others)}" if others else ""
+        )
+    return "; ".join(phrases)
 
 
 def _shortened(text: str, room: int) -> str:

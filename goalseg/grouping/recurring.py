@@ -1,8 +1,9 @@
 """Tasks: the goals that do the same thing, with ids that come from their content."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from hashlib import blake2b
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
-from goalseg.grouping.naming import UPKEEP, named_tables, unique_names, without_dates
-from goalseg.grouping.similar_sets import Sets, Traits, Tuning, cluster_sets, sums
+from goalseg.grouping.naming import USUAL, Usage, named_tables, unique_names, without_dates
+from goalseg.grouping.similar_sets import TUNING, Sets, Traits, Tuning, cluster_sets, sums
 from goalseg.sql.shape import Kind, Shape
 
 if TYPE_CHECKING:
@@ -19,15 +20,16 @@ if TYPE_CHECKING:
 
 _CORE = 0.8  # the share of a task's goals that a shape must be in, to count for its id
 _SHAPES_AN_ID = 3
+_UPKEEP = -1  # the cluster of goals without a working shape
 
 
 class Tasks(NamedTuple):
-    """Tasks are numbered from 0, the one with most goals first."""
+    """`ids` and `names` go by a task's number, and the rest by goal."""
 
     ids: pl.Series
     names: pl.Series
     of_goal: Array
-    is_usual: Array  # by goal: no other set of shapes is commoner in its task
+    is_usual: Array  # no other set of shapes is commoner in its task
 
     def among(self, kept: Array) -> "Tasks":
         """For some of the goals. Ids and names stay as they are."""
@@ -36,119 +38,102 @@ class Tasks(NamedTuple):
         return Tasks(self.ids[numbers], self.names[numbers], of_goal, is_usual)
 
 
-def find_tasks(goals: "GoalTable", tuning: Tuning = Tuning()) -> Tasks:  # noqa: B008
+def find_tasks(goals: "GoalTable", tuning: Tuning = TUNING) -> Tasks:
     """Goals with a work tag are their tag's task. The others are clustered by their sets of shapes."""
-    uses, tags = _Uses(goals), goals.work_tags
-    untagged = tags.is_null().to_numpy()
-    keys = (tags.hash() | 1 << 63).to_numpy(writable=True)
-    keys[untagged] = uses.clusters(untagged, tuning)
-    _, found, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    firsts = np.unique(found, return_index=True)[1]
-    by_size = np.lexsort((firsts, -sizes))
-    of_goal, own_tags = by_size.argsort()[found], tags[firsts[by_size]].to_list()
-    usages = uses.usages(of_goal)
-    ids = _ids(usages, own_tags, uses)
-    variants = distinct(uses.sets + of_goal.astype(np.uint64)).numbers
-    repeats, most = np.bincount(variants)[variants], np.zeros(len(sizes), np.int64)
-    np.maximum.at(most, of_goal, repeats)
-    names = unique_names(usages, goals.shapes, own_tags, ids)
-    return Tasks(pl.Series("task", ids), pl.Series("name", names), of_goal, repeats == most[of_goal])
+    hashes = _hashes(without_dates(shape.text) for shape in goals.shapes)
+    uses = _uses(goals, hashes)
+    keyed = uses.filter(pl.struct("goal", "key").is_first_distinct())
+    sets = sums(keyed["key"].to_numpy(), keyed["goal"].to_numpy(), len(goals))
+    found = pl.DataFrame({"set": sets, "tag": goals.work_tags, "goal": np.arange(len(goals))})
+    clusters = _clusters(found.filter(pl.col("tag").is_null(), pl.col("set") != 0), keyed, goals.shapes, tuning)
+    cluster = pl.when(pl.col("tag").is_null()).then(pl.col("cluster").fill_null(_UPKEEP))
+    found = found.join(clusters, on="set", how="left", maintain_order="left").with_columns(cluster=cluster)
+    # The task with most goals comes first, and so keeps its id and its name where two would have the same.
+    tasks = found.group_by("tag", "cluster", maintain_order=True).len("goals")
+    tasks = tasks.sort("goals", descending=True, maintain_order=True).with_row_index("task")
+    found = found.join(tasks, on=["tag", "cluster"], nulls_equal=True, maintain_order="left")
+    usages, tags = _usages(uses, found, len(tasks)), tasks["tag"].to_list()
+    ids = _ids(usages, tags, goals.shapes, hashes.tolist())
+    repeats = found.select("task", repeats=pl.len().over("task", "set"))
+    is_usual = repeats.select(pl.col("repeats") == pl.max("repeats").over("task")).to_series().to_numpy()
+    names = unique_names(usages, goals.shapes, tags, ids)
+    return Tasks(pl.Series(ids), pl.Series(names), found["task"].cast(pl.Int64).to_numpy(), is_usual)
 
 
-class _Uses:
-    """Which goal has which working shape, each pair once. Shapes that differ only in a date go by the first of them."""
+def _uses(goals: "GoalTable", hashes: Array) -> pl.DataFrame:
+    """Each `goal` with each working `shape` of it, in order, and the `key` by which goals are compared.
 
-    def __init__(self, goals: "GoalTable") -> None:
-        self.shapes, self._size = goals.shapes, len(goals)
-        self.hashes = _hashes(without_dates(shape.text) for shape in goals.shapes)
-        firsts, numbers = distinct(self.hashes)
-        owners, shapes = goals.owners[goals.works], firsts[numbers][goals.shape_numbers[goals.works]]
-        pairs = distinct((owners << 32 | shapes).view(np.uint64)).firsts
-        self._owners, self._shapes = owners[pairs], shapes[pairs]
-        # An ad-hoc query is written once, so it is known by the tables that it reads or writes.
-        once = np.flatnonzero(np.bincount(self._shapes) == 1)
-        self._keys = self.hashes.copy()
-        self._keys[once] = _hashes(outline_of(goals.shapes[shape]) for shape in once.tolist())
-
-    @cached_property
-    def _keyed(self) -> tuple[Array, Array]:
-        keys = self._keys[self._shapes]
-        pairs = distinct(keys + self._owners.astype(np.uint64)).firsts
-        return self._owners[pairs], self._shapes[pairs]
-
-    @cached_property
-    def sets(self) -> Array:
-        """By goal: a hash of its set."""
-        owners, shapes = self._keyed
-        return sums(self._keys[shapes], owners, self._size)
-
-    def clusters(self, chosen: Array, tuning: Tuning) -> Array:
-        """For the chosen goals. Those without a working shape are cluster 0."""
-        found, working = np.zeros(self._size, np.uint64), np.flatnonzero(chosen & (self.sets != 0))
-        if len(working):
-            _, examples, of_goal, counts = np.unique(
-                self.sets[working], return_index=True, return_inverse=True, return_counts=True
-            )
-            order, ranks = np.argsort(-counts, kind="stable"), np.full(self._size, -1)
-            ranks[working[examples[order]]] = np.arange(len(order))
-            owners, shapes = ranks[self._keyed[0]], self._keyed[1]
-            entries = np.flatnonzero(owners >= 0)[np.argsort(owners[owners >= 0], kind="stable")]
-            firsts, numbers = distinct(self._keys[shapes[entries]])
-            sets = Sets(owners[entries], numbers, counts[order])
-            found[working] = (
-                1 + cluster_sets(sets, self._traits(shapes[entries[firsts]]), tuning)[order.argsort()][of_goal]
-            )
-        return found[chosen]
-
-    def usages(self, of_goal: Array) -> list[dict[int, float]]:
-        """By task: the share of its goals that have each shape."""
-        tasks, sizes = of_goal[self._owners], np.bincount(of_goal)
-        firsts, pairs = distinct((tasks << 32 | self._shapes).view(np.uint64))
-        shares = np.bincount(pairs, minlength=len(firsts)) / sizes[tasks[firsts]]
-        usages: list[dict[int, float]] = [{} for _ in sizes]
-        for task, shape, share in zip(
-            tasks[firsts].tolist(), self._shapes[firsts].tolist(), shares.tolist(), strict=True
-        ):
-            usages[task][shape] = share
-        return usages
-
-    def _traits(self, numbers: Array) -> Traits:
-        shapes, tables = [self.shapes[number] for number in numbers.tolist()], dict[tuple[str, ...], int]()
-        own = np.array([tables.setdefault(shape.written or shape.tables[:1], len(tables)) for shape in shapes])
-        updates = np.array([shape.text.startswith("update") for shape in shapes])
-        reads = np.array([shape.kind == Kind.READ and bool(shape.tables) for shape in shapes])
-        writes = np.array([bool(shape.written) for shape in shapes])
-        return Traits(self._keys[numbers], writes, np.where(updates, own, -1), np.where(reads, own, -1))
+    Shapes that differ only in a date go by the first of them. One that a single goal has was written ad hoc, as a rule,
+    so its key is that of its tables.
+    """
+    firsts, numbers = distinct(hashes)
+    owners, shapes = goals.owners[goals.works], firsts[numbers][goals.shape_numbers[goals.works]]
+    pairs = distinct((owners << 32 | shapes).view(np.uint64)).firsts
+    keys, once = hashes.copy(), np.flatnonzero(np.bincount(shapes[pairs]) == 1)
+    keys[once] = _hashes(_by_tables(goals.shapes[shape]) for shape in once.tolist())
+    return pl.DataFrame({"goal": owners[pairs], "shape": shapes[pairs], "key": keys[shapes[pairs]]})
 
 
-def outline_of(shape: Shape) -> str:
+def _by_tables(shape: Shape) -> str:
     if not (tables := named_tables(shape)):
         return without_dates(shape.text)
-    return f"{shape.text[:6] if shape.written else ''} {' '.join(sorted(tables))}"
+    verb = shape.text[:6] if shape.written else ""
+    return " ".join([verb, *sorted(tables)])
 
 
-def _ids(usages: list[dict[int, float]], tags: Sequence[str | None], uses: _Uses) -> list[str]:
+def _clusters(goals: pl.DataFrame, uses: pl.DataFrame, shapes: Sequence[Shape], tuning: Tuning) -> pl.DataFrame:
+    """The `cluster` of each distinct `set` of these goals."""
+    sets = goals.group_by("set").agg(pl.first("goal"), goals=pl.len().cast(pl.Int64))
+    sets = sets.sort("goals", "set", descending=True).with_columns(cluster=pl.int_range(pl.len()))
+    if sets.is_empty():
+        return sets.select("set", "cluster")
+    entries = sets.join(uses, on="goal", maintain_order="left_right")
+    firsts, numbers = distinct(entries["key"].to_numpy())
+    traits = _traits([shapes[shape] for shape in entries["shape"][firsts]], entries["key"][firsts].to_numpy())
+    found = cluster_sets(Sets(entries["cluster"].to_numpy(), numbers, sets["goals"].to_numpy()), traits, tuning)
+    return sets.select("set", cluster=pl.Series(found))
+
+
+def _traits(shapes: list[Shape], keys: Array) -> Traits:
+    numbers: dict[tuple[str, ...], int] = {}
+    tables = [numbers.setdefault(shape.written or shape.tables[:1], len(numbers)) for shape in shapes]
+    updates = np.where([shape.text.startswith("update") for shape in shapes], tables, -1)
+    reads = np.where([shape.kind == Kind.READ and bool(shape.tables) for shape in shapes], tables, -1)
+    return Traits(keys, np.array([bool(shape.written) for shape in shapes]), updates, reads)
+
+
+def _usages(uses: pl.DataFrame, goals: pl.DataFrame, tasks: int) -> list[dict[int, float]]:
+    by_task = uses.hstack(goals["task", "goals"][uses["goal"]]).group_by("task", "shape", maintain_order=True)
+    usages: list[dict[int, float]] = [{} for _ in range(tasks)]
+    for task, shape, share in by_task.agg(share=pl.len() / pl.first("goals")).iter_rows():
+        usages[task][shape] = share
+    return usages
+
+
+def _ids(usages: Sequence[Usage], tags: list[str | None], shapes: Sequence[Shape], hashes: list[int]) -> list[str]:
     """A hash of the tag, or of the rarest few of the shapes that nearly all of a task's goals have.
 
     So a shape that comes and goes, or a change in what all tasks do, seldom changes an id.
     """
-    spread = np.bincount(
-        [shape for usage in usages for shape, share in usage.items() if share >= 0.5], minlength=len(uses.shapes)
-    ).tolist()
-    hashes, ids = uses.hashes.tolist(), dict[str, None]()
+    spread = Counter(shape for usage in usages for shape, share in usage.items() if share >= USUAL)
+    ids: dict[str, None] = {}
     for usage, tag in zip(usages, tags, strict=True):
         core = sorted((spread[shape], hashes[shape]) for shape, share in usage.items() if share >= _CORE)
-        if tag or not core:
-            content = [tag or "\n".join(sorted({outline_of(uses.shapes[shape]) for shape in usage})) or UPKEEP]
-        else:
-            content = [str(own) for _, own in core]
-        size = _SHAPES_AN_ID
-        while (
-            own_id := blake2b(" ".join(sorted(content[:size])).encode(errors="replace"), digest_size=5).hexdigest()
-        ) in ids:
-            size, content = size + 1, [*content, ""]
-        ids[own_id] = None
+        parts = [tag] if tag else [str(own) for _, own in core] or [_tables_in(usage, shapes)]
+        # An id that is taken gives way to one of more shapes.
+        contents = (" ".join(sorted(parts[:size])) + "+" * (size - _SHAPES_AN_ID) for size in count(_SHAPES_AN_ID))
+        candidates = (f"t{_hashes([content])[0] >> 32:08x}" for content in contents)
+        ids[next(candidate for candidate in candidates if candidate not in ids)] = None
     return list(ids)
+
+
+def _tables_in(usage: Usage, shapes: Sequence[Shape]) -> str:
+    """What most goals of an ad-hoc task have in common."""
+    shares = defaultdict[str, float](float)
+    for shape, share in usage.items():
+        shares[_by_tables(shapes[shape])] += share
+    least = USUAL * max(shares.values(), default=0)
+    return "\n".join(sorted(tables for tables, share in shares.items() if share >= least))
 
 
 def _hashes(texts: Iterable[str]) -> Array:

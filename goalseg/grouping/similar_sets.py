@@ -24,6 +24,9 @@ class Tuning(NamedTuple):
     write_weight: float = 2
 
 
+TUNING = Tuning()
+
+
 class Sets(NamedTuple):
     """Entry i says that the set `owners[i]` has the shape `shapes[i]`. Sets are in order, the commonest first."""
 
@@ -59,7 +62,7 @@ def cluster_sets(sets: Sets, traits: Traits, tuning: Tuning) -> Array:
 
 def _telling(sets: Sets, clusters: Array, tuning: Tuning) -> Array:
     """By shape: high if few clusters have it, and those have it in all their goals."""
-    _, shapes, goals, shares = shares_of(sets, clusters)
+    shapes, goals, shares = _shares(sets, clusters)
     rarity = np.log1p((clusters.max() + 1) / np.bincount(shapes)) ** tuning.rarity_power
     telling: Array = rarity * np.bincount(shapes, goals * shares) / np.bincount(shapes, goals)
     return telling
@@ -79,12 +82,12 @@ def _commonest(sets: Sets) -> Array:
     return goals
 
 
-def shares_of(sets: Sets, clusters: Array) -> tuple[Array, Array, Array, Array]:
-    """For each cluster and shape of it: the two, how many of the cluster's goals have the shape, and their share."""
+def _shares(sets: Sets, clusters: Array) -> tuple[Array, Array, Array]:
+    """For each shape of each cluster: the shape, how many of the cluster's goals have the shape, and their share."""
     owners = clusters[sets.owners]
     firsts, pairs = distinct((owners.astype(np.int64) << 32 | sets.shapes).view(np.uint64))
     goals = np.bincount(pairs, sets.goals[sets.owners])
-    return owners[firsts], sets.shapes[firsts], goals, goals / np.bincount(clusters, sets.goals)[owners[firsts]]
+    return sets.shapes[firsts], goals, goals / np.bincount(clusters, sets.goals)[owners[firsts]]
 
 
 def sums(hashes: Array, owners: Array, size: int) -> Array:

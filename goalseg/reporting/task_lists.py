@@ -5,7 +5,6 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
 from goalseg.errors import InputError
@@ -16,6 +15,7 @@ from goalseg.reporting.terminal import brief_sql, console, plain
 _TASKS_SHOWN = 25
 _LINES_SHOWN = 40
 _GOALS_SHOWN = 3
+_WIDE = 100  # columns
 
 
 def print_tasks(goals: GoalTable, top: int | None) -> None:
@@ -35,18 +35,18 @@ def print_ranking(goals: GoalTable, shown: int, out: Console) -> None:
     )
     costs = tasks["cost" if has_cost else "queries"].fill_null(0)
     out.print(plain(f"Tasks, by {measure}", "bold"))
-    titles = ["total", "share", "goals", "queries\na goal", *(["median\ntime", "95% are\nunder"] if is_timed else [])]
-    figures = [Column(title, justify="right", no_wrap=True) for title in titles]
-    table = Table(
-        Column("task", style="dim", no_wrap=True), *figures, "name", box=None, pad_edge=False, header_style="dim"
-    )
+    out.print(f"{'task':9}{'total':>11}{'share':>7}{'goals':>8}  {'a usual goal':>21}  name", style="dim")
     for task, cost in zip(tasks.head(shown).iter_rows(named=True), costs, strict=False):
-        times = [duration(task[name]) for name in ("median_ms", "p95_ms") if is_timed]
-        total = _cost(goals, cost) if has_cost else f"{cost:,}"
-        share = f"{cost / (costs.sum() or 1):.1%}"
-        name = Text(plain(task["name"]).plain, overflow="fold")
-        table.add_row(task["task"], total, share, f"{task['goals']:,}", f"{task['median_queries']:,.0f}", *times, name)
-    out.print(table)
+        total = f"{cost:,}" if not has_cost else duration(cost) if measure == "database time" else amount(cost)
+        usual = f"{count(round(task['median_queries']), 'query')} {duration(task['median_ms']):>{9 * is_timed}}"
+        figures = f"{total:>11}{cost / (costs.sum() or 1):>7.1%}{task['goals']:>8,}  {usual.strip():>21}  "
+        # On a narrow screen, the name takes a line of its own.
+        gap = "\n  " if out.width < _WIDE else ""
+        out.print(
+            Text.assemble((task["task"], "dim"), figures, gap, plain(task["name"], "bold")),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
 
 
 def print_task(goals: GoalTable, wanted: str) -> None:
@@ -85,7 +85,3 @@ def _print_queries(goals: GoalTable, number: int, out: Console) -> None:
         out.print(Text.assemble((figures, "dim"), brief_sql(sql or "")), no_wrap=True, overflow="ellipsis")
     if unshown := sum(map(len, runs[_LINES_SHOWN:])):
         out.print(f"{'':19}… and {count(unshown, 'more query')}", style="dim")
-
-
-def _cost(goals: GoalTable, cost: float) -> str:
-    return duration(cost) if goals.cost_column == "duration_ms" else amount(cost)

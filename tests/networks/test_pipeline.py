@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from goalseg.reporting.pages.relating import network
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,7 +17,7 @@ from experiments.networks import correlation, pair_weights, plain_relatedness
 from goalseg import InputError
 from goalseg.cli import app
 from goalseg.networks import edges, wordnet
-from goalseg.networks.pipeline import keyword_network
+from goalseg.networks.pipeline import keyword_network, network
 from goalseg.networks.spelling import corrections
 from goalseg.networks.words import content_words, is_url
 
