@@ -56,7 +56,7 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 def prepare(query: Record, store: Store) -> None:
     bits = np.uint64(0)
     for at in range(query["values"], query["values"] + query["value_count"]):
-        if _slot(store.values[at], query, store) >= 0:
+        if slot_of(store.values[at], query, store) >= 0:
             bits |= np.uint64(1) << (store.values[at] >> np.uint64(58))
     query["value_bits"] = bits
 
@@ -96,20 +96,15 @@ def follow_run(lane: Array, position: int) -> None:
     is_fed = False
     for distance in range(min(position, r.REACH), 0, -1):
         earlier, found = lane[position - distance], query["links"][distance - 1]
-        is_fed |= feeds(earlier, found)
+        # With no rows, a look-up that returns the key it was given only seems to feed the next one.
+        is_fed |= bool(found & KEY_FED and (earlier["answer_size"] >= 0 or not found & (OTHER_VALUES | REPEAT)))
         if found & (OTHER_VALUES | REPEAT) and distance <= RUN_GAP:
             run, fed_turns = earlier["run"] + 1, earlier["fed_turns"]
     query["run"], query["fed_turns"] = min(run, 255), fed_turns + (is_fed and run < COUNTED_TURNS)
 
 
 @inlined
-def feeds(earlier: Record, found: int) -> bool:
-    # With no rows, a look-up that returns the key it was given only seems to feed the next one.
-    return bool(found & KEY_FED and (earlier["answer_size"] >= 0 or not found & (OTHER_VALUES | REPEAT)))
-
-
-@inlined
-def _slot(value: int, query: Record, store: Store) -> int:
+def slot_of(value: int, query: Record, store: Store) -> int:
     """Where a literal's slot is in the store, or -1 if it constrains nothing."""
     span = store.shapes[np.uint64(query["shape"])]["slots"]
     at = span[0] + np.int64(value & _LOW)
@@ -125,7 +120,7 @@ def shared_values(earlier: Record, later: Record, store: Store) -> tuple[int, in
         for other_at in range(earlier["values"], earlier["values"] + earlier["value_count"]):
             other = store.values[np.uint64(other_at)]
             if own >> _HALF == other >> _HALF:
-                slot, other_slot = _slot(own, later, store), _slot(other, earlier, store)
+                slot, other_slot = slot_of(own, later, store), slot_of(other, earlier, store)
                 if slot >= 0 and other_slot >= 0:
                     same_value = True
                     same_constraint |= store.slots[slot]["constraint"] == store.slots[other_slot]["constraint"]
@@ -137,7 +132,7 @@ def shared_values(earlier: Record, later: Record, store: Store) -> tuple[int, in
 def value_count(query: Record, store: Store) -> int:
     count = 0
     for at in range(query["values"], query["values"] + query["value_count"]):
-        count += _slot(store.values[np.uint64(at)], query, store) >= 0
+        count += slot_of(store.values[np.uint64(at)], query, store) >= 0
     return count
 
 
@@ -203,10 +198,10 @@ def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
     answer = store.values[start : start + earlier["answer_size"]]
     found = 0
     for literal in store.values[later["values"] : later["values"] + later["value_count"]]:
-        slot = _slot(literal, later, store)
+        slot = slot_of(literal, later, store)
         if slot < 0 or not store.slots[slot]["roles"] & r.BOUND:
             continue
-        if earlier["shape"] == later["shape"] and _has_literal(earlier, literal, store):
+        if earlier["shape"] == later["shape"] and has_literal(earlier, literal, store):
             continue  # a constant that the answer merely echoes
         at = first_at_least(answer, literal >> _HALF << _HALF)
         while at < len(answer) and answer[at] >> _HALF == literal >> _HALF:
@@ -253,7 +248,7 @@ def _returns(query: Record, attribute: int, cell: int, store: Store) -> bool:
 
 
 @inlined
-def _has_literal(query: Record, literal: int, store: Store) -> bool:
+def has_literal(query: Record, literal: int, store: Store) -> bool:
     found = False
     for at in range(query["values"], query["values"] + query["value_count"]):
         found |= store.values[at] == literal

@@ -10,6 +10,7 @@ import numpy as np
 from goalseg.compiled import Array
 from goalseg.features import records as r
 from goalseg.features.signatures import sign
+from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.dependencies import dependencies, determinants, projection
 from goalseg.sql.shape import STAR, Column, Kind, Shape
@@ -53,7 +54,7 @@ class _Encoder:
         self._add_tables(shape, roles)
         self._add_outputs(shape, projected, roles)
         first_item, first_slot = len(self.items), len(self.slots)
-        filter_level = self._add_constraints(shape, roles)
+        filter_level = self._add_constraints(shape, projected, roles)
         columns = frozenset(column for _, column in projected)
         minimal = determinants(columns, dependencies(shape, columns, self._catalog)) if columns else []
         member_bits, masks = self._number_members(minimal or [])
@@ -79,10 +80,11 @@ class _Encoder:
         )
 
     def _attribute(self, column: Column, shape: Shape | None = None) -> tuple[int, int]:
-        """The hash of a column's attribute, and KEY if it is one."""
+        """The hash of a column's attribute, and KEY and LOOSE where it is so."""
         name = (self._catalog.locate(column, shape.tables) if shape else column)[:2]
         if name not in self._columns:
-            self._columns[name] = hash_name(self._catalog.attribute(*name)), r.KEY * self._catalog.identifies(*name)
+            key = r.KEY * self._catalog.identifies(*name) | r.LOOSE * self._catalog.is_loose(*name)
+            self._columns[name] = hash_name(self._catalog.attribute(*name)), key
         return self._columns[name]
 
     def _include(self, which: int, member: int) -> None:
@@ -97,9 +99,10 @@ class _Encoder:
             roles[hash_name(table)] |= r.WRITTEN | r.CREATED * creates
 
     def _add_outputs(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> None:
+        pinned = {self._catalog.locate(each.column, shape.tables) for each in shape.constraints if each.pins}
         for name, column in projected:
             attribute, key = self._attribute(column)
-            roles[attribute] |= r.PROJECTED | key
+            roles[attribute] |= r.PROJECTED | key | r.OPEN * (column not in pinned)
             roles[attribute ^ hash_name(name.lower())] |= r.OUTPUT
         # By name alone, so that a projection stays the same when the query moves to another table or adds a join.
         for output in shape.outputs:
@@ -107,20 +110,25 @@ class _Encoder:
                 if name:
                     self._include(r.PROJECTIONS, hash_name(name))
 
-    def _add_constraints(self, shape: Shape, roles: defaultdict[int, int]) -> int:
+    def _add_constraints(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> int:
         """Return the index in FILTERS of the shape's most selective constraint."""
         # Of a shape that does not parse, every literal is compared.
         slots = [(int(not shape.parsed), 0, 0)] * shape.text.count("?")
         level = 0
+        keys = [column for _, column in projected if self._attribute(column)[1] & r.KEY]
+        names = {constraint.column.name.lower() for constraint in shape.constraints}
         for column, operator, slot, _ in shape.constraints:
             attribute, key = self._attribute(column, shape)
             bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
             roles[attribute] |= key | bound
             if 0 <= slot < len(slots):
+                own = self._catalog.locate(column, shape.tables)
+                leads_back = bound and key and any(self._catalog.leads_back(found, own) for found in keys)
+                hints = r.LEADS_BACK * leads_back | r.LOOSE * (naming.type_column(own.name) in names)
                 slots[slot] = (
                     attribute ^ hash_name(operator) or 1,
                     attribute,
-                    roles[attribute] & r.PROJECTED | bound | key,
+                    roles[attribute] & r.PROJECTED | bound | key | hints,
                 )
             if operator != "set":
                 self._include(r.FILTER_COLUMNS, hash_name(column.name))

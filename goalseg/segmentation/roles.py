@@ -2,52 +2,34 @@
 
 import numpy as np
 
-from goalseg.compiled import Array, inlined, kernel
-from goalseg.features import relations
-from goalseg.features.records import REACH, YES
-from goalseg.features.relations import COMPLETE_OVERLAP, OTHER_VALUES, RUN_GAP, SAME_NAMES, SAME_SOURCE, SAME_TABLE
+from goalseg.compiled import Array
+from goalseg.features.records import NO_TIME, Store
+from goalseg.features.relations import COMPLETE_OVERLAP, RUN_GAP, SAME_NAMES, SAME_SOURCE, SAME_TABLE
+from goalseg.segmentation.feeding import observe_feeding
 from goalseg.segmentation.labels import INITIAL, RECURSION, SUBGOAL, UNION
-from goalseg.sql.shape import Kind
-
-_READ, _PROBE = int(Kind.READ), int(Kind.PROBE)
 
 
-def rule_labels(queries: Array, shapes: Array, opens: Array) -> Array:
+def rule_labels(queries: Array, store: Store, opens: Array) -> Array:
     """Label related queries, given which of them open a goal. Every lane's first must."""
+    series, numbers, _ = observe_feeding(queries, store, opens)
+    several = series["reads"] & (series["turns"] > 1)
+    is_close = series["last"] - series["first"] <= RUN_GAP * (series["turns"] - 1)
+    is_keyed = (series["varying"] != 0) & (series["varying"] & ~series["bound"] == 0)
+    # Turns that differ in a range or an offset are pieces if nobody stopped to look, and otherwise refinements.
+    is_hurried = ~series["paused"] & (queries["start"][series["first"]] != NO_TIME)
+    ranges = series["varying"] & ~series["bound"]
+    is_window = ranges & ranges >> 1 != 0  # both ends move
     labels = np.full(len(queries), SUBGOAL, np.uint8)
-    _label_all(queries, shapes, opens, labels)
+    labels[(several & is_close & (is_keyed | is_hurried | is_window))[numbers]] = UNION
+    loops = (several & (series["parents"] != 0))[numbers]
+    labels[_asked_of_two_sources(queries["links"][:, 0], series["reads"][numbers] & ~loops, opens)] = UNION
+    labels[loops] = RECURSION
     labels[opens] = INITIAL
     return labels
 
 
-@kernel
-def _label_all(queries: Array, shapes: Array, opens: Array, labels: Array) -> None:
-    first = 0
-    for position in range(len(queries)):
-        first = position if opens[position] else first
-        query = queries[position]
-        if shapes[query["shape"]]["kind"] not in (_READ, _PROBE) or not shapes[query["shape"]]["parsed"]:
-            continue
-        for distance in range(1, min(position - first, RUN_GAP) + 1):
-            found, sibling = query["links"][distance - 1], position - distance
-            if query["failed"] == YES or queries[sibling]["failed"] == YES:
-                break
-            looping = labels[sibling] == RECURSION or _is_fed(queries, position, first)
-            elsewhere = found & SAME_NAMES and not found & SAME_SOURCE and found & (COMPLETE_OVERLAP | SAME_TABLE)
-            if found & OTHER_VALUES and looping:
-                labels[position] = labels[sibling] = RECURSION
-            elif distance == 1 and (found & OTHER_VALUES or elsewhere) and labels[sibling] != RECURSION:
-                labels[position] = labels[sibling] = UNION
-            elif found & relations.REPEAT and labels[sibling] == RECURSION:
-                labels[position] = RECURSION
-            else:
-                continue
-            break
-
-
-@inlined
-def _is_fed(queries: Array, position: int, first: int) -> bool:
-    fed = False
-    for distance in range(1, min(position - first, REACH) + 1):
-        fed |= relations.feeds(queries[position - distance], queries[position]["links"][distance - 1])
-    return fed
+def _asked_of_two_sources(links: Array, eligible: Array, opens: Array) -> Array:
+    """The queries that ask for the same as the one before or after them, of another source. `links` go one back."""
+    alike = (links & (SAME_NAMES | SAME_SOURCE) == SAME_NAMES) & (links & (COMPLETE_OVERLAP | SAME_TABLE) != 0)
+    later: Array = alike & eligible & np.roll(eligible, 1) & ~opens
+    return later | np.roll(later, -1)

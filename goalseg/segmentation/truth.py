@@ -53,7 +53,7 @@ def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> Lab
     begins_lane = np.zeros(len(goals), bool)
     begins_lane[lanes.starts[:-1]] = True
     opens = begins_lane | (goals != np.roll(goals, 1))
-    labels = rule_labels(lanes.queries, lanes.store.shapes, opens)
+    labels = rule_labels(lanes.queries, lanes.store, opens)
     labels = np.where(opens | (given < 0), labels, np.maximum(given, SUBGOAL)).astype(np.uint8)
     known = (goals >= 0) | (opens & ~begins_lane)  # what follows a known goal opens another
     if limit and known.sum() > limit:

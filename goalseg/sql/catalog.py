@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -97,6 +98,27 @@ class Catalog:
         if naming.entity_of(name) is not None or name in self._joined.get(table, ()):
             return True
         return table in self._schema and any(name in key for key in self._schema[table].keys)
+
+    def is_loose(self, table: str, name: str) -> bool:
+        """Whether a column may refer to any table: one like `author_id` that names none, or those behind a star."""
+        return name == STAR or (bool(naming.entity_of(name)) and self.attribute(table, name) not in self.key_attributes)
+
+    def leads_back(self, found: Column, bound: Column) -> bool:
+        """Whether the values of one column can be looked up in another of its table, as in a hierarchy."""
+        if found.table != bound.table or found == bound:
+            return False
+        entities = {naming.entity_of(found.name), naming.entity_of(bound.name)}
+        if self.attribute(*found[:2]) != self.attribute(*bound[:2]):
+            return "" in entities and bool(entities & naming.TO_OWN_TABLE)
+        # Joins in the log can chain unrelated columns. The two ends of an edge are named alike, or one is a key.
+        keys = {name for key in self.keys(found.table) for name in key}
+        return entities == {None} or None not in entities or bool(keys & {found.name, bound.name})
+
+    @cached_property
+    def key_attributes(self) -> dict[str, bool]:
+        """The attributes in any table's key, and whether each is somewhere a whole key."""
+        keys = [[self.attribute(table, name) for name in key] for table in self._columns for key in self.keys(table)]
+        return {attribute: len(key) == 1 for key in sorted(keys, key=len, reverse=True) for attribute in key}
 
     def keys(self, table: str) -> list[list[str]]:
         if table not in self._keys:

@@ -20,6 +20,9 @@ def stem(name: str) -> str:
     return _PLURAL.sub("", _PLURAL.sub("", word).rstrip("s")) or word
 
 
+TO_OWN_TABLE = frozenset(map(stem, ("parent", "manager", "previous", "prev", "next", "reply_to")))  # entities
+
+
 @lru_cache(maxsize=1 << 16)
 def entity_of(column: str) -> str | None:
     """What a column identifies: `customer` for `customer_id`, the empty string for a bare `id`, None for no key."""
@@ -40,3 +43,8 @@ def names_of(table: str) -> tuple[str, ...]:
 def abbreviates(entity: str, table: str) -> bool:
     """Whether a key such as `custkey`, or `aid` in `accounts`, is named after the table."""
     return any(name.startswith(entity) for name in names_of(table))
+
+
+def type_column(reference: str) -> str:
+    """The column that would say which table a reference such as `owner_id` points to."""
+    return f"{reference[:-2].lower()}type" if reference.lower().endswith("id") else ""
