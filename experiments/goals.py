@@ -12,6 +12,7 @@ import polars as pl
 from typer import Option
 
 import generators
+from experiments.agreement import agreement
 from experiments.consolidation import SETTINGS, outcomes
 from experiments.large_logs import tiled_log
 from experiments.orm_apps.scoring import APPLICATIONS, score
@@ -24,6 +25,7 @@ from goalseg.errors import InputError
 class Part(StrEnum):
     SQL = "sql"
     ORM = "orm"
+    LABELS = "labels"
     SPEED = "speed"
 
 
@@ -34,10 +36,11 @@ def main(
     seed: Annotated[int, Option(metavar="N")] = 11,
     json: JsonFile = None,
 ) -> None:
-    """Check consolidated SQL, N+1 findings and speed."""
+    """Check consolidated SQL, N+1 findings, roles and speed."""
     parts: dict[Part, tuple[str, Callable[[], pl.DataFrame]]] = {
         Part.SQL: ("Consolidated SQL against the goal's target", lambda: _consolidation(goals, seed)),
         Part.ORM: ("N+1 findings, from the server's log alone", lambda: _applications(rounds, seed)),
+        Part.LABELS: ("Labels against roles in the plan", lambda: agreement(goals, seed)),
         Part.SPEED: ("Whole commands on the million-statement log", _speed),
     }
     tables = []

@@ -54,14 +54,21 @@ def people() -> list[RealLog]:
 def applications() -> list[RealLog]:
     """The public recordings, then the project's own. The column `kind` names each goal's request."""
     folders = [*(shared_file("apps", name) for name in PUBLIC_APPLICATIONS), *sorted((ROOT / "data/apps").iterdir())]
-    logs = []
-    for number, folder in enumerate(folders):
-        table = read_log(next(folder.glob("postgresql.log*"))).table
-        truth_file = next(folder.glob("truth.jsonl*"))
-        text = lzma.decompress(truth_file.read_bytes()) if truth_file.suffix == ".xz" else truth_file.read_bytes()
-        truth = pl.read_ndjson(text, schema={"goal": pl.String, "kind": pl.String})
-        logs.append(RealLog(folder.name, table.with_columns(*truth, fold=number % FOLDS)))
-    return logs
+    return [_recording(folder, number % FOLDS) for number, folder in enumerate(folders)]
+
+
+@cache
+def concurrent_applications() -> list[RealLog]:
+    """The public recordings of applications that serve several clients at once."""
+    return [_recording(folder, None) for folder in sorted(shared_file("concurrent").iterdir())]
+
+
+def _recording(folder: Path, fold: int | None) -> RealLog:
+    table = read_log(next(folder.glob("postgresql.log*"))).table
+    truth_file = next(folder.glob("truth.jsonl*"))
+    text = lzma.decompress(truth_file.read_bytes()) if truth_file.suffix == ".xz" else truth_file.read_bytes()
+    truth = pl.read_ndjson(text, schema={"goal": pl.String, "kind": pl.String})
+    return RealLog(folder.name, table.with_columns(*truth, fold=fold))
 
 
 def as_table(queries: list[dict[str, Any]], *, with_rows: bool = True) -> pl.DataFrame:

@@ -12,9 +12,8 @@ from goalseg.clustering.names import name_of
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
 from goalseg.grouping.table import IDLE_KINDS, GoalTable
-from goalseg.segmentation.labels import RECURSION
 from goalseg.sql.outline import Outline, outlines
-from goalseg.sql.shape import STAR, Column, Shape
+from goalseg.sql.shape import Column, Shape
 
 _ROUTINE_SHARE, _ROUTINE_TASKS = 0.2, 5
 # A report clusters its log twice, and parsing is most of that work.
@@ -127,32 +126,6 @@ class Members:
 
         Those values are a join done in the client. They tell how far a loop ran, not what the task was after.
         """
-        schema = {"shape": pl.Int64, "key": pl.String, "table": pl.String, "name": pl.String, "is_key": pl.Boolean}
         if not self.are_goals:
             return pl.DataFrame(schema={"row": pl.Int64, "table": pl.String, "name": pl.String})
-        catalog = self.queries.catalog
-        bound, given = [], []
-        for number, shape in enumerate(self.queries.shapes):
-            equal = {self.queries.locate(c.column, shape) for c in shape.constraints if c.operator == "="}
-            bound += [(number, catalog.attribute(*name), *name, catalog.identifies(*name)) for name in equal]
-            given += [(number, catalog.attribute(*name)) for name in self._projected(shape) - equal]
-        frame = self.frame().with_columns(
-            position=self.rows,
-            loops=self.queries.goals.labels[self.rows] == RECURSION,
-        )
-        binding = pl.DataFrame(bound, schema, orient="row")
-        giving = pl.DataFrame(given, {"shape": pl.Int64, "key": pl.String}, orient="row")
-        giving = giving.join(binding, on="key", how="semi")
-        first_given = frame.group_by("item", "shape").agg(given_at=pl.col("position").min()).join(giving, on="shape")
-        first_given = first_given.group_by("item", "key").agg(pl.col("given_at").min())
-        uses = frame.join(binding, on="shape").join(first_given, on=["item", "key"], how="left")
-        follows = (pl.col("position") > pl.col("given_at")).fill_null(False)
-        has_key = (follows & pl.col("is_key")).any().over("item", "shape")
-        # A loop that binds no known key is fed all the same, by whatever it binds.
-        fed = (follows & pl.col("is_key")) | (pl.col("loops") & ~has_key)
-        return uses.filter(fed).select("row", "table", "name")
-
-    def _projected(self, shape: Shape) -> set[tuple[str, str]]:
-        columns = [self.queries.locate(output.columns[0], shape) for output in shape.outputs if not output.function]
-        expand = self.queries.catalog.columns
-        return {(table, each) for table, name in columns for each in (expand(table) if name == STAR else [name])}
+        return self.queries.goals.feeds.columns().rename({"position": "row"})

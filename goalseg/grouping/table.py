@@ -9,6 +9,7 @@ from goalseg.compiled import Array
 from goalseg.distinct import as_lists
 from goalseg.errors import InputError
 from goalseg.features.records import NO_TIME, YES
+from goalseg.grouping.feeds import Feeds
 from goalseg.logs import Inputs, query_texts
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.options import Options
@@ -138,6 +139,10 @@ class GoalTable:
     def identities(self) -> Array:
         """Equal for queries of one shape with the same values."""
         return pl.DataFrame({"shape": self.shape_numbers, "values": self._field("text")}).hash_rows().to_numpy()
+
+    @cached_property
+    def feeds(self) -> Feeds:
+        return Feeds(self._segmented.lanes, self._segmented.decoded.labels == INITIAL, self._in_lanes)
 
     def positions_of(self, indexes: Array | list[int]) -> Array:
         """Of the queries that have these indexes in the log."""

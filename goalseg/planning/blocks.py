@@ -35,7 +35,10 @@ class Walk(NamedTuple):
 
 
 class Link(NamedTuple):
-    """Fields of two blocks that hold one key. With `conditions`, the child binds the parent's values there."""
+    """Fields of two blocks that hold one key. With `conditions`, the child binds the parent's values there.
+
+    One without fields leads to a loop whose key cannot be named.
+    """
 
     parent: "Block"
     near: tuple[Field, ...]
@@ -45,6 +48,11 @@ class Link(NamedTuple):
     seen: bool = False  # in the answers; otherwise inferred from the SQL
     complete: bool = False  # the child binds every value of the parent, and no other
     guessed: bool = False  # too weak to join on
+
+    @property
+    def flows(self) -> bool:
+        """Whether values pass from the parent to the child."""
+        return bool(self.conditions) or not self.near
 
     @property
     def replaces_values(self) -> bool:
@@ -60,9 +68,9 @@ class Link(NamedTuple):
         return self.parent.first.source == self.child.first.source and near == far
 
     @property
-    def key(self) -> str:
+    def key(self) -> str | None:
         pairs = zip(self.near, self.far, strict=True)
-        return " and ".join(f"{spell(near)} = {spell(far)}" for near, far in pairs)
+        return " and ".join(f"{spell(near)} = {spell(far)}" for near, far in pairs) or None
 
 
 @dataclass(eq=False)
@@ -96,6 +104,10 @@ class Block:
         for query in self.queries:
             firsts.setdefault(query.request, query)
         return list(firsts.values())
+
+    @cached_property
+    def forms(self) -> set[tuple[str, str]]:
+        return {query.form for query in self.queries}
 
     @cached_property
     def uniform(self) -> bool:

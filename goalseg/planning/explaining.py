@@ -10,6 +10,7 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.distinct import as_lists
 from goalseg.garbage import without_collection
+from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable, read_goals, totals
 from goalseg.logs import Inputs
 from goalseg.planning.kinds import FAULTS, FindingKind
@@ -17,7 +18,7 @@ from goalseg.planning.links import Linker
 from goalseg.planning.literals import without_literals
 from goalseg.planning.names import name_of, routine_shapes
 from goalseg.planning.outlines import Outline, Rewrite, outline
-from goalseg.planning.queries import PAUSE_MS, QueryLoader
+from goalseg.planning.queries import QueryLoader
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
 from goalseg.planning.stencils import Stencil, fill, gather_lists
@@ -69,7 +70,7 @@ class Explained:
         self.goals, self._to = goals, to
         self._bounds, self._ids = goals.bounds, goals.ids
         self._loader = QueryLoader(goals)
-        self._linker = Linker(goals.catalog, {table for shape in goals.shapes for table in shape.tables})
+        self._linker = Linker(goals.catalog)
         self._signed = sign(self._loader.table, goals, self._loader.waits)
         with without_collection():
             self._worked, self._work_of = self._work()
@@ -158,7 +159,7 @@ class Explained:
         graph: nx.DiGraph[Step] = nx.DiGraph()
         graph.add_nodes_from(steps.values())
         for link in own.links:
-            facts = {"key": link.key, "evidence": _evidence(link.seen), "flow": bool(link.conditions)}
+            facts = {"key": link.key, "evidence": _evidence(link.seen), "flow": link.flows}
             graph.add_edge(steps[link.parent], steps[link.child], **facts)
         findings = [
             Finding(**found | {"kind": FindingKind(found["kind"]), "sql": shown(found["sql"])})

@@ -46,7 +46,7 @@ class Pattern:
 
 def _table_of(link: Link) -> str:
     """Of the parent's tables, the one that has the key."""
-    column = link.near[0].column
+    column = link.near[0].column if link.near else None
     return column.table if column and column.table in link.parent.first.shape.tables else link.parent.table
 
 

@@ -21,12 +21,12 @@ def blocks_of(queries: list[Query], linker: Linker) -> list[Block]:
     """In the order of their first queries."""
     attempts = retried(queries)
     replaced = {query for attempt in attempts for query in attempt} | {query for query in queries if query.failed}
-    blocks = [Block(Role.REPLACED, run) for run in grouped((q for q in queries if q in replaced), _form)]
+    blocks = [Block(Role.REPLACED, run) for run in grouped((q for q in queries if q in replaced), lambda q: q.form)]
     standing = [query for query in queries if query not in replaced]
     paged = _pages([query for query in standing if query.statement])
     taken = {query for pages in paged for query in pages}
     blocks += [Block(Role.PAGES, pages) for pages in paged]
-    blocks += [Block(_role(run[0]), run) for run in grouped((q for q in standing if q not in taken), _form)]
+    blocks += [Block(_role(run[0]), run) for run in grouped((q for q in standing if q not in taken), lambda q: q.form)]
     linked: list[Block] = []
     for block in _in_order(blocks):
         linked += _with_role(block, linked, linker) if block.role is Role.SINGLE else [block]
@@ -46,13 +46,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
 def retried(queries: list[Query]) -> list[list[Query]]:
     """For each failure that was tried again: what its transaction had done and did again, and then the failure."""
     last_request = {query.request: query.place for query in queries}
-    last_form = {_form(query): query.place for query in queries}
+    last_form = {query.form: query.place for query in queries}
     attempts, start = [], None
     for query in queries:
         if query.shape.leaves_open is not None:
             start = query.place if query.shape.leaves_open else None
         # A write is often tried again with fresh values; a read with other values is another turn of a loop.
-        again = last_form[_form(query)] if query.writes else last_request[query.request]
+        again = last_form[query.form] if query.writes else last_request[query.request]
         if query.failed and again > query.place:
             undone = queries[query.place if start is None else start : query.place]
             attempts.append([*(done for done in undone if last_request[done.request] > query.place), query])
@@ -70,10 +70,6 @@ def is_windows(block: Block) -> bool:
     ]
     moves = (move for ends in ranges for move in pairwise(ends))
     return all(len(old) > 1 and len(set(map(eq, old, new))) == 1 for old, new in moves)
-
-
-def _form(query: Query) -> tuple[str, str]:
-    return query.source, query.shape.text
 
 
 def _in_order(blocks: list[Block]) -> list[Block]:
@@ -199,7 +195,7 @@ def _is_chance(link: Link) -> bool:
 
 
 def _was_asked_for(link: Link) -> bool:
-    return all(near.column in link.parent.bindings.values() for near in link.near)
+    return bool(link.near) and all(near.column in link.parent.bindings.values() for near in link.near)
 
 
 def _hold_the_same(one: Query, other: Query) -> bool:

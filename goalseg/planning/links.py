@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
 from goalseg.planning.queries import Wait
-from goalseg.planning.statements import Field, Operator, type_column
+from goalseg.planning.statements import Field, Operator
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.shape import Column
 
 _PARENTS_TRIED = 40
 _MOST_PAIRINGS = 16
-_LAST_WORD = re.compile(r"(\w+)\W*$")
-_TO_OWN_TABLE = frozenset(map(naming.stem, ("parent", "manager", "previous", "prev", "next", "reply_to")))
+_LAST_WORD = re.compile(r"([^\W\d]\w*)\W*$")
 
 Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
 
@@ -24,36 +23,35 @@ class _Side(NamedTuple):
     """Fields, arranged for pairing them with others."""
 
     keys: list[tuple[Field, ...]]  # those that make a key of their table
-    by_attribute: dict[str | None, list[Field]]
+    by_attribute: dict[str, list[Field]]
 
 
 class Linker:
-    def __init__(self, catalog: Catalog, tables: set[str]) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        keys = [[catalog.attribute(table, name) for name in key] for table in tables for key in catalog.keys(table)]
-        self._keys = {attribute for key in keys for attribute in key}
-        self._key_parts = self._keys - {key[0] for key in keys if len(key) == 1}
         self._sides: dict[tuple[object, ...], _Side] = {}
 
     def feeds(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
-        """The answers that `child` may have taken its bound values from, likeliest first."""
-        if not child.bindings or not (child.keyed or len(child.distinct) == 1):
-            return []
+        """The keys by which `child` takes its values from the answers that fed it, likeliest first.
+
+        Logged rows have the last word. A loop whose key cannot be named gets a link without one.
+        """
+        forms = {parent.form for parent in child.first.fed_by}
         parents = [block for block in reversed(earlier) if block.reads][:_PARENTS_TRIED]
-        if _starts_afresh(child):
-            # Reading the last answer may have taken that long, unless others like it were read at once.
-            # An older one, or the same columns, fed nothing.
-            parents = [last for last in parents[:1] if not _is_quick(last) and _columns_of(child) - _columns_of(last)]
-        for propose in (self._by_key, self._by_attribute, self._by_value):
-            checked = (_checked(link) for parent in parents for link in propose(parent, child))
-            if links := [link for link in checked if link and not self._known_before(link, parents)]:
-                best = max(map(_strength, links))
-                # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
-                return sorted((link for link in links if _strength(link) == best), key=lambda link: not link.complete)
-        guesses = (
-            link for guess in (self._by_type, self._by_guess) for parent in parents for link in guess(parent, child)
-        )
-        return list(islice(guesses, 1))
+        parents = [block for block in parents if _shows(block, child) or not forms.isdisjoint(block.forms)]
+        refuted = {block for block in parents if _shows(block, child) or block.one_row}
+        if child.bindings and (child.keyed or len(child.distinct) == 1):
+            for propose in (self._by_key, self._by_attribute, self._by_value, self._by_type):
+                proposed = [link for parent in parents for link in propose(parent, child)]
+                if links := list(filter(None, map(_checked, proposed))):
+                    best = max(map(_strength, links))
+                    # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
+                    return sorted(
+                        (each for each in links if _strength(each) == best), key=lambda each: not each.complete
+                    )
+                refuted.update(link.parent for link in proposed)
+        unnamed = (Link(parent, (), child, (), guessed=True) for parent in parents if parent not in refuted)
+        return list(islice(unnamed, 1)) if len(child.distinct) > 1 and not _types_named(child) else []
 
     def walk(self, block: Block) -> Walk | None:
         """How each of a block's queries but the first follows from an earlier one's answer, if it does."""
@@ -62,7 +60,7 @@ class Linker:
         (condition,) = block.varying
         bound = block.bindings[condition]
         others = [known for known in block.outputs if known.column and known.column != bound]
-        related = [known for known in others if known.column and self._leads_back(known.column, bound)]
+        related = [known for known in others if known.column and self._catalog.leads_back(known.column, bound)]
         if block.rows is None:
             # Where each step finds one row, the walk is a chain, and so its depth is known.
             depth, chain = len(block.distinct) - 1, block.statement.one_row
@@ -111,40 +109,11 @@ class Linker:
             if one.name == other.name or self._attribute(one) == self._attribute(other)
         ]
 
-    def _known_before(self, link: Link, latest_first: list[Block]) -> bool:
-        """Whether the client had a look-up's value before the parent answered, as it has the id of who is signed in."""
-        if (
-            link.seen
-            or len(link.child.distinct) > 1
-            or not link.parent.one_row
-            or _bound_values(link.parent, link.near)
-        ):
-            return False
-        wanted, values = self._attribute(link.far[0].column), _bound_values(link.child, link.far)
-        return any(
-            self._attribute(known.column) == wanted and _bound_values(block, [known]) == values
-            for block in latest_first[latest_first.index(link.parent) + 1 :]
-            for known in map(block.field_of, block.bindings)
-        )
-
     def _is_keyless(self, table: str) -> bool:
         return not self._catalog.keys_known(table)
 
-    def _attribute(self, column: Column | None) -> str | None:
-        return self._catalog.attribute(*column[:2]) if column else None
-
-    def _identify(self, block: Block, conditions: Sequence[int]) -> bool:
-        return any(self._catalog.identifies(*block.bindings[number][:2]) for number in conditions)
-
-    def _leads_back(self, found: Column, bound: Column) -> bool:
-        if found.table != bound.table:
-            return False
-        entities = {naming.entity_of(found.name), naming.entity_of(bound.name)}
-        if self._attribute(found) != self._attribute(bound):
-            return "" in entities and bool(entities & _TO_OWN_TABLE)
-        # Joins in the log can chain unrelated columns. The two ends of an edge are named alike, or one is a key.
-        keys = {name for key in self._catalog.keys(found.table) for name in key}
-        return entities == {None} or None not in entities or bool(keys & {found.name, bound.name})
+    def _attribute(self, column: Column | None) -> str:
+        return self._catalog.attribute(*column[:2]) if column else ""
 
     def _side(self, block: Block, *, hidden: bool = False) -> _Side:
         """An answer can have hundreds of fields, and they are the same in each goal that has its shape."""
@@ -190,13 +159,10 @@ class Linker:
         keys = [(number,) for number, column in child.bindings.items() if self._catalog.identifies(*column[:2])]
         for numbers in [child.varying] if child.varying else keys:
             far = tuple(map(child.field_of, numbers))
-            # Any row of a table has its `status`: only asking for little else hints at a loop over its values.
-            lists_values = len(parent.outputs) <= len(numbers) + 1 and len(child.distinct) > 2
-            if parent.rows is not None or lists_values or self._identify(child, numbers):
-                # A part of a longer key names no row, so only rows could confirm a join on it alone.
-                guessed = parent.rows is None and len(far) == 1 and self._attribute(far[0].column) in self._key_parts
-                for near in self._alike(far, self._side(parent)):
-                    yield Link(parent, near, child, far, numbers, guessed=guessed)
+            # A part of a longer key names no row, so only rows could confirm a join on it alone.
+            is_part = len(far) == 1 and not self._catalog.key_attributes.get(self._attribute(far[0].column), True)
+            for near in self._alike(far, self._side(parent)):
+                yield Link(parent, near, child, far, numbers, guessed=is_part and parent.rows is None)
 
     def _by_value(self, parent: Block, child: Block) -> Iterator[Link]:
         """Names say nothing, but several values agree."""
@@ -213,31 +179,30 @@ class Linker:
 
     def _by_type(self, parent: Block, child: Block) -> Iterator[Link]:
         """A loop over a reference to any table, where `owner_type = 'Post'` beside `owner_id` names the parent's."""
-        if parent.rows is not None or not child.varying or len(child.varying) > 1:
-            return
-        far = child.field_of(child.varying[0])
-        wanted = type_column(child.bindings[child.varying[0]].name)
-        types = (identities(child.first, n) for n, column in child.bindings.items() if column.name.lower() == wanted)
-        # A class may be named with its module, as in `Blog::Post`.
-        entities = {naming.stem(word) for values in types for word in _LAST_WORD.findall(values[0])}
-        for near in self._side(parent).keys if entities else ():
+        entities, varying = _types_named(child), child.varying or ()
+        for near in self._side(parent).keys if entities and parent.rows is None else ():
             if len(near) == 1 and near[0].column and entities & set(naming.names_of(near[0].column.table)):
-                yield from filter(None, [_checked(Link(parent, near, child, (far,), child.varying, guessed=True))])
+                yield Link(parent, near, child, (child.field_of(varying[0]),), varying, guessed=True)
 
-    def _by_guess(self, parent: Block, child: Block) -> Iterator[Link]:
-        """A loop over a table's own key, after rows with a reference such as `owner_id` that names no table."""
-        if parent.rows is not None or parent.one_row or not child.varying or not child.statement.one_row:
-            return
-        far = tuple(map(child.field_of, child.varying))
-        for known in parent.outputs if len(far) == 1 and self._identify(child, child.varying) else ():
-            if known.column and naming.entity_of(known.column.name) and self._attribute(known.column) not in self._keys:
-                yield Link(parent, (known,), child, far, child.varying, guessed=True)
+
+def _types_named(child: Block) -> set[str]:
+    """What a loop over `owner_id` says that the owners are. A class may have its module, as in `Blog::Post`."""
+    if not child.keyed or len(child.varying or ()) > 1:
+        return set()
+    wanted = naming.type_column(child.bindings[(child.varying or ())[0]].name)
+    types = (identities(child.first, n) for n, column in child.bindings.items() if column.name.lower() == wanted)
+    return {naming.stem(word) for values in types for word in _LAST_WORD.findall(values[0])}
+
+
+def _shows(parent: Block, child: Block) -> bool:
+    """Whether the log has both the parent's rows and the child's values."""
+    return parent.rows is not None and not child.first.opaque
 
 
 def _checked(link: Link) -> Link | None:
     """The link with its evidence, or None if the log speaks against it."""
     parent, child = link.parent, link.child
-    if parent.rows is not None and not child.first.opaque:
+    if _shows(parent, child):
         bound, answered = child.bound(link.conditions), parent.answered(link.near)
         return link._replace(seen=True, complete=bound == answered) if bound <= answered else None
     listed = any(child.statement.conditions[number].listed for number in link.conditions)
@@ -264,22 +229,9 @@ def _is_filtered_out(link: Link) -> bool:
     )
 
 
-def _starts_afresh(block: Block) -> bool:
-    """Whether quick turns follow a pause, with no rows to show where their values came from."""
-    return _is_quick(block) and block.first.paused and block.rows is None
-
-
-def _is_quick(block: Block) -> bool:
-    return len(block.distinct) > 1 and not any(query.paused for query in block.queries[1:])
-
-
 def _telling(block: Block) -> list[Field]:
     """The fields that tell its rows apart: those of its answer, and those in which its queries differ."""
     return [known for known in block.fields if known.hidden is None or known.hidden in (block.varying or ())]
-
-
-def _columns_of(block: Block) -> set[object]:
-    return {known.column[:2] if known.column else known for known in block.outputs}
 
 
 def _strength(link: Link) -> tuple[bool, bool, bool]:

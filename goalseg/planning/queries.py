@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
+from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.planning.literals import fold, split
@@ -21,8 +22,7 @@ from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.texts import Texts, pack
 
-PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
-_THOUGHT_MS = 2000  # after a longer one, a person or an agent has read the answer
+_THOUGHT_MS = 2000  # after a longer wait, a person or an agent has read the answer
 
 Row = dict[str, int | None]  # hashes of the values, by lower-case name
 
@@ -66,6 +66,11 @@ class Query:
     columns: list[str] = field(default_factory=list)  # as the answer spells them
     opaque: bool = False  # the log lacks its bound values
     cut_short: bool = False  # the client may have stopped reading before the last row
+    fed_by: list["Query"] = field(default_factory=list)  # as `Feeds` has it: a first query stands for all of its form
+
+    @property
+    def form(self) -> tuple[str, str]:
+        return self.source, self.shape.text
 
     @property
     def paused(self) -> bool:
@@ -154,6 +159,8 @@ class QueryLoader:
             _identify_values(query, _decoded(entry.get("value_hashes")), self)
             _read_answer(query, _decoded(entry.get("rows")))
             queries.append(query)
+        for place, parents in self._goals.feeds.parents(start, stop):
+            queries[place].fed_by = [queries[parent] for parent in parents]
         return queries
 
     def identifies(self, table: str, name: str) -> bool:

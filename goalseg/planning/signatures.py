@@ -13,11 +13,11 @@ import polars as pl
 
 from goalseg.compiled import Array, in_threads
 from goalseg.distinct import distinct
+from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.literals import scan_column
 from goalseg.planning.literals import fold, split
-from goalseg.planning.queries import PAUSE_MS
-from goalseg.planning.statements import type_column
+from goalseg.sql.naming import type_column
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind, Shape
 
@@ -38,7 +38,7 @@ class Signed(NamedTuple):
 def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signed:
     bounds = goals.bounds
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
-    typed = _type_slots(goals.shapes)
+    typed, _ = _type_slots(goals.shapes), goals.feeds
     parts = in_threads(
         lambda span: _sign_block(table, goals, waits, bounds[span[0] : span[1] + 1], typed), pairwise(cuts)
     )
@@ -80,6 +80,7 @@ def _sign_block(
     asked = queries.hash_rows().to_numpy()
     queries = queries.with_columns(
         failed=goals.failed[own],
+        feeds=goals.feeds.pattern(own),
         wait=waits[own] * (places > 0),
         row_count=given.get_column("row_count", default=None),
         literals=per_query,

@@ -158,11 +158,6 @@ def _fields(shape: Shape, catalog: Catalog) -> tuple[Field, ...]:
     return tuple(fields.values())
 
 
-def type_column(reference: str) -> str:
-    """The column that would say which table a reference such as `owner_id` points to."""
-    return f"{reference[:-2].lower()}type" if reference.lower().endswith("id") else ""
-
-
 def unused(name: str, taken: Container[str]) -> str:
     """`name`, or else the first of `name_2`, `name_3` and so on that is free."""
     candidate, number = name, 1

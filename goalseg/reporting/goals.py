@@ -109,8 +109,8 @@ def _step_text(plan: "Plan", step: "Step") -> Text:
     source = plain(" + ".join(step.sources) + ":", "dim") + " " if several else ""
     text = Text.assemble(role, source, brief_sql(step.shape), no_wrap=True, overflow="ellipsis")
     for _, _, edge in plan.graph.in_edges(step, data=True):
-        verb = "fed by" if edge["flow"] else "joined on"
-        text += Text("\n") + plain(f"{verb} {edge['key']} ({edge['evidence']})", "dim")
+        verb, key = "fed by" if edge["flow"] else "joined on", edge["key"] or "a key that the log does not show"
+        text += Text("\n") + plain(f"{verb} {key} ({edge['evidence']})", "dim")
     return text
 
 

@@ -132,7 +132,7 @@ def test_witnesses_ignore_the_order_and_names_of_columns():
 
 @pytest.mark.parametrize("measure", RADII)
 def test_a_goal_is_the_same_whatever_the_length_of_its_loop_and_the_order_of_its_parts(measure):
-    parent = "SELECT id FROM orders WHERE total BETWEEN 10 AND 20", [{"id": 1}]
+    parent = "SELECT id FROM orders WHERE total BETWEEN 10 AND 20", [{"id": key} for key in range(300)]
     aside = "SELECT rate FROM taxes WHERE land = 'PE'", [{"rate": 18}]
     loop = [(f"SELECT price FROM items WHERE order_id = {key}", [{"price": key}]) for key in range(300)]
     other = "SELECT name FROM staff WHERE age > 30", [{"name": "Ada"}]

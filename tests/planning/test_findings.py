@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 
@@ -168,3 +169,26 @@ def test_a_loop_over_a_reference_to_any_table_has_the_parent_that_its_type_names
         ("n_plus_one", "photos"),
         ("scattered_union", None),
     ]
+
+
+@pytest.mark.parametrize(
+    "turn", ["SELECT * FROM people WHERE id = {}", "SELECT id FROM shelf WHERE book_id = {0} OR next_id = {0}"]
+)
+def test_a_loop_whose_key_cannot_be_named_has_no_key_and_no_join(turn):
+    plan = explain(log_of(["SELECT * FROM book WHERE year = 1990", *each(turn, 7, 8, 9)])).plan(0)
+    (finding,) = plan.findings
+    assert (finding.kind, finding.parent, finding.key) == ("n_plus_one", "book", None)
+    assert [step.role for step in plan.steps] == ["single", "loop"] and plan.sql is None
+    assert [flow for *_, flow in plan.graph.edges(data="flow")] == [True]
+
+
+def test_rows_overrule_a_guess():
+    queries = ["SELECT * FROM book WHERE year = 1990", *each("SELECT * FROM people WHERE id = {}", 7, 8, 9)]
+    for writers, expected in (
+        ((7, 8, 9), ("n_plus_one", "book.writer = people.id")),
+        ((7, 8, 1), ("scattered_union", "people.id")),
+    ):
+        rows = json.dumps([{"writer": writer} for writer in writers])
+        assert explain(log_of(queries, rows=[rows, "[]", "[]", "[]"])).findings.select("kind", "key").rows() == [
+            expected
+        ]
