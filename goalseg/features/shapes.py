@@ -117,7 +117,8 @@ class _Encoder:
         level = 0
         keys = [column for _, column in projected if self._attribute(column)[1] & r.KEY]
         names = {constraint.column.name.lower() for constraint in shape.constraints}
-        for column, operator, slot, _ in shape.constraints:
+        for constraint in shape.constraints:
+            column, operator, slot = constraint.column, constraint.operator, constraint.slot
             attribute, key = self._attribute(column, shape)
             bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
             roles[attribute] |= key | bound
