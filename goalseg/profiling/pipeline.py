@@ -13,12 +13,12 @@ from goalseg.errors import InputError
 from goalseg.grouping.table import GoalTable, read_goals
 from goalseg.logs import Account, Inputs
 from goalseg.logs.inputs import name_of
+from goalseg.options import Options
 from goalseg.profiling.documents import MALFORMED, key_paths, read_documents
 from goalseg.profiling.goals import closed_goals
 from goalseg.profiling.lines import paths_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import PERIOD, Profiler
-from goalseg.segmentation.options import Options
 
 Documents = str | os.PathLike[str] | Iterable[str | os.PathLike[str] | Mapping[str, Any]]
 

@@ -16,6 +16,7 @@ from goalseg.grouping.table import GoalTable, read_goals
 from goalseg.logs import Inputs
 from goalseg.logs.inputs import name_of
 from goalseg.networks.pipeline import goal_network
+from goalseg.options import File, Options
 from goalseg.planning.explaining import Explained
 from goalseg.reporting.pages import hot_spots, layout
 from goalseg.reporting.pages.discretion import Discretion
@@ -26,7 +27,7 @@ from goalseg.reporting.pages.rendering import Page, is_page, render
 from goalseg.reporting.pages.trends import trends
 from goalseg.reporting.pages.typesetting import KEYWORDS
 from goalseg.segmentation.labels import LABELS
-from goalseg.segmentation.options import File, Options, origin_of
+from goalseg.segmentation.options import origin_of
 
 _STYLES = ["page.css", "charts.css", "report.css"]
 _SCRIPTS = [

@@ -12,11 +12,12 @@ from goalseg.logs import Inputs
 from goalseg.networks.export import check_network_output, write_network
 from goalseg.networks.graph import Network
 from goalseg.networks.pipeline import NEIGHBOURS, Settings, check_settings, goal_network, network_of_keywords
+from goalseg.options import File, Options
 from goalseg.profiling.pipeline import refuse_log_options
 from goalseg.reporting.pages import layout
 from goalseg.reporting.pages.discretion import Discretion
 from goalseg.reporting.pages.rendering import SUFFIXES, Page, is_page, render
-from goalseg.segmentation.options import File, Options, origin_of
+from goalseg.segmentation.options import origin_of
 
 if TYPE_CHECKING:
     from goalseg.networks.graph import Graph

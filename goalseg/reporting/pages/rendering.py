@@ -13,8 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from goalseg.files import UNKNOWN, Origin, replacing
+from goalseg.options import File
 from goalseg.reporting.terminal import count, duration
-from goalseg.segmentation.options import File
 
 SUFFIXES = (".html", ".htm")
 
