@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
+from operator import eq
 from typing import NamedTuple
 
-from goalseg.planning.queries import Query, Row, digests_of
-from goalseg.planning.statements import Condition, Field, Operator, Statement, unused
+from goalseg.planning.queries import GoalQuery, Row, groups_by
+from goalseg.planning.statements import Field, Operator, Statement, unused
 from goalseg.sql.shape import Column
 
 
@@ -68,6 +69,12 @@ class Link(NamedTuple):
         return self.parent.first.source == self.child.first.source and near == far
 
     @property
+    def parent_table(self) -> str:
+        """Of the parent's tables, the one that has the key."""
+        column = self.near[0].column if self.near else None
+        return column.table if column and column.table in self.parent.first.shape.tables else self.parent.table
+
+    @property
     def key(self) -> str | None:
         pairs = zip(self.near, self.far, strict=True)
         return " and ".join(f"{spell(near)} = {spell(far)}" for near, far in pairs) or None
@@ -76,17 +83,17 @@ class Link(NamedTuple):
 @dataclass(eq=False)
 class Block:
     role: Role
-    queries: list[Query]
+    queries: list[GoalQuery]
     feeds: list[Link] = field(default_factory=list)  # where its bound values may have come from, likeliest first
     walk: Walk | None = None
 
     @property
-    def first(self) -> Query:
+    def first(self) -> GoalQuery:
         return self.queries[0]
 
     @property
     def statement(self) -> Statement:
-        return self.first.statement or Statement()
+        return self.first.statement
 
     @property
     def reads(self) -> bool:
@@ -95,55 +102,72 @@ class Block:
 
     @property
     def table(self) -> str:
-        shape = self.first.shape
-        return next(iter(shape.written or shape.tables), "")
+        return self.first.table
+
+    @property
+    def feed(self) -> Link | None:
+        return self.feeds[0] if self.feeds else None
+
+    @property
+    def seen(self) -> bool:
+        """Whether the log has its answers."""
+        return self.rows is not None
 
     @cached_property
-    def distinct(self) -> list[Query]:
-        firsts: dict[object, Query] = {}
-        for query in self.queries:
-            firsts.setdefault(query.request, query)
-        return list(firsts.values())
+    def distinct(self) -> list[GoalQuery]:
+        return [same[0] for same in groups_by(self.queries, lambda query: query.request)]
 
     @cached_property
     def forms(self) -> set[tuple[str, str]]:
         return {query.form for query in self.queries}
 
     @cached_property
-    def uniform(self) -> bool:
-        """Whether its queries are of one shape and source."""
-        return len({(query.source, query.shape.text, len(_conditions_of(query))) for query in self.distinct}) == 1
-
-    @cached_property
-    def varying(self) -> tuple[int, ...] | None:
-        """The conditions in which its queries differ; None if they differ elsewhere too."""
-        if len(self.distinct) == 1:
+    def varying(self) -> tuple[int, ...]:
+        """The conditions in which its queries differ. It is empty if they differ elsewhere too."""
+        if len(self.distinct) == 1 or len(self.forms) > 1 or len({query.other_values for query in self.distinct}) > 1:
             return ()
-        if not self.uniform or len({_outside_conditions(query) for query in self.distinct}) > 1:
-            return None
         return tuple(
             number
             for number in range(len(self.statement.conditions))
-            if len({identities(query, number) for query in self.distinct}) > 1
+            if len({query.identities(number) for query in self.distinct}) > 1
         )
 
     @cached_property
     def bindings(self) -> dict[int, Column]:
         """The conditions that set a column to given values in every query."""
-        if not self.uniform:
+        if len(self.forms) > 1:
             return {}
-        bound = [(query.statement or Statement()).bindings() for query in self.distinct]
+        bound = [query.statement.bindings() for query in self.distinct]
         return {number: column for number, column in bound[0].items() if all(number in other for other in bound)}
 
     @property
     def keyed(self) -> bool:
         """Whether its queries differ only in the values that they set columns to."""
-        return bool(self.varying) and all(number in self.bindings for number in self.varying or ())
+        return bool(self.varying) and all(number in self.bindings for number in self.varying)
+
+    @property
+    def key(self) -> str | None:
+        """The columns in which its queries differ."""
+        return self.columns_in(self.varying)
+
+    @cached_property
+    def slides(self) -> bool:
+        """Whether its queries differ only in ranges whose two ends move together."""
+        conditions = self.statement.conditions
+        if not self.varying or any(conditions[number].operator is not Operator.RANGE for number in self.varying):
+            return False
+        ranges = [
+            [[end for number in same for end in query.identities(number)] for query in self.distinct]
+            for same in groups_by(self.varying, lambda number: conditions[number].column)
+        ]
+        moves = (move for ends in ranges for move in pairwise(ends))
+        return all(len(old) > 1 and len(set(map(eq, old, new))) == 1 for old, new in moves)
 
     @property
     def poolable(self) -> bool:
         """Whether one query for all its values returns what the queries for each did."""
-        return self.statement.plain and (not self.first.shape.limited or self._limit_is_idle())
+        is_limit_idle = self.statement.one_row and self.first.limit not in (None, "0")
+        return self.statement.plain and (not self.first.shape.limited or is_limit_idle)
 
     @property
     def is_sample(self) -> bool:
@@ -184,66 +208,33 @@ class Block:
         for query in self.distinct:
             if query.rows is None:
                 return None
-            bound = {known.name: digests(query, known.hidden) for known in self.fields if known.hidden is not None}
+            bound = {known.name: query.digests(known.hidden) for known in self.fields if known.hidden is not None}
             hidden = {name: values[0] for name, values in bound.items() if len(values) == 1}
             rows += [hidden | row for row in query.rows]
         return rows
 
     @property
     def one_row(self) -> bool:
-        query, limit = self.first, self.statement.limit
         if len(self.distinct) > 1:
             return False
-        if query.row_count is not None:
-            return query.row_count <= 1
-        return self.statement.one_row or (limit is not None and _is_number(query, limit, 1))
+        if self.first.row_count is not None:
+            return self.first.row_count <= 1
+        return self.statement.one_row or self.first.limit == "1"
 
     def bound(self, conditions: Iterable[int]) -> set[tuple[int | None, ...]]:
         """The combinations of values that its queries set these conditions to."""
         conditions = tuple(conditions)
-        return {values for query in self.distinct for values in product(*(digests(query, n) for n in conditions))}
+        return {values for query in self.distinct for values in product(*(query.digests(n) for n in conditions))}
 
     def answered(self, fields: Iterable[Field]) -> set[tuple[int | None, ...]]:
         names = [known.name for known in fields]
         combinations = (tuple(row.get(name) for name in names) for row in self.rows or ())
         return {values for values in combinations if None not in values}
 
-    def _limit_is_idle(self) -> bool:
-        limit = self.statement.limit
-        return self.statement.one_row and limit is not None and not _is_number(self.first, limit, 0)
+    def columns_in(self, conditions: Iterable[int]) -> str | None:
+        columns = (self.statement.conditions[number].column for number in conditions)
+        return ", ".join(dict.fromkeys(f"{column.table}.{column.name}" for column in columns if column)) or None
 
 
 def spell(known: Field) -> str:
     return f"{known.column.table}.{known.column.name}" if known.column else known.name
-
-
-def identities(query: Query, condition: int) -> tuple[str, ...]:
-    found: list[str] = []
-    for number in _conditions_of(query)[condition].literals:
-        literal = query.literals[number]
-        found += literal.members.texts.to_list() if literal.members else [literal.identity]
-    return tuple(found)
-
-
-def digests(query: Query, condition: int) -> list[int]:
-    own = _conditions_of(query)[condition]
-    literals = [query.literals[number] for number in own.literals]
-    if own.operator is Operator.ARRAY and len(literals) == 1 and literals[0].text.startswith("'{"):
-        return digests_of(literals[0].text[2:-2].split(","))
-    found: list[int] = []
-    for literal in literals:
-        found += literal.members.digests.tolist() if literal.members else [literal.digest]
-    return found
-
-
-def _conditions_of(query: Query) -> tuple[Condition, ...]:
-    return query.statement.conditions if query.statement else ()
-
-
-def _outside_conditions(query: Query) -> tuple[str, ...]:
-    inside = {number for condition in _conditions_of(query) for number in condition.literals}
-    return tuple(value for number, value in enumerate(query.values) if number not in inside)
-
-
-def _is_number(query: Query, literal: int, value: int) -> bool:
-    return query.literals[literal].text.strip("'") == str(value)

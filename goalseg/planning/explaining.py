@@ -1,7 +1,10 @@
 """From a segmented log to its goals' plans, SQL and findings: what `goalseg goals` does."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
@@ -14,23 +17,25 @@ from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable, read_goals, totals
 from goalseg.logs import Inputs
 from goalseg.options import PlanOptions, checked, documented
-from goalseg.planning.kinds import FAULTS, FindingKind
-from goalseg.planning.links import Linker
+from goalseg.planning.blocks import Block
+from goalseg.planning.joining import Joins, NoQuery
+from goalseg.planning.keys import KeyFinder
 from goalseg.planning.literals import without_literals
-from goalseg.planning.names import name_of, routine_shapes
-from goalseg.planning.outlines import Outline, Rewrite, outline
 from goalseg.planning.queries import QueryLoader
+from goalseg.planning.rewriting import Rewriter
+from goalseg.planning.rules import BY_KIND, RULES
+from goalseg.planning.shared_plans import SharedPlan, evidence_of
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
-from goalseg.planning.stencils import Stencil, fill, gather_lists
+from goalseg.planning.templates import SqlTemplate, fill, gather_lists
 from goalseg.sql.dialects import dialect_named
 
 if TYPE_CHECKING:
     from goalseg.planning.plans import Plan
 
-_EVIDENCE = {
+_FACTS = {
     **dict.fromkeys(("kind", "fingerprint", "parent", "child", "key", "evidence"), pl.String()),
-    **dict.fromkeys(("nested", "across_sources"), pl.Boolean()),
+    **dict.fromkeys(("fault", "nested", "across_sources"), pl.Boolean()),
     "round_trips_saved": pl.Int64(),
 }
 
@@ -57,13 +62,13 @@ def explain(inputs: Inputs, **options: Unpack[PlanOptions]) -> "Explained":
     return Explained(read_goals(inputs, options), to=to)
 
 
-class _Worked(NamedTuple):
-    """An outline with its SQL, which has markers for literals unless it was written for one goal alone."""
+class _Written(NamedTuple):
+    """A shared plan with the SQL of the goal and of each finding."""
 
-    outline: Outline
-    rewrite: Rewrite
-    remedies: list[str | None]
-    marked: bool
+    plan: SharedPlan
+    sql: SqlTemplate
+    reason: str | None  # why there is none
+    remedies: list[SqlTemplate]
 
 
 class Explained:
@@ -71,64 +76,49 @@ class Explained:
 
     def __init__(self, goals: GoalTable, *, to: str | None = None) -> None:
         self.goals, self._to = goals, to
-        self._bounds, self._ids = goals.bounds, goals.ids
-        self._loader = QueryLoader(goals)
-        self._linker = Linker(goals.catalog)
-        self._signed = sign(self._loader.table, goals, self._loader.waits)
+        self._loader, self._keys = QueryLoader(goals), KeyFinder(goals.catalog)
+        self._signatures = sign(self._loader.table, goals, self._loader.waits)
         with without_collection():
-            self._worked, self._work_of = self._work()
+            self._written, self._written_of = self._write_all()
 
     @cached_property
     def findings(self) -> pl.DataFrame:
         """One row a finding: its `goal`, and the fields of `Finding`."""
-        patterns = [pattern for work in self._worked for pattern in work.outline.patterns]
-        ends = np.cumsum([len(work.remedies) for work in self._worked])
-        own = [range(end - len(work.remedies), end) for end, work in zip(ends, self._worked, strict=True)]
-        chosen, bounds = gather_lists(own, self._work_of)
-        owners = np.repeat(np.arange(len(self._ids)), np.diff(bounds))
+        shared = [finding for written in self._written for finding in written.plan.findings]
+        ends = np.cumsum([0, *(len(written.remedies) for written in self._written)])
+        chosen, bounds = gather_lists(list(starmap(range, pairwise(ends))), self._written_of)
+        owners = np.repeat(np.arange(len(self.goals)), np.diff(bounds))
 
         def positions(places: list[list[int]]) -> tuple[Array, Array]:
             flat, cuts = gather_lists(places, chosen)
-            return flat + np.repeat(self._bounds[owners], np.diff(cuts)), cuts
+            return flat + np.repeat(self.goals.bounds[owners], np.diff(cuts)), cuts
 
-        involved, cuts = positions([sorted(query.place for query in pattern.queries) for pattern in patterns])
-        spared, spared_cuts = positions([[query.place for query in pattern.spared] for pattern in patterns])
-        remedies = [Stencil(remedy, work.marked) for work in self._worked for remedy in work.remedies]
-        evidence = pl.DataFrame([pattern.evidence() for pattern in patterns], schema=_EVIDENCE)[chosen]
-        return evidence.select(
-            pl.Series("goal", self._ids[owners]),
+        involved, cuts = positions([sorted(query.place for query in found.queries) for _, found in shared])
+        spared, spared_cuts = positions([[query.place for query in found.spared] for _, found in shared])
+        remedies = [remedy for written in self._written for remedy in written.remedies]
+        facts = [{"kind": kind, "fault": BY_KIND[kind].fault, **found.evidence(kind)} for kind, found in shared]
+        return pl.DataFrame(facts, schema=_FACTS)[chosen].select(
+            pl.Series("goal", self.goals.ids[owners]),
             "kind",
-            pl.col("kind").is_in([str(kind) for kind in FAULTS]).alias("fault"),
+            "fault",
             as_lists(pl.Series(self.goals.indexes[involved]), cuts).alias("queries"),
-            pl.exclude("kind"),
+            pl.exclude("kind", "fault"),
             duration_ms=totals(self.goals.column("duration_ms", involved), cuts),
-            time_saved_ms=totals(self._costs().gather(spared), spared_cuts),
-            sql=fill(remedies, chosen, self._signed.literals, self._signed.first_literals[owners]),
+            time_saved_ms=totals(self._round_trips().gather(spared), spared_cuts),
+            sql=fill(remedies, chosen, self._signatures.literals, self._signatures.first_literals[owners]),
         )
 
     @cached_property
     def frame(self) -> pl.DataFrame:
         """One row a goal."""
-        worked, routine = self._worked, routine_shapes(self.goals)
-        shared = pl.DataFrame(
-            [
-                (name_of(work.outline, routine), work.rewrite.reason, work.rewrite.sql and _evidence(work.outline.seen))
-                for work in worked
-            ],
-            schema=dict.fromkeys(("name", "reason", "evidence"), pl.String),
-            orient="row",
-        )[self._work_of]
-        stencils = [Stencil(work.rewrite.sql, work.marked) for work in worked]
-        frame = shared.select(
-            self.goals.frame["goal"],
-            "name",
-            *self.goals.frame.drop("goal", "application", "errors"),
-            sql=fill(stencils, self._work_of, self._signed.literals, self._signed.first_literals),
-            reason="reason",
-            evidence="evidence",
+        written, signatures = self._written, self._signatures
+        verdicts = [(own.reason, None if own.reason else evidence_of(own.plan.seen)) for own in written]
+        bounds = np.append(np.searchsorted(self.findings["goal"], self.goals.ids), len(self.findings))
+        return self.goals.frame.with_columns(
+            fill([own.sql for own in written], self._written_of, signatures.literals, signatures.first_literals),
+            *pl.DataFrame(verdicts, {"reason": pl.String, "evidence": pl.String}, orient="row")[self._written_of],
+            findings=as_lists(self.findings.drop("goal").to_struct(), bounds),
         )
-        bounds = np.append(np.searchsorted(self.findings["goal"], frame["goal"]), len(self.findings))
-        return frame.with_columns(findings=as_lists(self.findings.drop("goal").to_struct(), bounds))
 
     def plan(self, goal: int, *, show_literals: bool = True, brief: bool = False) -> "Plan":
         """The plan of the goal whose Initial has this index. Without `show_literals`, its SQL has `?` for them.
@@ -141,7 +131,7 @@ class Explained:
 
         number = self.goals.number_of(goal)
         record = self.frame.row(number, named=True)
-        own = self._worked[self._work_of[number]].outline if brief else self._outline(number)
+        own = self._written[self._written_of[number]].plan if brief else self._shared_plan(number)
         dialect = self._dialect(own)
 
         def shown(sql: str | None) -> str | None:
@@ -155,60 +145,74 @@ class Explained:
                 tuple(dict.fromkeys(query.source for query in block.queries if query.source)),
                 block.first.shape.tables,
                 block.first.shape.text,
-                None if brief else shown(own.block_sql(block, dialect, marked=False)),
+                None if brief else shown(_sql_for(own, [block], (), dialect)),
             )
             for number, block in enumerate(own.blocks)
         }
         graph: nx.DiGraph[Step] = nx.DiGraph()
         graph.add_nodes_from(steps.values())
         for link in own.links:
-            facts = {"key": link.key, "evidence": _evidence(link.seen), "flow": link.flows}
+            facts = {"key": link.key, "evidence": evidence_of(link.seen), "flow": link.flows}
             graph.add_edge(steps[link.parent], steps[link.child], **facts)
-        findings = [
-            Finding(**found | {"kind": FindingKind(found["kind"]), "sql": shown(found["sql"])})
-            for found in record["findings"]
-        ]
-        record |= {"sql": shown(record["sql"]), "findings": findings, "graph": graph}
-        record["alternatives"] = [] if brief else [shown(sql) for sql in own.alternatives(dialect)]
+        readings = own.obstacle.readings if own.obstacle and not brief else ()
+        record |= {
+            "sql": shown(record["sql"]),
+            "alternatives": [shown(sql) for joins in readings if (sql := _sql_for(own, own.reads, joins, dialect))],
+            "findings": [Finding(**found | {"sql": shown(found["sql"])}) for found in record["findings"]],
+            "graph": graph,
+        }
         return Plan(**{field.name: record[field.name] for field in fields(Plan)})
 
-    def _work(self) -> tuple[list[_Worked], Array]:
+    def _write_all(self) -> tuple[list[_Written], Array]:
         """Plan the first goal of each signature. Return the results, and which of them holds for each goal."""
-        _, examples, work_of = np.unique(self._signed.signatures, return_index=True, return_inverse=True)
-        worked, alone = [], []
+        _, examples, written_of = np.unique(self._signatures.hashes, return_index=True, return_inverse=True)
+        written, alone = [], []
         for number, example in enumerate(examples):
-            own = self._outline(example)
+            own = self._shared_plan(example)
             dialects = {type(dialect_named(name)) for name in {self._dialect(own), *(q.dialect for q in own.queries)}}
-            work = self._with_sql(own, marked=len(dialects) == 1)
-            texts = [sql for sql in (work.rewrite.sql, *work.remedies) if sql]
+            written.append(self._write(own, marked=len(dialects) == 1))
+            texts = [sql for sql, _ in (written[-1].sql, *written[-1].remedies) if sql]
             # A translation depends on the literals, as in a date's format, so it is made for each goal.
             if texts and (len(dialects) > 1 or not all(map(markers_are_whole, texts))):
                 alone.append(number)
-            worked.append(work)
-        for goal in np.flatnonzero(np.isin(work_of, alone)).tolist():
-            work_of[goal] = len(worked)
-            worked.append(self._with_sql(self._outline(goal), marked=False))
-        return worked, work_of
+        for goal in np.flatnonzero(np.isin(written_of, alone)).tolist():
+            written_of[goal] = len(written)
+            written.append(self._write(self._shared_plan(goal), marked=False))
+        return written, written_of
 
-    def _outline(self, goal: int) -> Outline:
-        queries = self._loader.load(self._bounds[goal], self._bounds[goal + 1])
-        return outline(queries, self._linker, polled=self._signed.polled[goal])
+    def _shared_plan(self, goal: int) -> SharedPlan:
+        queries = self._loader.load(*self.goals.bounds[goal : goal + 2])
+        return SharedPlan(queries, self._keys, recurs=self._signatures.recurs[goal])
 
-    def _dialect(self, own: Outline) -> str:
+    def _dialect(self, own: SharedPlan) -> str:
         return self._to or own.queries[0].dialect
 
-    def _with_sql(self, own: Outline, *, marked: bool) -> _Worked:
-        dialect = self._dialect(own)
-        remedies = [own.remedy(pattern, dialect, marked=marked) for pattern in own.patterns]
-        return _Worked(own, own.goal_rewrite(dialect, marked=marked), remedies, marked)
+    def _write(self, own: SharedPlan, *, marked: bool) -> _Written:
+        for rule in RULES:
+            own.findings += [(rule.kind, found) for found in rule.find(own)]
+        own.findings.sort(key=lambda finding: finding[1].queries[0].place)
+        dialect, sql, reason = self._dialect(own), None, str(own.obstacle) if own.obstacle else None
+        try:
+            sql = None if reason else Rewriter(own.reads, dialect, marked=marked).goal_sql(own.reads, own.joins)
+        except NoQuery as error:
+            reason = str(error)
+        remedies = [_sql_for(own, found.mended, found.joins, dialect, marked=marked) for _, found in own.findings]
+        return _Written(own, SqlTemplate(sql, marked), reason, [SqlTemplate(remedy, marked) for remedy in remedies])
 
-    def _costs(self) -> pl.Series:
-        """What each round trip took: its run, and the wait before it unless that was a pause."""
+    def _round_trips(self) -> pl.Series:
+        """What each query took: its run, and the wait before it unless that was a pause."""
         waits = np.where(self.goals.pauses < PAUSE_MS, self.goals.pauses, 0).astype(float)
         known = pl.Series(np.where(self.goals.timed, waits, np.nan), nan_to_null=True)
         runs = self.goals.column("duration_ms")
         return (runs + known).fill_null(runs).fill_null(known)
 
 
-def _evidence(seen: bool) -> str:
-    return "rows" if seen else "inferred"
+def _sql_for(
+    plan: SharedPlan, blocks: Sequence[Block], joins: Joins, dialect: str, *, marked: bool = False
+) -> str | None:
+    """The one query that does the work of a block, or of joined ones, if there is one."""
+    if blocks and blocks[0].reads and not plan.writes_during(blocks):
+        with suppress(NoQuery):
+            rewriter = Rewriter(blocks, dialect, marked=marked)
+            return rewriter.goal_sql(blocks, joins) if joins else rewriter.block_sql(blocks[0])
+    return None

@@ -10,7 +10,7 @@ from goalseg.errors import InputError
 from goalseg.files import UNKNOWN, Origin, replacing, text_of
 from goalseg.logs import read_log
 from goalseg.planning.explaining import goals as explain_goals
-from goalseg.planning.kinds import FAULTS, FindingKind
+from goalseg.planning.rules import BY_KIND, RULES
 from goalseg.segmentation.options import names_in
 
 
@@ -26,9 +26,9 @@ def kinds_named(names: str | Iterable[str]) -> set[str]:
     """`any` stands for every fault."""
     kinds: set[str] = set()
     for name in names_in(names):
-        if name != "any" and name not in list(FindingKind):
-            raise InputError(f"unknown kind of finding {name!r}; use any, or one of {', '.join(FindingKind)}")
-        kinds.update(map(str, FAULTS) if name == "any" else [name])
+        if name != "any" and name not in BY_KIND:
+            raise InputError(f"unknown kind of finding {name!r}; use any, or one of {', '.join(BY_KIND)}")
+        kinds.update([rule.kind for rule in RULES if rule.fault] if name == "any" else [name])
     return kinds
 
 

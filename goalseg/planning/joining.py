@@ -5,61 +5,61 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import combinations
 
 from goalseg.planning.blocks import Block, Link, Role
-from goalseg.planning.links import Linker
+from goalseg.planning.keys import KeyFinder
 
 MOST_BLOCKS = 12
 _MOST_TREES = 400
 _MOST_ROWS = 200_000
 
-Tree = tuple[Link, ...]
+Joins = tuple[Link, ...]
 
 
 class NoQuery(Exception):
     """No faithful query exists. The message says why, and holds nothing from the log."""
 
-    def __init__(self, reason: str, readings: tuple[Tree, ...] = ()) -> None:
+    def __init__(self, reason: str, readings: tuple[Joins, ...] = ()) -> None:
         super().__init__(reason)
         self.readings = readings  # the joins that fit the log, where several do
 
 
-def choose_joins(blocks: list[Block], linker: Linker) -> Tree:
+def choose_joins(blocks: list[Block], keys: KeyFinder) -> Joins:
     """Links that span the blocks, in an order in which each adds one block to those before it."""
-    _refuse_doubtful(blocks, linker)
+    _refuse_doubtful(blocks, keys)
     fed = [block for block in blocks if block.feeds]
     for hidden in (False, True):
-        links = [link for pair in combinations(blocks, 2) for link in linker.joins(*pair, hidden=hidden)]
+        links = [link for pair in combinations(blocks, 2) for link in keys.joins(*pair, hidden=hidden)]
         spanning = [*_spanning_trees(blocks, links, fed), *_unseeded_trees(blocks, links, fed)]
         trees = [tuple(_from_root(tree, blocks[0])) for tree in spanning]
         # A guess is no reason to join, but it is a reason to doubt another join.
         if not all(map(_guesses, trees)):
             tree = _agreed(trees, blocks)
-            if _may_lack_columns(tree, blocks, linker):
+            if _may_lack_columns(tree, blocks, keys):
                 raise NoQuery("without a schema, the key that joins its answers may have more columns")
             return tree
     raise NoQuery("no key joins its answers")
 
 
-def _refuse_doubtful(blocks: list[Block], linker: Linker) -> None:
+def _refuse_doubtful(blocks: list[Block], keys: KeyFinder) -> None:
     if len(blocks) > MOST_BLOCKS:
         raise NoQuery(f"it reads more than {MOST_BLOCKS} separate answers")
     for block in blocks:
-        feed = next(iter(block.feeds), None)
+        feed = block.feed
         if feed and feed.guessed:
             raise NoQuery("the key that leads from one answer to the next is not known")
         partial_loop = block.role is Role.LOOP and feed is not None and not feed.complete
         if partial_loop and feed and feed.seen:
             raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")
-        if len(blocks) > 1 and block.rows is None and (block.walk or (partial_loop and linker.walk(block))):
+        if len(blocks) > 1 and block.rows is None and (block.walk or (partial_loop and keys.walk(block))):
             raise NoQuery("it may walk a hierarchy, and only the answers would show where that joins the rest")
     forms = {(block.first.source, block.first.shape.tables, block.first.shape.outputs) for block in blocks}
     if len(forms) < len(blocks) and any(block.rows is None for block in blocks):
         raise NoQuery("it reads the same columns twice, and only the answers would show if they are pooled or joined")
 
 
-def _agreed(trees: list[Tree], blocks: list[Block]) -> Tree:
+def _agreed(trees: list[Joins], blocks: list[Block]) -> Joins:
     if len(trees) == 1 and all(link.conditions for link in trees[0]):
         return trees[0]
-    outcomes: dict[Hashable, Tree] = {}
+    outcomes: dict[Hashable, Joins] = {}
     for tree in trees:
         if any(block.rows is None for block in blocks):
             outcomes.setdefault(_equalities(tree), tree)
@@ -72,25 +72,25 @@ def _agreed(trees: list[Tree], blocks: list[Block]) -> Tree:
     return next(iter(outcomes.values()))
 
 
-def _may_lack_columns(tree: Tree, blocks: list[Block], linker: Linker) -> bool:
+def _may_lack_columns(tree: Joins, blocks: list[Block], keys: KeyFinder) -> bool:
     classes = _equalities(tree)
     return any(
         not any({(first, near.name), (second, far.name)} <= equal for equal in classes)
         for first, second in combinations(blocks, 2)
-        for near, far in linker.namesakes(first, second)
+        for near, far in keys.namesakes(first, second)
     )
 
 
-def _unseeded_trees(blocks: list[Block], links: list[Link], fed: list[Block]) -> list[Tree]:
+def _unseeded_trees(blocks: list[Block], links: list[Link], fed: list[Block]) -> list[Joins]:
     """One value links a traversal to its seed. If that is chance, the two are joined through other answers."""
     seeds = {_ends(link) for block in fed for link in block.feeds if is_seed(link)}
     others = [link for link in links if _ends(link) not in seeds]
     return _spanning_trees(blocks, others, [block for block in fed if not block.walk]) if seeds else []
 
 
-def _spanning_trees(blocks: list[Block], links: list[Link], fed: list[Block]) -> list[Tree]:
+def _spanning_trees(blocks: list[Block], links: list[Link], fed: list[Block]) -> list[Joins]:
     """One tree for each set of equalities. A block that was fed hangs from what fed it."""
-    trees: list[Tree] = [()]
+    trees: list[Joins] = [()]
     for block in fed:
         trees = _different((*tree, link) for tree in trees for link in block.feeds)
     for _ in range(len(blocks) - 1 - len(fed)):
@@ -104,8 +104,8 @@ def _spanning_trees(blocks: list[Block], links: list[Link], fed: list[Block]) ->
     return trees
 
 
-def _different(trees: Iterable[Tree]) -> list[Tree]:
-    kept: dict[Hashable, Tree] = {}
+def _different(trees: Iterable[Joins]) -> list[Joins]:
+    kept: dict[Hashable, Joins] = {}
     for tree in trees:
         key = _equalities(tree)
         if key not in kept or _guesses(tree) < _guesses(kept[key]):
@@ -115,7 +115,7 @@ def _different(trees: Iterable[Tree]) -> list[Tree]:
     return list(kept.values())
 
 
-def _guesses(tree: Tree) -> int:
+def _guesses(tree: Joins) -> int:
     return sum(link.guessed for link in tree)
 
 
@@ -123,7 +123,7 @@ def _ends(link: Link) -> tuple[Block, Block]:
     return link.parent, link.child
 
 
-def _equalities(tree: Tree) -> frozenset[frozenset[Hashable]]:
+def _equalities(tree: Joins) -> frozenset[frozenset[Hashable]]:
     classes: dict[Hashable, frozenset[Hashable]] = {}
     for link in tree:
         for near, far in zip(link.near, link.far, strict=True):
@@ -138,14 +138,14 @@ def is_seed(link: Link) -> bool:
     return link.child.role is Role.TRAVERSAL and bool(link.conditions)
 
 
-def _from_root(tree: Tree, root: Block) -> Iterator[Link]:
+def _from_root(tree: Joins, root: Block) -> Iterator[Link]:
     inside = {root}
     while step := next((link for link in tree if (link.parent in inside) != (link.child in inside)), None):
         inside.update(_ends(step))
         yield step
 
 
-def _joined_rows(tree: Tree, blocks: list[Block]) -> frozenset[tuple[int, ...]]:
+def _joined_rows(tree: Joins, blocks: list[Block]) -> frozenset[tuple[int, ...]]:
     """Join the logged answers. A row of the result is the numbers of the rows that it is made of."""
     places = {blocks[0]: 0}
     rows: list[tuple[int, ...]] = [(number,) for number in range(len(blocks[0].rows or ()))]

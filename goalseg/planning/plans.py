@@ -6,7 +6,6 @@ from html import escape
 import networkx as nx
 
 from goalseg.planning.blocks import Role
-from goalseg.planning.kinds import FindingKind
 
 _MOST_SHOWN = 12  # steps or findings, in a notebook
 _LONGEST_SHAPE, _LONGEST_SQL = 200, 4000
@@ -27,7 +26,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: FindingKind
+    kind: str
     fault: bool
     queries: list[int]
     fingerprint: str
@@ -48,7 +47,8 @@ class Plan:
     """In `graph`, nodes are steps. An edge has `key`, `evidence`, and `flow`: whether values pass along it."""
 
     goal: int
-    name: str
+    task: str
+    name: str  # its task's
     user: str | None
     queries: list[int]
     round_trips: int

@@ -1,10 +1,11 @@
 """One goal's queries as Python objects. Only the first goal of each signature, and goals asked for, are loaded."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,12 +19,16 @@ from goalseg.planning.literals import fold, split
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
 from goalseg.segmentation.answers import NO_VALUE
 from goalseg.sql import dialects
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.texts import Texts, pack
 
 _THOUGHT_MS = 2000  # after a longer wait, a person or an agent has read the answer
 
+_UNREAD = Statement()
+
+Item = TypeVar("Item")
 Row = dict[str, int | None]  # hashes of the values, by lower-case name
 
 
@@ -36,7 +41,7 @@ class Wait(IntEnum):
     THOUGHT = 3
 
 
-class Members(NamedTuple):
+class ListMembers(NamedTuple):
     texts: pl.Series
     digests: Array
 
@@ -46,11 +51,11 @@ class Literal(NamedTuple):
     kind: int  # the scanner's
     identity: str  # equal for equal values
     digest: int  # equal to the hash of that value in an answer
-    members: Members | None = None  # where it stands for the middle of a long list
+    members: ListMembers | None = None  # where it stands for the middle of a long list
 
 
 @dataclass(eq=False, slots=True)
-class Query:
+class GoalQuery:
     place: int  # in its goal
     shape: Shape
     source: str
@@ -61,16 +66,31 @@ class Query:
     failed: bool
     wait: Wait
     row_count: int | None
-    statement: Statement | None = None
+    statement: Statement = _UNREAD
     rows: list[Row] | None = None  # only if the log has all that the client read
     columns: list[str] = field(default_factory=list)  # as the answer spells them
     opaque: bool = False  # the log lacks its bound values
     cut_short: bool = False  # the client may have stopped reading before the last row
-    fed_by: list["Query"] = field(default_factory=list)  # as `Feeds` has it: a first query stands for all of its form
+    fed_by: list["GoalQuery"] = field(
+        default_factory=list
+    )  # a first query stands for all of its form
 
     @property
     def form(self) -> tuple[str, str]:
         return self.source, self.shape.text
+
+    @property
+    def table(self) -> str:
+        return next(iter(self.shape.written or self.shape.tables), "")
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it is a single query over tables that parses."""
+        return self.statement is not _UNREAD
+
+    @property
+    def limit(self) -> str | None:
+        return None if self.statement.limit is None else self.literals[self.statement.limit].text.strip("'")
 
     @property
     def paused(self) -> bool:
@@ -91,6 +111,12 @@ class Query:
         return tuple(literal.identity for literal in self.literals)
 
     @property
+    def other_values(self) -> tuple[str, ...]:
+        """Those outside its conditions."""
+        inside = {number for condition in self.statement.conditions for number in condition.literals}
+        return tuple(value for number, value in enumerate(self.values) if number not in inside)
+
+    @property
     def request(self) -> tuple[object, ...]:
         """Equal for two queries that ask the same of the same source."""
         return self.source, self.shape.text, self.values
@@ -98,6 +124,24 @@ class Query:
     @property
     def writes(self) -> bool:
         return self.shape.kind in (Kind.INSERT, Kind.CHANGE, Kind.DEFINE, Kind.OTHER) or bool(self.shape.written)
+
+    def identities(self, condition: int) -> tuple[str, ...]:
+        """Of the values in one of its conditions."""
+        found: list[str] = []
+        for number in self.statement.conditions[condition].literals:
+            literal = self.literals[number]
+            found += literal.members.texts.to_list() if literal.members else [literal.identity]
+        return tuple(found)
+
+    def digests(self, condition: int) -> list[int]:
+        own = self.statement.conditions[condition]
+        literals = [self.literals[number] for number in own.literals]
+        if own.operator is Operator.ARRAY and len(literals) == 1 and literals[0].text.startswith("'{"):
+            return _digests_of(literals[0].text[2:-2].split(","))
+        found: list[int] = []
+        for literal in literals:
+            found += literal.members.digests.tolist() if literal.members else [literal.digest]
+        return found
 
     def spelled(self, literals: Iterable[str]) -> str:
         return "".join(piece + literal for piece, literal in zip(self.pieces, [*literals, ""], strict=True))
@@ -123,7 +167,7 @@ class QueryLoader:
         self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table))
         self._statements: dict[tuple[object, ...], Statement | None] = {}
 
-    def load(self, start: int, stop: int) -> list[Query]:
+    def load(self, start: int, stop: int) -> list[GoalQuery]:
         """The queries at these positions of the goal table."""
         given = self.table[self._goals.indexes[start:stop]].to_dicts()
         texts = pack([entry["sql"] or "" for entry in given])
@@ -139,7 +183,7 @@ class QueryLoader:
             own = found[firsts[place] : firsts[place + 1]]
             cuts = [bounds[place], *(cut for literal in own for cut in literal[1:3]), bounds[place + 1]]
             parts = [data[left:right].decode(errors="replace") for left, right in pairwise(cuts)]
-            query = Query(
+            query = GoalQuery(
                 place,
                 self._goals.shapes[shape],
                 entry.get("source") or "",
@@ -155,18 +199,15 @@ class QueryLoader:
                 row_count=entry.get("row_count"),
                 cut_short=entry.get("row_count", 0) is None,
             )
-            query.statement = self._statement(query, shape, tuple(literal[3] for literal in own))
-            _identify_values(query, _decoded(entry.get("value_hashes")), self)
+            query.statement = self._statement(query, shape, tuple(literal[3] for literal in own)) or _UNREAD
+            _identify_values(query, _decoded(entry.get("value_hashes")), self._goals.catalog)
             _read_answer(query, _decoded(entry.get("rows")))
             queries.append(query)
         for place, parents in self._goals.feeds.parents(start, stop):
             queries[place].fed_by = [queries[parent] for parent in parents]
         return queries
 
-    def identifies(self, table: str, name: str) -> bool:
-        return self._goals.catalog.identifies(table, name)
-
-    def _statement(self, query: Query, shape: int, slots: tuple[int, ...]) -> Statement | None:
+    def _statement(self, query: GoalQuery, shape: int, slots: tuple[int, ...]) -> Statement | None:
         if query.shape.kind != Kind.READ or not query.shape.parsed or not query.shape.tables:
             return None
         constants = frozenset(number for number, literal in enumerate(query.literals) if literal.kind == CONSTANT)
@@ -176,19 +217,26 @@ class QueryLoader:
         return self._statements[key]
 
 
+def groups_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
 def waits(goals: GoalTable) -> Array:
     """The `Wait` of each query."""
     cases = [~goals.timed, goals.pauses >= _THOUGHT_MS, goals.pauses >= PAUSE_MS]
     return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 
-def _members(texts: Texts, scanned: Scan, bounds: Array) -> dict[int, Members]:
+def _members(texts: Texts, scanned: Scan, bounds: Array) -> dict[int, ListMembers]:
     """For each unit of several literals."""
     if len(bounds) > len(scanned.literals):
         return {}
     spelled, digests = split(texts, scanned).gather_every(2, 1), scanned.literals["value"].copy()
     spans = {unit: slice(*bounds[unit : unit + 2].tolist()) for unit in np.flatnonzero(np.diff(bounds) > 1).tolist()}
-    return {unit: Members(spelled[span], digests[span]) for unit, span in spans.items()}
+    return {unit: ListMembers(spelled[span], digests[span]) for unit, span in spans.items()}
 
 
 def _marked(number: int, literal: Literal) -> str:
@@ -202,15 +250,15 @@ def _decoded(cell: Any) -> Any:
         return None
 
 
-def digests_of(values: Sequence[object]) -> list[int]:
+def _digests_of(values: Sequence[object]) -> list[int]:
     spelled = ["true" if value is True else "false" if value is False else str(value) for value in values]
     digests: list[int] = hash_values(pack(spelled)).tolist()
     return digests
 
 
-def _identify_values(query: Query, hashes: Any, loader: QueryLoader) -> None:
+def _identify_values(query: GoalQuery, hashes: Any, catalog: Catalog) -> None:
     if isinstance(hashes, list) and len(hashes) == len(query.literals):
-        recorded = zip(query.literals, hashes, digests_of(hashes), strict=True)
+        recorded = zip(query.literals, hashes, _digests_of(hashes), strict=True)
         query.literals = [
             literal if literal.kind == CONSTANT else literal._replace(identity=str(name), digest=digest)
             for literal, name, digest in recorded
@@ -218,14 +266,14 @@ def _identify_values(query: Query, hashes: Any, loader: QueryLoader) -> None:
         return
     query.opaque = any(literal.kind == PLACEHOLDER for literal in query.literals)
     # Of the values that the log lacks, keys are taken to change from query to query, and the rest to stay.
-    for condition in query.statement.conditions if query.opaque and query.statement else ():
-        if condition.operator is Operator.EQUAL and condition.column and loader.identifies(*condition.column[:2]):
+    for condition in query.statement.conditions if query.opaque else ():
+        if condition.operator is Operator.EQUAL and condition.column and catalog.identifies(*condition.column[:2]):
             for number in condition.literals:
                 if query.literals[number].kind == PLACEHOLDER:
                     query.literals[number] = query.literals[number]._replace(identity=f"?{query.place}.{number}")
 
 
-def _read_answer(query: Query, rows: Any) -> None:
+def _read_answer(query: GoalQuery, rows: Any) -> None:
     if query.opaque or not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         return
     names = [output.name.lower() for output in query.shape.outputs]
@@ -233,7 +281,7 @@ def _read_answer(query: Query, rows: Any) -> None:
         return
     values = [value for row in rows for value in row.values()]
     digests = iter(
-        [None if value is None else digest for value, digest in zip(values, digests_of(values), strict=True)]
+        [None if value is None else digest for value, digest in zip(values, _digests_of(values), strict=True)]
     )
     query.columns = list(dict.fromkeys(chain.from_iterable(rows)))
     lowered = {name: name.lower() for name in query.columns}

@@ -9,9 +9,9 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.tokens import Tokenizer
 
-from goalseg.planning.blocks import Block, Link, Role, Walk, identities
-from goalseg.planning.joining import NoQuery, Tree, is_seed
-from goalseg.planning.queries import Query
+from goalseg.planning.blocks import Block, Link, Role, Walk
+from goalseg.planning.joining import Joins, NoQuery, is_seed
+from goalseg.planning.queries import GoalQuery
 from goalseg.planning.statements import Field, Operator, parse_query, unused
 from goalseg.sql.clauses import WRAPPERS, conjuncts, sides
 from goalseg.sql.dialects import dialect_named
@@ -43,10 +43,10 @@ class Rewriter:
     def block_sql(self, block: Block) -> str:
         """What a block's queries returned. The key of a loop or of summaries is added, to tell their turns apart."""
         is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.plain)
-        keys = [block.field_of(number) for number in block.varying or () if is_labelled]
+        keys = [block.field_of(number) for number in block.varying if is_labelled]
         return self._text(self._block(block, keys))
 
-    def goal_sql(self, blocks: Sequence[Block], tree: Tree) -> str:
+    def goal_sql(self, blocks: Sequence[Block], tree: Joins) -> str:
         if not tree:
             block = blocks[0]
             # Without rows a walk may be look-ups that merely return a reference. A list is right either way.
@@ -77,7 +77,7 @@ class Rewriter:
             raise NoQuery("its queries define the same name with WITH")
         return _STAND_IN.sub(lambda found: self._lists.get(found[0], found[0]), text) if self._lists else text
 
-    def _literals(self, query: Query) -> list[str]:
+    def _literals(self, query: GoalQuery) -> list[str]:
         """A long list is kept from sqlglot, unless it needs translating."""
         texts = query.literal_texts(marked=self._marked)
         is_native = type(dialect_named(query.dialect)) is type(self._dialect)
@@ -87,7 +87,7 @@ class Rewriter:
                 self._lists[texts[at]] = literal.text
         return texts
 
-    def _tree(self, query: Query) -> exp.Query:
+    def _tree(self, query: GoalQuery) -> exp.Query:
         tree = parse_query(query.spelled(self._literals(query)), query.dialect)
         if tree is None:
             raise NoQuery("a query does not parse")
@@ -103,7 +103,7 @@ class Rewriter:
                     table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
         return tree
 
-    def _select(self, query: Query) -> exp.Select:
+    def _select(self, query: GoalQuery) -> exp.Select:
         tree = self._tree(query)
         if not isinstance(tree, exp.Select):
             raise NoQuery("a set operation cannot be taken apart")
@@ -117,7 +117,7 @@ class Rewriter:
         self._taken.add(name := unused(stem, self._taken))
         return name
 
-    def _define(self, block: Block, tree: Tree) -> None:
+    def _define(self, block: Block, tree: Joins) -> None:
         """Add a block's answer as a CTE, with the hidden fields that its joins need."""
         if not block.statement.nameable:
             raise NoQuery("the columns of an answer cannot be told apart")
@@ -137,7 +137,7 @@ class Rewriter:
             raise NoQuery("the log lacks the values that were bound")
         if (several or named) and block.statement.locks:
             raise NoQuery("it locks rows")
-        conditions = [block.statement.conditions[number] for number in block.varying or ()]
+        conditions = [block.statement.conditions[number] for number in block.varying]
         listable = block.keyed and block.poolable and all(c.operator is Operator.EQUAL for c in conditions)
         if several and not listable:
             return self._pieces(block, keys, named=named)
@@ -152,7 +152,7 @@ class Rewriter:
         elif feed and feed.replaces_values:
             _replace_conditions(select, feed.conditions, None)
         elif several:
-            _replace_conditions(select, block.varying or (), self._any_of(block, block.varying or ()))
+            _replace_conditions(select, block.varying, self._any_of(block, block.varying))
         select.set("limit", None)
         if named:
             select.set("order", None)
@@ -208,9 +208,9 @@ class Rewriter:
         turns = ([_among(s, list(v.values())) for s, v in zip(subjects, turn, strict=True)] for turn in lists)
         return exp.paren(exp.or_(*(exp.and_(*turn, copy=False) for turn in turns), copy=False), copy=False)
 
-    def _values(self, query: Query, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
+    def _values(self, query: GoalQuery, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
         """What a query binds in one condition. Only that condition is parsed, since loops are long."""
-        literals = query.statement.conditions[number].literals if query.statement else ()
+        literals = query.statement.conditions[number].literals
         spelled = self._literals(query)
         members: list[tuple[str, str, bool]] = []  # identity, text, and whether that has its casts
         for at in literals:
@@ -229,7 +229,7 @@ class Rewriter:
 
     def _can_recurse(self, block: Block, walk: Walk) -> bool:
         ends = walk.depth is not None or self._engine in _HAVE_RECURSIVE_UNION
-        return walk.regular and ends and len(identities(block.first, walk.condition)) == 1
+        return walk.regular and ends and len(block.first.identities(walk.condition)) == 1
 
     def _reached(self, block: Block, walk: Walk) -> exp.Expr:
         """Define the nodes that a traversal reaches, and return the condition for being one."""
@@ -313,7 +313,7 @@ class Rewriter:
         return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
 
 
-def _is_portable(query: Query, at: int) -> bool:
+def _is_portable(query: GoalQuery, at: int) -> bool:
     """Whether a long list is the same in every dialect: plain values, after IN."""
     return bool(_OPENS_IN.search(query.pieces[at - 1]) and _PORTABLE.fullmatch(query.literals[at].text))
 

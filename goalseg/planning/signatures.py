@@ -1,4 +1,4 @@
-"""Telling which goals can share an outline, without looking at them one by one.
+"""Telling which goals can share a plan, without looking at them one by one.
 
 A signature covers all that planning reads: shapes, sources, failures, pauses, row counts, and which literals are equal
 to which. Where answers were logged, it covers those and the literals themselves.
@@ -26,16 +26,16 @@ _POLLS = 3
 _TELLING = ("0", "1", "'0'", "'1'")  # as a LIMIT
 
 
-class Signed(NamedTuple):
+class Signatures(NamedTuple):
     """By goal, but for `literals`: the text of each unit of the log's literals, goal after goal."""
 
-    signatures: Array
-    polled: Array  # it is one of several goals in a row that ask exactly the same
+    hashes: Array
+    recurs: Array  # it is one of several goals in a row that ask exactly the same
     first_literals: Array
     literals: pl.Series
 
 
-def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signed:
+def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signatures:
     bounds = goals.bounds
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
     typed, _ = _type_slots(goals.shapes), goals.feeds
@@ -45,10 +45,10 @@ def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signed:
     signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
     waited, contents = goals.pauses[bounds[goals.in_turn]] >= PAUSE_MS, contents[goals.in_turn]
     runs = np.cumsum(~(waited & (contents == np.roll(contents, 1))))
-    polled = np.empty(len(goals), bool)
-    polled[goals.in_turn] = np.bincount(runs)[runs] >= _POLLS
-    return Signed(
-        signatures + polled.astype(np.uint64), polled, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
+    recurs = np.empty(len(goals), bool)
+    recurs[goals.in_turn] = np.bincount(runs)[runs] >= _POLLS
+    return Signatures(
+        signatures + recurs.astype(np.uint64), recurs, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
     )
 
 

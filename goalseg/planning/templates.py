@@ -11,7 +11,9 @@ from goalseg.distinct import as_lists
 from goalseg.planning.statements import MARKER
 
 
-class Stencil(NamedTuple):
+class SqlTemplate(NamedTuple):
+    """SQL with markers for the literals of a goal."""
+
     sql: str | None
     marked: bool  # False where it has its literals already
 
@@ -25,14 +27,14 @@ def gather_lists(lists: Sequence[Sequence[int]], chosen: Array) -> tuple[Array, 
     return flat[np.arange(bounds[-1]) + shifts], bounds
 
 
-def fill(stencils: Sequence[Stencil], chosen: Array, literals: pl.Series, firsts: Array) -> pl.Series:
-    """For each i in `chosen`, `stencils[i]` with each marker n replaced by the literal n places after its first.
+def fill(templates: Sequence[SqlTemplate], chosen: Array, literals: pl.Series, firsts: Array) -> pl.Series:
+    """For each i in `chosen`, `templates[i]` with each marker n replaced by the literal n places after its first.
 
     A literal goes back as the token that it was, into SQL of the dialect that it came from.
     """
     pieces: list[str] = []
     recipes = []
-    for sql, marked in stencils:
+    for sql, marked in templates:
         recipe = []
         for at, part in enumerate(() if sql is None else MARKER.split(sql) if marked else [sql]):
             recipe.append(int(part) if at % 2 else -1 - len(pieces))
@@ -42,4 +44,4 @@ def fill(stencils: Sequence[Stencil], chosen: Array, literals: pl.Series, firsts
     steps, bounds = gather_lists(recipes, chosen)
     indexes = np.where(steps < 0, len(literals) - 1 - steps, steps + np.repeat(firsts, np.diff(bounds)))
     parts = pl.concat([literals, pl.Series(pieces, dtype=pl.String)]).gather(indexes)
-    return as_lists(parts, bounds).list.join("").replace("", None)
+    return as_lists(parts, bounds).list.join("").replace("", None).alias("sql")

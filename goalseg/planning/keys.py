@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from goalseg.planning.blocks import Block, Link, Role, Walk, digests, identities
+from goalseg.planning.blocks import Block, Link, Role, Walk
 from goalseg.planning.queries import Wait
 from goalseg.planning.statements import Field, Operator
 from goalseg.sql import naming
@@ -26,7 +26,7 @@ class _Side(NamedTuple):
     by_attribute: dict[str, list[Field]]
 
 
-class Linker:
+class KeyFinder:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._sides: dict[tuple[object, ...], _Side] = {}
@@ -152,7 +152,7 @@ class Linker:
         conditions = {child.field_of(number): number for number in child.bindings}
         for near, far in self._pairings(self._side(parent), self._arranged(list(conditions))):
             numbers = tuple(conditions[known] for known in far)
-            if set(child.varying or ()) <= set(numbers):
+            if set(child.varying) <= set(numbers):
                 yield Link(parent, near, child, far, numbers)
 
     def _by_attribute(self, parent: Block, child: Block) -> Iterator[Link]:
@@ -179,7 +179,7 @@ class Linker:
 
     def _by_type(self, parent: Block, child: Block) -> Iterator[Link]:
         """A loop over a reference to any table, where `owner_type = 'Post'` beside `owner_id` names the parent's."""
-        entities, varying = _types_named(child), child.varying or ()
+        entities, varying = _types_named(child), child.varying
         for near in self._side(parent).keys if entities and parent.rows is None else ():
             if len(near) == 1 and near[0].column and entities & set(naming.names_of(near[0].column.table)):
                 yield Link(parent, near, child, (child.field_of(varying[0]),), varying, guessed=True)
@@ -187,10 +187,10 @@ class Linker:
 
 def _types_named(child: Block) -> set[str]:
     """What a loop over `owner_id` says that the owners are. A class may have its module, as in `Blog::Post`."""
-    if not child.keyed or len(child.varying or ()) > 1:
+    if not child.keyed or len(child.varying) > 1:
         return set()
-    wanted = naming.type_column(child.bindings[(child.varying or ())[0]].name)
-    types = (identities(child.first, n) for n, column in child.bindings.items() if column.name.lower() == wanted)
+    wanted = naming.type_column(child.bindings[child.varying[0]].name)
+    types = (child.first.identities(n) for n, column in child.bindings.items() if column.name.lower() == wanted)
     return {naming.stem(word) for values in types for word in _LAST_WORD.findall(values[0])}
 
 
@@ -231,7 +231,7 @@ def _is_filtered_out(link: Link) -> bool:
 
 def _telling(block: Block) -> list[Field]:
     """The fields that tell its rows apart: those of its answer, and those in which its queries differ."""
-    return [known for known in block.fields if known.hidden is None or known.hidden in (block.varying or ())]
+    return [known for known in block.fields if known.hidden is None or known.hidden in block.varying]
 
 
 def _strength(link: Link) -> tuple[bool, bool, bool]:
@@ -267,14 +267,14 @@ def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]]
     numbers = [number for known in fields for number, column in block.bindings.items() if column == known.column]
     if not numbers:
         return None
-    return {values for query in block.distinct for values in product(*(identities(query, n) for n in numbers))}
+    return {values for query in block.distinct for values in product(*(query.identities(n) for n in numbers))}
 
 
 def _walked(block: Block, condition: int, found: Field) -> Walk | None:
     successors: dict[int, set[int]] = {}
     known: set[int] = set()
     for query in block.distinct:
-        nodes = digests(query, condition)
+        nodes = query.digests(condition)
         if len(nodes) > 1 or (successors and nodes[0] not in known):
             return None
         successors[nodes[0]] = {value for row in query.rows or () if (value := row.get(found.name)) is not None}

@@ -1,49 +1,40 @@
-"""From a goal's queries to its blocks. Roles rest on SQL, values, rows and pauses; the CRF's labels play no part."""
+"""From a goal's queries to its blocks. Roles rest on feeds, SQL, rows and pauses, and not on the CRF's labels."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable
 from itertools import pairwise, product
-from operator import eq
-from typing import TypeVar
 
-from goalseg.planning.blocks import Block, Link, Role, identities
-from goalseg.planning.links import Linker
-from goalseg.planning.queries import Query, Wait
-from goalseg.planning.statements import Condition, Operator, Statement
+from goalseg.planning.blocks import Block, Link, Role
+from goalseg.planning.keys import KeyFinder
+from goalseg.planning.queries import GoalQuery, Wait, groups_by
+from goalseg.planning.statements import Condition, Operator
 from goalseg.sql import naming
 from goalseg.sql.shape import STAR, Kind
 
-Item = TypeVar("Item")
 _REFINED_WITHIN = 10  # blocks
 
 
-def blocks_of(queries: list[Query], linker: Linker) -> list[Block]:
+def blocks_of(queries: list[GoalQuery], keys: KeyFinder) -> list[Block]:
     """In the order of their first queries."""
     attempts = retried(queries)
     replaced = {query for attempt in attempts for query in attempt} | {query for query in queries if query.failed}
-    blocks = [Block(Role.REPLACED, run) for run in grouped((q for q in queries if q in replaced), lambda q: q.form)]
+    blocks = [Block(Role.REPLACED, run) for run in groups_by((q for q in queries if q in replaced), lambda q: q.form)]
     standing = [query for query in queries if query not in replaced]
-    paged = _pages([query for query in standing if query.statement])
+    paged = _pages([query for query in standing if query.is_readable])
     taken = {query for pages in paged for query in pages}
     blocks += [Block(Role.PAGES, pages) for pages in paged]
-    blocks += [Block(_role(run[0]), run) for run in grouped((q for q in standing if q not in taken), lambda q: q.form)]
+    blocks += [
+        Block(_role(run[0]), run) for run in groups_by((q for q in standing if q not in taken), lambda q: q.form)
+    ]
     linked: list[Block] = []
     for block in _in_order(blocks):
-        linked += _with_role(block, linked, linker) if block.role is Role.SINGLE else [block]
+        linked += _with_role(block, linked, keys) if block.role is Role.SINGLE else [block]
         _pool_last(linked)
     linked = _in_order(linked)
     _mark_refined(linked, queries)
     return linked
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
-
-
-def retried(queries: list[Query]) -> list[list[Query]]:
+def retried(queries: list[GoalQuery]) -> list[list[GoalQuery]]:
     """For each failure that was tried again: what its transaction had done and did again, and then the failure."""
     last_request = {query.request: query.place for query in queries}
     last_form = {query.form: query.place for query in queries}
@@ -59,32 +50,19 @@ def retried(queries: list[Query]) -> list[list[Query]]:
     return attempts
 
 
-def is_windows(block: Block) -> bool:
-    """Whether its queries differ only in ranges whose two ends move together."""
-    conditions, varying = block.statement.conditions, block.varying or ()
-    if not varying or any(conditions[number].operator is not Operator.RANGE for number in varying):
-        return False
-    ranges = [
-        [[end for number in same for end in identities(query, number)] for query in block.distinct]
-        for same in grouped(varying, lambda number: conditions[number].column)
-    ]
-    moves = (move for ends in ranges for move in pairwise(ends))
-    return all(len(old) > 1 and len(set(map(eq, old, new))) == 1 for old, new in moves)
-
-
 def _in_order(blocks: list[Block]) -> list[Block]:
     return sorted(blocks, key=lambda block: block.first.place)
 
 
-def _role(query: Query) -> Role:
+def _role(query: GoalQuery) -> Role:
     if query.writes:
         return Role.WRITE
-    if query.statement:
+    if query.is_readable:
         return Role.SINGLE
     return Role.UNREADABLE if query.shape.kind == Kind.READ else Role.ASIDE
 
 
-def _filters(query: Query, *, ranges: bool) -> set[object]:
+def _filters(query: GoalQuery, *, ranges: bool) -> set[object]:
     return {
         (condition.operator, condition.column and condition.column[:2], condition.caps, values)
         for condition, values in _comparisons(query)
@@ -92,44 +70,43 @@ def _filters(query: Query, *, ranges: bool) -> set[object]:
     }
 
 
-def _pages(reads: list[Query]) -> list[list[Query]]:
+def _pages(reads: list[GoalQuery]) -> list[list[GoalQuery]]:
     """Limited queries that differ in their offset, or in where they start. A first page often has neither."""
 
-    def listing(query: Query) -> Hashable:
+    def listing(query: GoalQuery) -> Hashable:
         return query.source, query.shape.tables, query.shape.outputs, frozenset(_filters(query, ranges=False))
 
-    def start(query: Query) -> Hashable:
-        offset = query.statement.offset if query.statement else None
+    def start(query: GoalQuery) -> Hashable:
+        offset = query.statement.offset
         return offset is not None and query.values[offset], frozenset(_filters(query, ranges=True))
 
-    def continues(query: Query, starts: int) -> bool:
-        statement = query.statement or Statement()
+    def continues(query: GoalQuery, starts: int) -> bool:
+        statement = query.statement
         # One bound added by hand is a refinement.
         return statement.offset is not None or (statement.seeks and (starts > 2 or not query.maybe_by_hand))
 
-    listings = grouped((query for query in reads if query.shape.limited), listing)
+    listings = groups_by((query for query in reads if query.shape.limited), listing)
     return [pages for pages in listings if (starts := len(set(map(start, pages)))) > 1 and continues(pages[-1], starts)]
 
 
-def _with_role(block: Block, earlier: list[Block], linker: Linker) -> list[Block]:
-    block.feeds = linker.feeds(block, earlier)
+def _with_role(block: Block, earlier: list[Block], keys: KeyFinder) -> list[Block]:
+    block.feeds = keys.feeds(block, earlier)
     if len(block.distinct) == 1:
         return [block]
-    walk = linker.walk(block)
-    feed = block.feeds[0] if block.feeds else None
+    walk, feed = keys.walk(block), block.feed
     if walk and (feed is None or feed.guessed or (walk.seen and not feed.complete)):
         block.role, block.walk = Role.TRAVERSAL, walk
-        block.feeds = linker.seeds(block, earlier)
+        block.feeds = keys.seeds(block, earlier)
     elif feed:
         block.role = Role.LOOP
-    elif block.keyed or is_windows(block) or _are_pieces(block.distinct):
+    elif block.keyed or block.slides or _are_pieces(block.distinct):
         block.role = Role.UNION
     else:
-        return [Block(Role.SINGLE, same) for same in grouped(block.queries, lambda query: query.request)]
+        return [Block(Role.SINGLE, same) for same in groups_by(block.queries, lambda query: query.request)]
     return [block]
 
 
-def _are_pieces(queries: list[Query]) -> bool:
+def _are_pieces(queries: list[GoalQuery]) -> bool:
     """Whether answers of the same columns are pooled: they share no row or, lacking rows, nobody stopped to look.
 
     Without times either, only filters that exclude each other tell pieces from tries at one question.
@@ -143,11 +120,11 @@ def _are_pieces(queries: list[Query]) -> bool:
         pairs = pairwise(queries)
         return all(_exclude(one, other) if other.wait is Wait.UNKNOWN else not other.paused for one, other in pairs)
     answers = [{tuple(row.values()) for row in query.rows or ()} for query in queries]
-    has_rows = all(query.statement and query.statement.plain for query in queries)
+    has_rows = all(query.statement.plain for query in queries)
     return has_rows or sum(map(len, answers)) == len(set().union(*answers))
 
 
-def _exclude(first: Query, second: Query) -> bool:
+def _exclude(first: GoalQuery, second: GoalQuery) -> bool:
     """Whether they set a column to different values, or the range of one ends where that of the other begins."""
     for (one, ours), (other, theirs) in product(_comparisons(first), _comparisons(second)):
         if one.column and other.column and one.column[:2] == other.column[:2] and one.operator is other.operator:
@@ -158,12 +135,11 @@ def _exclude(first: Query, second: Query) -> bool:
     return False
 
 
-def _comparisons(query: Query) -> list[tuple[Condition, tuple[str, ...]]]:
-    conditions = (query.statement or Statement()).conditions
-    return [(condition, identities(query, number)) for number, condition in enumerate(conditions)]
+def _comparisons(query: GoalQuery) -> list[tuple[Condition, tuple[str, ...]]]:
+    return [(condition, query.identities(number)) for number, condition in enumerate(query.statement.conditions)]
 
 
-def _narrows(first: Query, second: Query) -> bool:
+def _narrows(first: GoalQuery, second: GoalQuery) -> bool:
     """Whether one filter is the other with more to it, or the answers say that one holds the other."""
     if first.source != second.source:
         return False
@@ -198,7 +174,7 @@ def _was_asked_for(link: Link) -> bool:
     return bool(link.near) and all(near.column in link.parent.bindings.values() for near in link.near)
 
 
-def _hold_the_same(one: Query, other: Query) -> bool:
+def _hold_the_same(one: GoalQuery, other: GoalQuery) -> bool:
     """Whether two answers are of one kind of thing. Unrelated tables, too, can have columns of the same names."""
     if one.shape.tables == other.shape.tables and one.shape.outputs == other.shape.outputs:
         return True
@@ -209,7 +185,7 @@ def _hold_the_same(one: Query, other: Query) -> bool:
     return tables[0] == tables[1] or one.values == other.values
 
 
-def _mark_refined(blocks: list[Block], queries: list[Query]) -> None:
+def _mark_refined(blocks: list[Block], queries: list[GoalQuery]) -> None:
     """A query is replaced when, after a pause, a later one asks of its tables again without using its answer."""
     used = {link.parent for block in blocks for link in block.feeds if _uses_answer(link)}
     reads = [block for block in blocks if block.reads]
@@ -229,7 +205,7 @@ def _uses_answer(link: Link) -> bool:
     return link.parent.table != link.child.table and (link.seen or not _was_asked_for(link))
 
 
-def _replaces(since: list[Query], earlier: Query) -> bool:
+def _replaces(since: list[GoalQuery], earlier: GoalQuery) -> bool:
     """`since` runs up to and including the later query."""
     later = since[-1]
     # Who looks at the schema and asks again was not content, and may have had a table's name slightly wrong.
@@ -240,7 +216,7 @@ def _replaces(since: list[Query], earlier: Query) -> bool:
     return any(query.paused for query in since) and _refines(later, earlier)
 
 
-def _refines(later: Query, earlier: Query) -> bool:
+def _refines(later: GoalQuery, earlier: GoalQuery) -> bool:
     if later.source != earlier.source or not set(earlier.shape.tables) <= set(later.shape.tables):
         return False
     alike = later.shape.outputs == earlier.shape.outputs and later.shape.tables == earlier.shape.tables

@@ -1,0 +1,38 @@
+"""A program that asks the same again."""
+
+from collections.abc import Iterator
+
+from goalseg.planning.queries import GoalQuery, Wait
+from goalseg.planning.rules.polling import is_polling
+from goalseg.planning.rules.rule import Rule
+from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
+
+
+def find(plan: SharedPlan) -> Iterator[SharedFinding]:
+    for same in plan.repetitions:
+        if not is_polling(same) and (spared := needless(same)):
+            yield SharedFinding(same.queries, spared, key=same.key, seen=same.queries[0].rows is not None)
+
+
+def needless(same: Repetition) -> list[GoalQuery]:
+    """After a pause, only rows can show that the answer was the same."""
+    by_program = (entry for entry in same.unchanged() if not is_by_hand(*entry))
+    return [query for query, wait in by_program if wait is not Wait.PAUSE or query.rows is not None]
+
+
+def is_by_hand(query: GoalQuery, wait: Wait) -> bool:
+    """Without times, only a look-up by key is sure to be a program's: people and agents ask again to see again."""
+    return wait is Wait.THOUGHT or (wait is Wait.UNKNOWN and not query.statement.looks_up)
+
+
+RULE = Rule(
+    kind="repeat",
+    find=find,
+    fault=True,
+    title="Repeated query",
+    meaning="A program sends the same query again, with no write in between.",
+    cost="The database works out an answer that the program already had.",
+    advice="Keep the first answer.",
+    bad=("SELECT name FROM author WHERE id = 7",) * 2,
+    good=("SELECT name FROM author WHERE id = 7",),
+)

@@ -1,0 +1,25 @@
+"""What a kind of finding consists of."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from goalseg.planning.shared_plans import SharedFinding, SharedPlan
+
+HABIT = 3  # fewer pieces, windows or polls than this are no pattern
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """Its words are plain sentences, which the terminal, the report and the docs show."""
+
+    kind: str  # a part of each fingerprint, so it must never change
+    find: Callable[[SharedPlan], Iterable[SharedFinding]]
+    fault: bool  # otherwise it looks like waste, but is done on purpose
+    title: str
+    meaning: str
+    cost: str
+    advice: str
+    bad: tuple[str, ...]  # the queries of a goal that has this finding and no other
+    good: tuple[str, ...]  # and of one that does its job with none
+    wait_ms: int = 1  # between the examples' queries
+    sources: tuple[str, ...] = ()  # of the bad example's queries, where they differ
