@@ -32,7 +32,9 @@ def read_options(options: Options) -> ReadOptions:
 def origin_of(inputs: object, options: Options) -> Origin:
     """Of a result that is made from these inputs, and from the files that the options name."""
     model, schemas = options.get("model"), [file for _, file in _schema_files(options.get("schema") or ())]
-    return Origin.of(inputs, schemas, model.origin if isinstance(model, Model) else model, *map(options.get, _READ_BESIDE_LOGS))
+    return Origin.of(
+        inputs, schemas, model.origin if isinstance(model, Model) else model, *map(options.get, _READ_BESIDE_LOGS)
+    )
 
 
 def names_in(columns: str | Iterable[str] | None) -> list[str]:

@@ -60,7 +60,9 @@ def watch(log: File = "-", **options: Unpack[WatchOptions]) -> Iterator[Event]:
 
 
 class Watcher:
-    def __init__(self, log: File, options: WatchOptions, *, companion: Callable[[Stream], Companion] | None = None) -> None:
+    def __init__(
+        self, log: File, options: WatchOptions, *, companion: Callable[[Stream], Companion] | None = None
+    ) -> None:
         options = checked(WatchOptions, options)
         follow, checkpoint, lateness = options["follow"], options["checkpoint"], options["lateness"]
         if not isinstance(log, str | Path):
