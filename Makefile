@@ -20,7 +20,7 @@ model: .venv/installed .venv/dev-installed
 	$(BIN)/python -m experiments model
 
 docs: .venv/dev-installed
-	GOALSEG_WRITE_DOCS=1 $(BIN)/pytest -q tests/test_docs.py -k command_reference
+	GOALSEG_WRITE_DOCS=1 $(BIN)/pytest -q tests/test_docs.py -k reference
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@ import importlib
 import os
 import pkgutil
 import re
+from itertools import zip_longest
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,7 @@ from click.testing import CliRunner
 import goalseg
 from generators.shared import ROOT
 from goalseg.cli import app
+from goalseg.planning.rules import RULES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -23,11 +25,31 @@ def command_reference():
     return f"# Commands\n\nThis page is each command's `--help`. `make docs` writes it.\n{sections}"
 
 
-def test_the_command_reference_is_the_real_help():
-    page = ROOT / "docs/commands.md"
+def finding_reference():
+    def example(comment, queries, sources=()):
+        lines = [f"{sql};" + f"  -- to {source}" * bool(source) for sql, source in zip_longest(queries, sources)]
+        return "\n".join([f"-- {comment}", *lines])
+
+    lines = [
+        "# Kinds of finding\n",
+        "A fault is waste. The other kinds look like waste, but are done on purpose, and `--fail-on any` passes them.",
+        "[Explaining goals](goals.md#findings) says what a finding holds. `make docs` writes this page.\n",
+        "| Kind | Fault | Meaning |\n|---|---|---|",
+        *(f"| `{rule.kind}` | {'yes' if rule.fault else 'no'} | {rule.meaning} |" for rule in RULES),
+    ]
+    for rule in RULES:
+        bad = example("Found" + f", {rule.wait_ms / 1000:g} s apart" * (rule.wait_ms > 1), rule.bad, rule.sources)
+        lines += [f"\n## {rule.title}\n\n`{rule.kind}`: {rule.words}\n"]
+        lines += [f"```sql\n{bad}\n\n{example('Instead', rule.good)}\n```"]
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize(("name", "write"), [("commands.md", command_reference), ("findings.md", finding_reference)])
+def test_a_reference_says_what_the_code_does(name, write):
+    page = ROOT / "docs" / name
     if os.environ.get("GOALSEG_WRITE_DOCS"):
-        page.write_text(command_reference())
-    assert page.read_text() == command_reference()
+        page.write_text(write())
+    assert page.read_text() == write()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

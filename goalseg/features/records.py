@@ -81,8 +81,8 @@ SHAPE = np.dtype(
 ITEM = np.dtype([("name", "u4"), ("roles", "u2"), ("member", "u2")])
 TABLE, WRITTEN, CREATED, PROJECTED, KEY, BOUND, JOIN, OUTPUT = (1 << bit for bit in range(8))
 # OPEN: it is returned with values that the query does not fix. LOOSE: it may refer to any table, as far as names tell.
-# LEADS_BACK, of a slot: the answer has a column whose values could go there in turn.
-OPEN, LOOSE, LEADS_BACK = (1 << bit for bit in range(8, 11))
+# Of a slot, LEADS_BACK: the answer has a column whose values could go there in turn. ROW_LIMIT: it is the LIMIT.
+OPEN, LOOSE, LEADS_BACK, ROW_LIMIT = (1 << bit for bit in range(8, 12))
 
 # What the literal in one slot of a shape does. `constraint` is 0 for one that is compared with no column.
 SLOT = np.dtype([("constraint", "u4"), ("attribute", "u4"), ("roles", "u4")])

@@ -138,6 +138,9 @@ class _Encoder:
         for pair in shape.joins:
             located = [self._catalog.locate(column, shape.tables) for column in pair]
             roles[hash_name("=".join(sorted(f"{table}.{name}" for table, name, _ in located)))] |= r.JOIN
+        limit = shape.clauses.limit if shape.clauses else ()
+        if len(limit) == 1 and limit[0] < len(slots) and not slots[limit[0]][0]:
+            slots[limit[0]] = (0, 0, r.ROW_LIMIT)
         self.slots += slots
         return level
 

@@ -71,9 +71,7 @@ class GoalQuery:
     columns: list[str] = field(default_factory=list)  # as the answer spells them
     opaque: bool = False  # the log lacks its bound values
     cut_short: bool = False  # the client may have stopped reading before the last row
-    fed_by: list["GoalQuery"] = field(
-        default_factory=list
-    )  # a first query stands for all of its form
+    fed_by: list["GoalQuery"] = field(default_factory=list)  # a first query stands for all of its form
 
     @property
     def form(self) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from goalseg.networks import layout
 from goalseg.networks.pipeline import task_network
 from goalseg.options import File, ReportOptions, checked, documented
 from goalseg.planning.explaining import Explained
+from goalseg.planning.rules import RULES
 from goalseg.rendering.pages import Page, is_page, render
 from goalseg.reporting.pages import hot_spots
 from goalseg.reporting.pages.examples import Record, Texts, describe_goals
@@ -72,6 +73,7 @@ def report_of(table: GoalTable, paths: list[str], *, show_literals: bool) -> Pag
     totals = _totals(explained, ledger)
     data = {
         "labels": LABELS,
+        "kinds": {rule.kind: {"title": rule.title, "words": rule.words} for rule in RULES},
         "keywords": sorted(map(str.upper, KEYWORDS)),
         "slices": SLICES,
         "span": ledger.span,

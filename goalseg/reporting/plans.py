@@ -11,6 +11,7 @@ from rich.tree import Tree
 
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import recurring
+from goalseg.planning.rules import BY_KIND
 from goalseg.rendering.numbers import count, duration
 from goalseg.reporting.task_lists import print_ranking
 from goalseg.reporting.terminal import brief_sql, console, plain
@@ -56,6 +57,7 @@ def print_plan(plan: "Plan") -> None:
     out.print(root)
     for finding in plan.findings:
         out.print(Text.assemble("\n", (f"{finding.kind}  ", "red" if finding.fault else "dim"), gist(asdict(finding))))
+        out.print(BY_KIND[finding.kind].words, style="dim")
         if finding.sql and finding.sql != plan.sql:
             out.print(_whole(finding.sql), soft_wrap=True)
     if plan.sql:
@@ -93,6 +95,9 @@ def _print_ranking(title: str, ranked: pl.DataFrame, most: int, out: Console) ->
         _line(out, Text(" " * 29 + "; ".join(facts), "dim"))
     if len(ranked) > most:
         out.print(f"{'':12}… and {len(ranked) - most:,} more", style="dim")
+    out.print()
+    for name in ranked["kind"].head(most).unique(maintain_order=True):
+        out.print(Text.assemble((f"{name}: ", "bold"), f"{BY_KIND[name].meaning} {BY_KIND[name].advice}"))
     out.print()
 
 

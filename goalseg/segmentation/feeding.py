@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, Record, first_at_least, inlined, kernel
+from goalseg.compiled import Array, Record, count_bits, first_at_least, inlined, kernel
 from goalseg.distinct import distinct
 from goalseg.features import records as r
 from goalseg.features import relations
@@ -239,11 +239,9 @@ def _has_value(query: Record, attribute: int, value: int, store: Store) -> bool:
 
 @inlined
 def _most_rows(query: Record, store: Store, one: int) -> int:
-    shape, free, limit = store.shapes[query["shape"]], 0, 0
-    # A limit comes after every comparison. Beside an offset, dialects differ in which comes first.
-    for literal in store.values[query["values"] :][: query["value_count"]]:
-        free, limit = (free + 1) * (relations.slot_of(literal, query, store) < 0), int(np.int64(literal >> _HALF))
-    return 1 if shape["any_determines"] or (shape["limited"] and free == 1 and limit == one) else _MANY
+    limits = _slots_with(r.ROW_LIMIT, query, store)
+    is_first_alone = limits and _value(query, count_bits(np.uint64(limits - 1)), store) == one
+    return 1 if is_first_alone or store.shapes[query["shape"]]["any_determines"] else _MANY
 
 
 @inlined

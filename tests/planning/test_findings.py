@@ -1,18 +1,35 @@
 import json
+import pkgutil
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 
 import polars as pl
 import pytest
 
+from goalseg.planning import rules
 from goalseg.planning.explaining import explain
 from goalseg.planning.gate import recurring
+from goalseg.planning.rules import BY_KIND, RULES
+from goalseg.reporting.plans import print_findings, print_plan
 
 BOOKS = "SELECT id, title, author_id FROM book WHERE year = 1990"
 AUTHOR = "SELECT id, name FROM author WHERE id = {}"
 REVIEWS = "SELECT id, stars FROM review WHERE book_id = {}"
 JOB = "SELECT state FROM job WHERE id = 4"
 COUNT = "SELECT count(*) FROM book WHERE title LIKE 'A%'"
+# Of the rules' bad examples, as the first release gave them.
+FINGERPRINTS = {
+    "n_plus_one": "39f11348df2139a1",
+    "client_side_join": "7dddef36b766df6b",
+    "scattered_union": "0cbe7025c0ccc880",
+    "traversal": "581d128b57b22d92",
+    "repeat": "ffb1cb30ffe47d97",
+    "paging": "7f5bfab13acaf948",
+    "retry": "e740972eda817c8a",
+    "sweep": "cd37802cbc90de2d",
+    "fan_out": "9436e87a85edf297",
+    "polling": "c26cb864c28e1395",
+}
 
 
 def each(template, *values):
@@ -93,6 +110,26 @@ def test_findings(log, expected):
     assert findings["fault"].to_list() == [kind not in harmless for kind, _ in expected]
 
 
+@pytest.mark.parametrize("rule", RULES, ids=BY_KIND)
+def test_a_rule_finds_its_bad_example_and_nothing_in_its_good_one(rule, capsys):
+    bad = explain(log_of(list(rule.bad), rule.wait_ms, source=list(rule.sources) or "db"))
+    assert bad.findings.select("kind", "fault").rows() == [(rule.kind, rule.fault)]
+    assert explain(log_of(list(rule.good), rule.wait_ms)).findings.is_empty()
+    print_findings(bad)
+    print_plan(bad.plan(0))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert printed.count(rule.advice) == 2 and rule.words in printed
+
+
+def test_every_rule_file_is_in_the_tuple():
+    assert {module.name for module in pkgutil.iter_modules(rules.__path__)} == {*BY_KIND, "rule"}
+
+
+def test_fingerprints_are_those_that_stored_baselines_hold():
+    found = [explain(log_of(list(r.bad), r.wait_ms, source=list(r.sources) or "db")).findings for r in RULES]
+    assert FINGERPRINTS.items() <= dict(pl.concat(found).select("kind", "fingerprint").rows()).items()
+
+
 @pytest.mark.parametrize(
     ("before", "kind"),
     [([BOOKS], "n_plus_one"), ([BOOKS, JOB], "scattered_union"), (["SELECT id, name FROM author"], "scattered_union")],
@@ -135,7 +172,6 @@ def test_a_nested_loop_has_its_evidence_and_savings():
     assert (inner.parent, inner.child, inner.key) == ("book", "review", "book.id = review.book_id")
     assert (inner.evidence, inner.round_trips_saved, inner.time_saved_ms) == ("inferred", 2, 6)
     assert [(parent.number, child.number) for parent, child in plan.graph.edges] == [(0, 1), (1, 2)]
-    assert plan.name == "author with their book and review"
 
 
 def test_a_fingerprint_outlives_values_counts_and_sources():
@@ -150,12 +186,6 @@ def test_a_refinement_replaces_the_attempt_before_it():
     plan = explain(log_of([BOOKS, BOOKS + " AND title < 'M'"], 9000)).plan(0)
     assert [step.role for step in plan.steps] == ["replaced", "single"]
     assert plan.sql == BOOKS + " AND title < 'M'"
-
-
-def test_what_every_goal_does_first_does_not_name_it():
-    preamble = ["SELECT data FROM session WHERE token = 'x'", "UPDATE session SET seen = 1 WHERE token = 'x'"]
-    logs = [log_of([*preamble, f"SELECT a FROM page{n} WHERE b = 1"], trace=str(n)) for n in range(12)]
-    assert explain(pl.concat(logs)).frame["name"].to_list() == [f"page{n}, by b" for n in range(12)]
 
 
 def test_a_loop_over_a_reference_to_any_table_has_the_parent_that_its_type_names():

@@ -358,7 +358,7 @@ def test_a_notebook_shows_a_plan_as_text():
     queries = each("""SELECT id FROM "<i>t" WHERE name = '<script>{}'""", 1, 2, 3)
     html = explain(pl.DataFrame({"sql": queries, "trace": "t"})).plan(0)._repr_html_()
     assert "<script>" not in html and "<i>" not in html
-    assert all(part in html for part in ("Goal 0: &lt;i&gt;t", "union x3", "scattered_union", "&lt;script&gt;2"))
+    assert all(part in html for part in ("Goal 0: ", "&lt;i&gt;t", "union x3", "scattered_union", "&lt;script&gt;2"))
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ CASES = {
     ),
     "no column that could be the key": ([POSTS, *each(PERSON, 8, 3)], {}, "IUU"),
     "values that the log lacks": ([POSTS, *each(COMMENTS, "$1", "$1")], {}, "IRR"),
-    "a parent of one row": (["SELECT id FROM posts ORDER BY year LIMIT 1", *each(COMMENTS, 1, 2)], {}, "IUU"),
+    "a parent of one row": (["SELECT id FROM posts ORDER BY year LIMIT 1 OFFSET 4", *each(COMMENTS, 1, 2)], {}, "IUU"),
     "an offset of one": (["SELECT id FROM posts LIMIT 9 OFFSET 1", *each(COMMENTS, 1, 2)], {}, "IRR"),
     "more turns than rows": ([POSTS, *each(COMMENTS, 1, 2, 3)], {"row_count": [2, 1, 1, 1]}, "IUUU"),
     "a fed key that stays": ([POSTS, *each(COMMENTS.format(1) + " AND state = '{}'", "new", "old")], {}, "IUU"),

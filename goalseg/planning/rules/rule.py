@@ -23,3 +23,7 @@ class Rule:
     good: tuple[str, ...]  # and of one that does its job with none
     wait_ms: int = 1  # between the examples' queries
     sources: tuple[str, ...] = ()  # of the bad example's queries, where they differ
+
+    @property
+    def words(self) -> str:
+        return f"{self.meaning} {self.cost} {self.advice}"

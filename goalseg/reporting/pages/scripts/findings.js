@@ -14,7 +14,7 @@ function findingsNow() {
     total.users.set(user, true);
   }
   const isFound = (finding) => mentions(
-    KINDS[finding.kind][0], finding.parent, finding.child, finding.key, goalsById.get(finding.goal)?.name,
+    data.kinds[finding.kind].title, finding.parent, finding.child, finding.key, goalsById.get(finding.goal)?.name,
     ...finding.sent.map(([sql]) => data.texts[sql]));
   return totals
     .filter((finding) => finding.goals && ["", finding.kind].includes(filter.kind) && isFound(finding))
@@ -28,16 +28,14 @@ function showFindings() {
     findings.slice(0, findingsShown[name]).map(findingCard),
     more(findingsShown[name], findings.length, (shown) => Object.assign(findingsShown, { [name]: shown }) && showFindings()),
   ];
-  const why = faultKinds.size
-    ? "Nothing to fix fits the filters."
-    : "Nothing to fix: no goal has an N+1 loop, a join in the client, an answer in pieces or a needless repeat.";
+  const why = faultKinds.size ? "Nothing to fix fits the filters." : "Nothing to fix: no goal has a fault.";
   fill(byId("finding-list"),
     faults.length ? list(faults, "faults") : empty(why),
     others.length > 0 && [make("h3", {}, "Probably on purpose"), make("p.about", {}, "These look like waste, but seldom are."), list(others, "others")]);
 }
 
 function findingCard(finding, rank) {
-  const [title, meaning] = KINDS[finding.kind];
+  const { title, words } = data.kinds[finding.kind];
   const tables = [finding.parent, finding.child].filter(Boolean).join(" → ");
   const queries = count(finding.trips, "query");
   const figures = finding.fault
@@ -60,7 +58,7 @@ function findingCard(finding, rank) {
   ]);
   return make("details.finding.card", { open: finding.fault && rank < 2 && "" }, summary,
     make("div", {},
-      make("p", {}, meaning),
+      make("p", {}, words),
       make("div.pair", {}, make("div", {}, sent, finding.unlisted > 0 && make("h4", {}, `and ${count(finding.unlisted, "other query")}`)), finding.sql !== null && copyable("Send this instead", data.texts[finding.sql])),
       make("p.note", {}, evidence.filter(Boolean).join(" "), " ",
         goalsById.has(finding.goal) ? goalLink(finding.goal, `Open goal ${finding.goal}`) : `See goal ${finding.goal}.`)));

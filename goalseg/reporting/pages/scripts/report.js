@@ -42,7 +42,7 @@ function offer(id, all, options) {
 
 offer("user", "All users", [...data.users.entries()]);
 offer("source", "All sources", [...data.sources.entries()]);
-offer("kind", "All findings", [...new Set(data.groups.flatMap((group) => group.kinds))].map((kind) => [kind, KINDS[kind][0]]));
+offer("kind", "All findings", [...new Set(data.groups.flatMap((group) => group.kinds))].map((kind) => [kind, data.kinds[kind].title]));
 byId("filters").addEventListener("input", refresh);
 byId("clear").addEventListener("click", () => {
   for (const name in filter) byId(name).value = "";

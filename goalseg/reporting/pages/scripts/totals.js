@@ -4,18 +4,6 @@ const data = JSON.parse(byId("data").textContent);
 const goalsById = new Map(data.goals.map((goal) => [goal.id, goal]));
 const filter = { search: "", user: "", source: "", kind: "" };
 
-const KINDS = {
-  n_plus_one: ["N+1 loop", "One query is sent for each row of an earlier answer. Fetch them together, by a join or a list of keys."],
-  client_side_join: ["Join in the client", "Two answers are fetched and then matched by the program. The database can join them."],
-  scattered_union: ["Answer in pieces", "Several queries fetch pieces of one answer. One query can fetch it whole."],
-  traversal: ["Walk through a hierarchy", "A tree is walked with one query for each node. A recursive query walks it at once."],
-  repeat: ["Repeated query", "The same query is sent again, with no write in between. Keep the first answer."],
-  paging: ["Paging", "An answer is fetched page by page, or in batches of keys."],
-  polling: ["Polling", "The same query is sent again and again, with waits."],
-  retry: ["Retry", "A query is sent again after a failure or a pause."],
-  sweep: ["Sweep", "A window slides over a range."],
-  fan_out: ["Fan-out", "One query is sent to several sources."],
-};
 const faultKinds = new Set(data.findings.filter((finding) => finding.fault).map((finding) => finding.kind));
 
 function passes(user, group) {
@@ -63,5 +51,5 @@ function usersInWords(users) {
   return users.size > 1 ? count(users.size, "user") : first.replace(/^\d+$/, "user $&");
 }
 
-const kindTags = (kinds) => [...kinds].map((kind) => make(faultKinds.has(kind) ? "span.tag.fault" : "span.tag", {}, KINDS[kind][0]));
+const kindTags = (kinds) => [...kinds].map((kind) => make(faultKinds.has(kind) ? "span.tag.fault" : "span.tag", {}, data.kinds[kind].title));
 const goalLink = (id, ...text) => make("a", { href: `#goal-${id}` }, text);
