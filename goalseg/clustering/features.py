@@ -11,6 +11,7 @@ from goalseg.clustering.space import COSINE, JACCARD, Space, build_space
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
 from goalseg.sql.shape import STAR, Column, Constraint, Kind, Shape
+from goalseg.sql.tokens import last_part, tokens_of, with_neighbours
 
 Feature = tuple[str, str]  # its family and its name
 Extractor = Callable[[Queries, Shape], Iterator[Feature]]
@@ -22,7 +23,6 @@ FAMILY_WEIGHTS = {TABLE: 1.0, "output": 1.0, "filter": 1.0, "operation": 1.0, "g
 _ROUTINE_WEIGHT = 0.1  # of a feature that a goal has only from statements that many different tasks share
 _MINOR_OPERATIONS = frozenset(("order", "limit"))
 _TESTS = {"like": " like", "null": " is null", "true": " is true"}
-_WORD = re.compile(r"(not (?:in|exists)|[^\W\d]\w*)(?![\w.])(\()?")
 _CLAUSES = {"select": "output", "from": None, "join": None, "where": "filter", "on": None, "group": "group"}
 _OPERATIONS = {"except": "absence", "not in": "absence", "not exists": "absence", "left": "outer join"}
 _KEYWORD = re.compile(
@@ -126,12 +126,13 @@ def _normalised_features(queries: Queries, shape: Shape) -> Iterator[Feature]:
 def _features_by_words(shape: Shape) -> Iterator[Feature]:
     """For a text that does not parse: each name counts towards the clause that it stands in."""
     family: str | None = "output"
-    for word, is_called in _WORD.findall(shape.text):
+    for before, token, after in with_neighbours(tokens_of(shape.text)):
+        word = last_part(token)
         if word in _CLAUSES:
             family = _CLAUSES[word]
-        elif word in _OPERATIONS:
-            yield "operation", _OPERATIONS[word]
-        elif family and not _KEYWORD.fullmatch(word):
+        elif operation := _OPERATIONS.get(word) or _OPERATIONS.get(f"{before} {word}"):
+            yield "operation", operation
+        elif family and word.isidentifier() and after != "." and not _KEYWORD.fullmatch(word):
             yield family, word
-            if is_called:
+            if after == "(":
                 yield "operation", word

@@ -9,8 +9,7 @@ import polars as pl
 
 from goalseg.distinct import distinct_values
 from goalseg.logs.context import Row, spread, text_column
-
-COMMENT = r"(?:--[^\n]*(?:\n|$)|/\*(?:[^*]|\*+[^*/])*\*+/)"
+from goalseg.sql.tokens import COMMENT
 
 
 class Clue(NamedTuple):

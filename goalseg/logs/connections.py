@@ -6,19 +6,19 @@ import polars as pl
 
 from goalseg.distinct import distinct_values
 from goalseg.logs.binding import bind_arguments
-from goalseg.logs.comments import COMMENT
 from goalseg.logs.context import Context, Row, spread, text_column
 from goalseg.logs.procedures import PROCEDURE, follow_calls
 from goalseg.logs.secrets.masking import TABLES, Query, Secrets
+from goalseg.sql.tokens import BLANKS, COMMENT, QUOTED
 
 # Optional columns from a format. They are dropped here.
 NEW_SESSION = "\0new session"  # true at the first query after a connection was opened
 PREPARED = "\0prepared"  # the PREPARE statement behind an EXECUTE
 
-_START = rf"(?is)^(?:\s|{COMMENT})*"
+_START = rf"(?is)^{BLANKS}"
 _END = rf"(?:[\s;]|{COMMENT})*$"
 _PATH = r"""((?:"[^"]*"|'[^']*'|[^;/'"-])+)"""
-_NAME = r"""("[^"]+"|`[^`]+`|\[[^\]]+\]|[\w$]+)"""
+_NAME = rf"({QUOTED}|[\w$]+)"
 _KEYWORDS = (
     r"(?i-u)^[\x00- ]*(?:--|/\*|use|set |reset|discard|prepare|exec|de[ca]l|fetch|close|sp_|select pg_catalog\.set_)"
 )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from goalseg.sql.tokens import COMMENT, QUOTED, STRING
+
 # The arguments that come before a query's values.
 _ARGUMENTS = {
     "sp_executesql": "stmt params",
@@ -19,8 +21,8 @@ _ARGUMENTS = {
     "sp_cursorunprepare": "handle",
 }
 PROCEDURE = rf"\b(?:{'|'.join(_ARGUMENTS)})\b"
-_STRING = r"N?'[^']*+(?:''[^']*+)*+'?"  # a trace may cut it short
-_OPAQUE = rf"{_STRING}|--[^\n]*|/\*.*?(?:\*/|$)"
+_STRING = rf"N?(?>{STRING}(?!')|'(?:[^']|'')*+)"  # a trace may cut it short
+_OPAQUE = rf"{_STRING}|{COMMENT}|/\*.*"
 _VALUE = rf"{_STRING}|\{{[^}}]*\}}|[-+]?[\w$@.]+(?:(?<=\dE)[-+]\d+)?"
 _EXEC = r"\bexec(?:ute)?\s+(?:@\w+\s*=\s*)?"
 _CALL = re.compile(
@@ -33,9 +35,7 @@ _WRAPPING = re.compile(
     rf"(?is)\bdeclare\s+@p\d+\s+\S+|\bset\s+@p\d+\s*=\s*(?:{_VALUE})|\bselect\s+@p\d+(?:\s*,\s*@p\d+)*[\s;]*$"
 )
 # A variable that is assigned to, or that names a procedure's argument, stands for no value.
-_USE = re.compile(
-    rf'(?is)(?:,|\bset|\bselect|{_EXEC}[\w.\[\]]*)\s*@\w+\s*=|{_OPAQUE}|\[[^\]]*\]|"[^"]*"|(?<![\w@])(@[\w$#@]+)'
-)
+_USE = re.compile(rf"(?is)(?:,|\bset|\bselect|{_EXEC}[\w.\[\]]*)\s*@\w+\s*=|{_OPAQUE}|{QUOTED}|(?<![\w@])(@[\w$#@]+)")
 
 
 class Call(NamedTuple):

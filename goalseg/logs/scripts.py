@@ -12,9 +12,10 @@ from goalseg.logs.inputs import BAD_BYTES, as_text
 from goalseg.logs.spans import has_word
 from goalseg.sql import lexing as lex
 from goalseg.sql.dialects import SAMPLE_SIZE, guess_dialect, style
+from goalseg.sql.tokens import BLANKS
 
 _KEYWORD = r"(?:select|with|insert|update|delete|create|alter|drop|begin|start|set|use|show|explain|declare)\b"
-_LEADING_COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
+_LEADING_COMMENTS = rf"(?>{BLANKS})"
 # Lines for the client: MySQL's DELIMITER, SQL Server's GO, and psql's commands.
 _CLIENT_LINE = re.compile(rb"(?im)^[ \t]*(?:delimiter[ \t]+(\S+)|go|\\[a-z][^\n]*?)[ \t\r]*$")
 _COPY = re.compile(rf"(?is){_LEADING_COMMENTS}copy\b.*\bfrom\s+stdin\b".encode())

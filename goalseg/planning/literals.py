@@ -11,6 +11,7 @@ from goalseg.compiled import Array
 from goalseg.sql import dialects
 from goalseg.sql.scanner import NUMBER, PLACEHOLDER, Scan, scan
 from goalseg.sql.texts import Texts, pack, to_series
+from goalseg.sql.tokens import BLOCK_COMMENT
 
 LONG_LIST = 32  # members
 _OPENS_LIST = re.compile(rb"\b(?:in\s*\(|array\s*\[)[\s(]*(?:cast\s*\(\s*)?$", re.IGNORECASE)
@@ -23,7 +24,7 @@ _WEIGHTS = np.full(256, 2 * _COMMA_WEIGHT, np.uint8)
 _WEIGHTS[list(whitespace.encode())] = 0
 _WEIGHTS[list(f"{ascii_letters}{digits}_:()".encode())] = 1
 _WEIGHTS[ord(",")] = _COMMA_WEIGHT
-_HINT = re.compile(r"/\*.*?(?:\*/ ?|$)", re.DOTALL)  # the one kind of comment that a rewrite keeps
+_HINT = re.compile(rf"{BLOCK_COMMENT} ?|/\*.*", re.DOTALL)  # the one kind of comment that a rewrite keeps
 # A recursive rewrite counts its own steps. Those numbers are not the log's, and the query makes no sense without them.
 _BEFORE_STEP_COUNT = r"reached_steps(?: [+<]|\) AS \(SELECT [^,]+,) $"
 

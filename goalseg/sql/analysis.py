@@ -11,6 +11,7 @@ from goalseg.sql.resolver import Resolver
 from goalseg.sql.scanner import MARK, STRING, scan
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.texts import pack
+from goalseg.sql.tokens import NAME, last_part, statements_of
 
 # Past these a shape is compared by its tokens alone. Lists are collapsed by then, so real queries are far below.
 MAX_SHAPE_LENGTH = 200_000
@@ -51,7 +52,7 @@ _CATALOG = re.compile(
 )
 _QUERY_WRAPPER = re.compile(r"^(?:declare[^;]*?\bcursor\b[\w ]*?\bfor\b|explain\b(?: analyze| verbose|\([\w ,]*\))*)")
 _FIRST_WORD = re.compile(r"[a-z]+")
-_NAMED_TABLE = re.compile(r"\b(?:from|join|into|update|describe|table)\b ?(?:[\w\"`\[\]]+\.)*[\"`\[]?(\w+)")
+_NAMED_TABLE = re.compile(rf"\b(?:from|join|into|update|describe|table)\b ?({NAME})")
 _PARENTHESIS = re.compile(r"[()]")
 
 
@@ -84,7 +85,7 @@ def templates(queries: Sequence[str], dialect: str) -> list[tuple[str, str]]:
 
 def describe(text: str, template: str, dialect: str) -> Shape:
     """Analyse a shape given as `templates` gives it."""
-    parts = [part for part in text.split(";") if part]
+    parts = statements_of(text)
     leaves_open = _leaves_open(parts)
     kind = _kind(parts)
     if _HOUSEKEEPING.match(text):
@@ -94,7 +95,7 @@ def describe(text: str, template: str, dialect: str) -> Shape:
     statements = dialects.parse(_QUERY_WRAPPER.sub("", template), dialect) if _within_limits(text) else None
     resolver = Resolver(dialects.dialect_named(dialect))
     if not statements or not resolver.read(statements):
-        return Shape(text, False, kind, leaves_open, tuple(dict.fromkeys(_NAMED_TABLE.findall(text))))
+        return Shape(text, False, kind, leaves_open, tuple(dict.fromkeys(map(last_part, _NAMED_TABLE.findall(text)))))
     if kind == Kind.READ:
         kind = _kind_of_read(text, statements, resolver)
     return resolver.shape(text, kind, leaves_open, statements)

@@ -13,6 +13,7 @@ from goalseg.files import read_text
 from goalseg.sql import dialects
 from goalseg.sql.analysis import templates
 from goalseg.sql.resolver import identifier_name
+from goalseg.sql.tokens import statements_of
 
 _CLIENT_LINE = re.compile(r"(?im)^(?:\\.*|[ \t]*go[ \t]*)$")  # psql's commands and SQL Server's GO
 _DEFINITION = re.compile(r" ?(?:create (?:\w+ )*?(?:table|unique index)|alter table)\b")
@@ -49,7 +50,7 @@ def parse_schema(ddl: str, dialect: str, file: object = "schema") -> Schema:
     for candidate in dict.fromkeys((dialect, *_OTHER_DIALECTS)):
         _, template = templates([_CLIENT_LINE.sub(";", ddl.replace("\xa0", " "))], candidate)[0]
         schema: Schema = {}
-        for text in filter(_DEFINITION.match, template.split(";")):
+        for text in filter(_DEFINITION.match, statements_of(template)):
             statements = dialects.parse(text, candidate)
             if statements:
                 _define(statements[0], schema, candidate)

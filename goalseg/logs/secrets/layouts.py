@@ -10,26 +10,26 @@ from functools import lru_cache
 from itertools import chain, pairwise
 
 from goalseg.logs.secrets.hints import may_insert
-from goalseg.logs.secrets.slots import QUOTED, TOKEN, is_secret_name
+from goalseg.logs.secrets.slots import is_secret_name
 from goalseg.sql.scanner import MARK
+from goalseg.sql.tokens import NAME, PART, TOKEN, last_part, members, name_parts, tokens_of
 
 Layout = list[str]
 
 _MOST_TABLES = 20_000  # past that, those without a secret are not kept
 _MOST_LAYOUTS = 16
 _UNSEEN = "*"  # in a layout, for any number of columns
-_PART = rf"(?:{QUOTED}|[\w$#]++)"
-_TABLE = rf" ?(?P<table>{_PART}(?:\.+{_PART})*+)"
+_TABLE = rf" ?(?P<table>{NAME})"
 _MODIFIERS = r"(?: (?:or \w+|low_priority|high_priority|delayed|ignore|overwrite|all|into|table)\b)*+"
 _TARGET = rf"\b(?:insert|replace|upsert|into|copy)\b{_MODIFIERS}(?! values\b){_TABLE}"
 _DEFINITION = re.compile(
     rf"\b(?P<verb>create|alter|rename)(?: \w+){{0,4}}? table\b(?: if(?: not)? exists\b| only\b)*{_TABLE}"
 )
-_LISTED = re.compile(rf"{_TARGET}(?: ?as \w+)?\((?P<columns>{_PART}(?:,{_PART})*)\)")
+_LISTED = re.compile(rf"{_TARGET}(?: ?as \w+)?\((?P<columns>{PART}(?:,{PART})*)\)")
 _UPDATED = re.compile(rf"\bupdate\b(?: only\b)?{_TABLE}[\w ]{{0,70}}?\bset\b(?P<columns>.*?)(?=\b(?:where|from)\b|;|$)")
 # Between a table and its rows may stand an alias, a partition, hints or an OUTPUT clause.
 _UNLISTED = re.compile(
-    rf"(?:{_TARGET}(?:(?: ?(?:partition|with))?\(\)| ?(?:partition|with)\([^()]*\)|[ ,.*]*+{_PART}|\.\*){{0,20}}?"
+    rf"(?:{_TARGET}(?:(?: ?(?:partition|with))?\(\)| ?(?:partition|with)\([^()]*\)|[ ,.*]*+{PART}|\.\*){{0,20}}?"
     r"|\binsert) ?(?=\bvalues?(?: row)?\(|\(*\b(?:select\b|with\b(?!\()))"
 )
 _OPENING = re.compile(r"(?P<values>values?(?: row)?\()|\(*select\b")
@@ -64,29 +64,29 @@ class TableColumns:
         definitions = list(_DEFINITION.finditer(shape)) if "table" in shape else []
         ends = [*(found.start() for found in definitions[1:]), len(shape)]
         for found, end in zip(definitions, ends, strict=False):
-            tokens = TOKEN.findall(shape[found.end() : end].partition(";")[0])
+            tokens = tokens_of(shape[found.end() : end].partition(";")[0])
             if found["verb"] == "create":
-                self._add(_bare(found["table"]), self._created(tokens))
+                self._add(last_part(found["table"]), self._created(tokens))
             elif found["verb"] == "alter":
-                self._alter(_bare(found["table"]), _split(tokens))
+                self._alter(last_part(found["table"]), _split(tokens))
             else:
                 for pair in filter(None, _split([found["table"], *tokens])):
-                    self._add(_bare(pair[-1]), self._latest(pair[0]))
+                    self._add(last_part(pair[-1]), self._latest(pair[0]))
         if may_insert(shape) or "copy" in shape:
             for found in _LISTED.finditer(shape):
-                self._mention(_bare(found["table"]), [_bare(name) for name in re.findall(_PART, found["columns"])])
+                self._mention(last_part(found["table"]), name_parts(found["columns"]))
         for found in _UPDATED.finditer(shape) if "update" in shape else ():
-            assigned = (_bare(member[0]) for member in _split(TOKEN.findall(found["columns"])) if member)
-            self._mention(_bare(found["table"]), [_UNSEEN, *filter(is_secret_name, assigned)])
+            assigned = (last_part(member[0]) for member in _split(tokens_of(found["columns"])) if member)
+            self._mention(last_part(found["table"]), [_UNSEEN, *filter(is_secret_name, assigned)])
 
     def with_lists(self, shape: str) -> str:
         """The shape, with a list of columns in each INSERT that lacks one and takes a secret."""
 
         def complete(found: re.Match[str]) -> str:
             tables = [found["table"]] if found["table"] else _MERGED.findall(found.string, 0, found.start())
-            if not tables or _bare(tables[-1]) not in self.with_secrets:
+            if not tables or last_part(tables[-1]) not in self.with_secrets:
                 return found[0]
-            places = _secret_places(self.known[_bare(tables[-1])], _width(found.string, found.end()))
+            places = _secret_places(self.known[last_part(tables[-1])], _width(found.string, found.end()))
             names = ("password" if place in places else "other" for place in range(max(places, default=0) + 2))
             return f"{found[0]}({','.join(names)})"
 
@@ -96,7 +96,7 @@ class TableColumns:
         return _layouts_in(self.known.get(table, ""))
 
     def _latest(self, table: str) -> Layout:
-        return (self._layouts(_bare(table)) or [[_UNSEEN]])[-1]
+        return (self._layouts(last_part(table)) or [[_UNSEEN]])[-1]
 
     def _add(self, table: str, layout: Layout, *, is_latest: bool = True) -> None:
         if any(map(is_secret_name, layout)):
@@ -121,25 +121,25 @@ class TableColumns:
             parents = _split(rest[rest.index("inherits") + 2 :]) if "inherits" in rest else []
             layout = [name for parent in parents if parent for name in self._latest(parent[0])]
             for member in filter(_is_column, _split(rest)):
-                layout += self._latest(member[1]) if member[0] == "like" and member[1:] else [_bare(member[0])]
+                layout += self._latest(member[1]) if member[0] == "like" and member[1:] else [last_part(member[0])]
             return list(dict.fromkeys(layout))
         if "select" not in rest:
             return self._latest(next((token for token in rest if token != "table"), ""))
         source = self._latest(next((table for word, table in pairwise(rest) if word == "from"), ""))
         outputs = filter(None, _split(rest[rest.index("select") + 1 :]))
-        return [name for output in outputs for name in (source if output[-1] == "*" else [_bare(output[-1])])]
+        return [name for output in outputs for name in (source if output[-1] == "*" else [last_part(output[-1])])]
 
-    def _alter(self, table: str, members: list[list[str]]) -> None:
+    def _alter(self, table: str, changes: list[list[str]]) -> None:
         layout, action = self._latest(table), ""
-        for member in members:
+        for member in changes:
             words = [word for word in member if word not in _FILLERS]
             if words and words[0] in _ACTIONS:  # SQL Server says it once for all members
                 action = words.pop(0)
             if action == "rename" and words[:1] in (["to"], ["as"]):
-                table = _bare(words[-1])
+                table = last_part(words[-1])
             else:
                 for column in filter(_is_column, _split(words[1:]) if words[:1] == ["("] else [words]):
-                    layout = _changed(layout, action, [_bare(word) for word in column])
+                    layout = _changed(layout, action, [last_part(word) for word in column])
         if layout != [_UNSEEN]:
             self._add(table, layout)
 
@@ -196,18 +196,7 @@ def _is_column(member: list[str]) -> bool:
 
 
 def _split(tokens: Iterable[str]) -> list[list[str]]:
-    """The members of a list, up to the parenthesis or the clause that ends it."""
-    members: list[list[str]] = [[]]
-    depth = 0
-    for token in tokens:
-        depth += (token in ("(", "[")) - (token in (")", "]"))
-        if depth < 0 or (depth == 0 and token in ("from", "where", "union", "returning", "insert", ";")):
-            break
-        if depth == 0 and token == ",":
-            members.append([])
-        else:
-            members[-1].append(token)
-    return members
+    return members(tokens, ends=("from", "where", "union", "returning", "insert", ";"))
 
 
 def _width(shape: str, start: int) -> int | None:
@@ -216,10 +205,5 @@ def _width(shape: str, start: int) -> int | None:
     if opening is None:
         return None
     tokens = (token[0] for token in TOKEN.finditer(shape, opening.end()))
-    members = _split(chain(tokens, [_UNSEEN] if opening["values"] else []))  # the mark ends a row that is cut short
-    return None if any(member[-1:] == [_UNSEEN] for member in members) else len(members)
-
-
-def _bare(name: str) -> str:
-    """Without its qualifiers and quotes."""
-    return str((re.findall(_PART, name) or [name])[-1]).strip('"`[]')
+    row = _split(chain(tokens, [_UNSEEN] if opening["values"] else []))  # the mark ends a row that is cut short
+    return None if any(member[-1:] == [_UNSEEN] for member in row) else len(row)

@@ -19,9 +19,10 @@ from goalseg.logs.procedures import calls_in
 from goalseg.logs.secrets.hints import INSERT, SECRET, TABLE, may_hold_secret
 from goalseg.logs.secrets.layouts import TableColumns
 from goalseg.logs.secrets.scans import SecretShape, analyse, find_literals, scan_one, scan_rows, words_in
-from goalseg.logs.secrets.slots import NAME, TOKEN, is_secret_name
+from goalseg.logs.secrets.slots import NAME, is_secret_name
 from goalseg.sql.dialects import DEFAULT
 from goalseg.sql.scanner import CONSTANT, NUMBER, PLACEHOLDER, STRING
+from goalseg.sql.tokens import tokens_of
 
 REMEMBERED = 200_000  # values; one that has been out of sight for longer gets a new number
 TABLES = "tables"  # the topic under which a stored context keeps the columns of tables
@@ -397,7 +398,7 @@ def _members(value: Any) -> Collection[Any]:
 @lru_cache(maxsize=4096)
 def _yields_secret(name: str) -> bool:
     """Whether a column of this name holds one, as `lower(token)` does and `count(token)` does not."""
-    tokens = TOKEN.findall(name.lower())
+    tokens = tokens_of(name.lower())
     is_call = tokens[1:2] == ["("] and tokens[0] not in ("count", "length", "len", "char_length")
     return is_secret_name(name) or (is_call and any(map(is_secret_name, tokens[2:])))
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from goalseg.logs.secrets.hints import QUALIFIED
 from goalseg.sql.scanner import MARK
+from goalseg.sql.tokens import tokens_of, with_neighbours
 
 _KINDS = {noun: f"(?:{kinds.replace(' ', '|')})_?{noun}" for noun, kinds in QUALIFIED.items()}
 # Looking ahead for the first letters spares most places the trial of each kind.
@@ -22,8 +23,6 @@ NAME = (
 )
 _SECRET_NAME = re.compile(rf"{NAME}$", re.IGNORECASE)
 _FLAG = re.compile(r"(?:^|\.)(?:is|has|needs|requires?)_[^.]*$", re.IGNORECASE)
-QUOTED = r'"[^"]*"|`[^`]*`|\[[^\[\]\x01]+\]'
-TOKEN = re.compile(rf"(?:{QUOTED}|@*[\w$]+)(?:\.(?:{QUOTED}|[\w$]+))*|[<>=!~:]+|\S")
 _COMPARISONS = {"=", "==", "<>", "!=", ":=", "=>", "<=>", "~", "~~", ":", "like", "ilike", "in", "to", "default", "as"}
 _CLAUSES = {"and", "or", "where", "from", "select", "limit", "order", "group", "having", "returning", "on", "union"}
 _CLAUSES |= {",", ";", "valid", "connection", "join", "offset", "require", "when", "end", "values", "set"}
@@ -78,12 +77,12 @@ class _Level:
 
 def secret_places(shape: str) -> Places:
     """Go by tokens, not by a parse, so that broken and unknown SQL is covered too."""
-    tokens = TOKEN.findall(shape.lower())
+    tokens = tokens_of(shape.lower())
     slots, variables = _secret_values(tokens)
     if variables:
         slots |= _secret_values(["secret" if token in variables else token for token in tokens])[0]
     words = [token for token in tokens if token != "as"]
-    triples = zip(words, words[1:], words[2:], strict=False)
+    triples = with_neighbours(words)
     aliases = (alias.strip('"`[]') for name, alias, end in triples if end in (",", "from") and is_secret_name(name))
     return Places(frozenset(slots), frozenset(variables), frozenset(aliases))
 
@@ -92,7 +91,7 @@ def _secret_values(tokens: list[str]) -> tuple[set[int], set[str]]:
     found: set[int] = set()
     variables: set[str] = set()
     levels, slot = [_Level()], 0
-    for at, (previous, token, following) in enumerate(zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False)):
+    for at, (previous, token, following) in enumerate(with_neighbours(tokens)):
         level = levels[-1]
         if token[0] in "@$" and token[1:].isidentifier() and level.takes_secret:
             variables.add(token)

@@ -11,21 +11,23 @@ from functools import cached_property
 from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.planning.literals import without_literals
-from goalseg.reporting.pages.typesetting import KEYWORDS, NAME, QUOTED, WORD, in_lines, spaced
+from goalseg.reporting.pages.typesetting import KEYWORDS, WORD, in_lines, spaced
 from goalseg.sql.shape import Kind, Shape
+from goalseg.sql.tokens import QUOTED
 
 LONGEST_QUERY = 4000
 LONGEST_REWRITE = 10_000
 _HIDDEN = "…"
 _SENT = ("sql", "params", "effective_sql")
 _CONTROL_KINDS = (Kind.BEGIN, Kind.COMMIT, Kind.ROLLBACK, Kind.SAVEPOINT)
+_STRING = r'(?:"[^"]*")+'
 _MAY_BE_VALUE = re.compile(
-    rf'(?:[=<>~|]|\b(?:i?like|then|else)\b) ?(?:\w+\()?(?P<compared>{QUOTED})(?![."(])'
-    rf"|\bbetween(?P<ends>{QUOTED}(?:and{QUOTED})?)(?![.])"
-    rf'|\b(?:in|values)(?P<listed>(?:,?\((?!select)(?:{QUOTED}|[^()"])*\))+)'
+    rf'(?:[=<>~|]|\b(?:i?like|then|else)\b) ?(?:\w+\()?(?P<compared>{_STRING})(?![."(])'
+    rf"|\bbetween(?P<ends>{_STRING}(?:and{_STRING})?)(?![.])"
+    rf'|\b(?:in|values)(?P<listed>(?:,?\((?!select)(?:{_STRING}|[^()"])*\))+)'
     rf"|\?(?!(?:{'|'.join(sorted(KEYWORDS))})\b)(?P<after_a_string>\w+)"  # as in 'O'Neil
     r"|(?<![\w$])(?P<numeral>\d\w*)"  # such as 1_000, which the scanner takes for a name
-    rf"|{NAME}"
+    rf"|{QUOTED}"
 )
 _LONG_LIST = re.compile(r"(\?(?:::\w+)?|CAST\(\? AS [\w ]+\))(?:,\s*\1){4,}")
 

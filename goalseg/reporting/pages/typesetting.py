@@ -2,6 +2,8 @@
 
 import re
 
+from goalseg.sql.tokens import QUOTED, STRING, TOKEN, tokens_of, with_neighbours
+
 _KEYWORD_TEXT = """
     add all alter and any array as asc at avg begin between by call case cast check close coalesce columns comment
     commit committed conflict copy count create cross day deallocate declare default delete desc describe discard
@@ -14,12 +16,10 @@ _KEYWORD_TEXT = """
 _FUNCTION_TEXT = "any array avg cast coalesce count day left lower max min month right sum upper year"
 KEYWORDS = frozenset(_KEYWORD_TEXT.split())
 WORD = re.compile(r"[^\s!-/:-@\[-^`{-~]+")  # all but spaces and ASCII punctuation
-QUOTED = r'"(?:[^"]|"")*"'
 _FUNCTIONS = frozenset(_FUNCTION_TEXT.split())
-NAME = rf"{QUOTED}|`[^`]*`|\[[^\]?]+\]"
-_TOKEN = re.compile(rf"{NAME}|::|[-+*/<>=~!%^&|]+|{WORD.pattern}|\S")
+_UNBROKEN = re.compile(rf'[-+*/<>=~!%^&|]+|""|{WORD.pattern}')  # several tokens: `||`, or a word with an accent
 _CLAUSE = r"SELECT|FROM|WHERE|(?:(?:LEFT|RIGHT|FULL|INNER|CROSS) (?:OUTER )?)?JOIN|(?:GROUP|ORDER) BY|HAVING|UNION"
-_JOINT = re.compile(rf"{NAME}|'[^']*'|\$(\w*)\$.*?\$\1\$|[()]| (?P<clause>{_CLAUSE})\b", re.DOTALL)
+_JOINT = re.compile(rf"{QUOTED}|{STRING}|\$(\w*)\$.*?\$\1\$|[()]| (?P<clause>{_CLAUSE})\b", re.DOTALL)
 
 
 def spaced(shape: str) -> str:
@@ -28,10 +28,11 @@ def spaced(shape: str) -> str:
     >>> spaced('select count(*),t.a from"t"where t.order in(?)and b>=?::int')
     'SELECT COUNT(*), t.a FROM "t" WHERE t.order IN (?) AND b >= ?::int'
     """
-    tokens, parts = _TOKEN.findall(shape), []
-    for before, token, after in zip(["(", *tokens], tokens, [*tokens[1:], ""], strict=False):
-        calls = token == "(" and WORD.match(before) and (before not in KEYWORDS or before in _FUNCTIONS)
-        joined = calls or before in ("(", "[", ".", "::", "@", "#") or token in (")", "[", "]", ",", ".", "::", ";")
+    parts = []
+    for (before, token, after), found in zip(with_neighbours(tokens_of(shape)), TOKEN.finditer(shape), strict=True):
+        calls = token == "(" and WORD.fullmatch(before[-1:]) and (before not in KEYWORDS or before in _FUNCTIONS)
+        joined = calls or before in ("", "(", "[", ".", "::", "@", "#") or token in (")", "[", "]", ",", ".", "::", ";")
+        joined = joined or _UNBROKEN.fullmatch(shape, found.start() - 1, found.start() + 1)
         is_keyword = token in KEYWORDS and "." not in (before, after)
         parts.append(" " * (not joined) + (token.upper() if is_keyword else token))
     return "".join(parts)
