@@ -9,6 +9,7 @@ from goalseg.compiled import Array
 from goalseg.distinct import as_lists
 from goalseg.errors import InputError
 from goalseg.features.records import NO_TIME, YES
+from goalseg.grouping.feeds import Feeds
 from goalseg.grouping.period import Period
 from goalseg.grouping.recurring import Tasks, find_tasks
 from goalseg.logs import Inputs, query_texts
@@ -39,7 +40,9 @@ def read_goals(inputs: Inputs, options: GoalOptions) -> "GoalTable":
     segmented = run(inputs, options, goals_from=goals_from)
     goals = GoalTable(segmented, options.get("cost"))
     if not goals_from and "goal" in goals.log.parts.columns and goals.column("goal").count():
-        goals.log.account.note("The log has a `goal` column, but was cut afresh. --goals-from goal would keep its goals.")
+        goals.log.account.note(
+            "The log has a `goal` column, but was cut afresh. --goals-from goal would keep its goals."
+        )
     if any(period):
         kept = period.holds(goals.column("time", goals.bounds[:-1]))
         goals.log.account.note(f"Goals left out, as they begin at another time: {np.count_nonzero(~kept):,}.")
@@ -199,6 +202,10 @@ class GoalTable:
     def identities(self) -> Array:
         """Equal for queries of one shape with the same values."""
         return pl.DataFrame({"shape": self.shape_numbers, "values": self._field("text")}).hash_rows().to_numpy()
+
+    @cached_property
+    def feeds(self) -> Feeds:
+        return Feeds(self._segmented.lanes, self._segmented.decoded.labels == INITIAL, self._in_lanes)
 
     def positions_of(self, indexes: Array | list[int]) -> Array:
         """Of the queries that have these indexes in the log."""

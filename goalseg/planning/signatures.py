@@ -1,4 +1,4 @@
-"""Telling which goals can share an outline, without looking at them one by one.
+"""Telling which goals can share a plan, without looking at them one by one.
 
 A signature covers all that planning reads: shapes, sources, failures, pauses, row counts, and which literals are equal
 to which. Where answers were logged, it covers those and the literals themselves.
@@ -13,11 +13,11 @@ import polars as pl
 
 from goalseg.compiled import Array, in_threads
 from goalseg.distinct import distinct
+from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.literals import scan_column
 from goalseg.planning.literals import fold, split
-from goalseg.planning.queries import PAUSE_MS
-from goalseg.planning.statements import type_column
+from goalseg.sql.naming import type_column
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind, Shape
 
@@ -26,29 +26,29 @@ _POLLS = 3
 _TELLING = ("0", "1", "'0'", "'1'")  # as a LIMIT
 
 
-class Signed(NamedTuple):
+class Signatures(NamedTuple):
     """By goal, but for `literals`: the text of each unit of the log's literals, goal after goal."""
 
-    signatures: Array
-    polled: Array  # it is one of several goals in a row that ask exactly the same
+    hashes: Array
+    recurs: Array  # it is one of several goals in a row that ask exactly the same
     first_literals: Array
     literals: pl.Series
 
 
-def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signed:
+def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signatures:
     bounds = goals.bounds
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
-    typed = _type_slots(goals.shapes)
+    typed, _ = _type_slots(goals.shapes), goals.feeds
     parts = in_threads(
         lambda span: _sign_block(table, goals, waits, bounds[span[0] : span[1] + 1], typed), pairwise(cuts)
     )
     signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
     waited, contents = goals.pauses[bounds[goals.in_turn]] >= PAUSE_MS, contents[goals.in_turn]
     runs = np.cumsum(~(waited & (contents == np.roll(contents, 1))))
-    polled = np.empty(len(goals), bool)
-    polled[goals.in_turn] = np.bincount(runs)[runs] >= _POLLS
-    return Signed(
-        signatures + polled.astype(np.uint64), polled, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
+    recurs = np.empty(len(goals), bool)
+    recurs[goals.in_turn] = np.bincount(runs)[runs] >= _POLLS
+    return Signatures(
+        signatures + recurs.astype(np.uint64), recurs, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
     )
 
 
@@ -80,6 +80,7 @@ def _sign_block(
     asked = queries.hash_rows().to_numpy()
     queries = queries.with_columns(
         failed=goals.failed[own],
+        feeds=goals.feeds.pattern(own),
         wait=waits[own] * (places > 0),
         row_count=given.get_column("row_count", default=None),
         literals=per_query,

@@ -58,7 +58,11 @@ def train(
     for line in log.account.lines():
         progress(line)
     progress(f"{'adapting the model' if adapt else 'training'}; queries: {len(examples.labels):,}; goals: {goals:,}")
-    settings = replace(_ADAPTING, seed=seed) if adapt else Settings(options["max_features"], variance=options["variance"], seed=seed)
+    settings = (
+        replace(_ADAPTING, seed=seed)
+        if adapt
+        else Settings(options["max_features"], variance=options["variance"], seed=seed)
+    )
     model = train_crf(*examples, OBSERVATIONS, settings, base=base if adapt else None, progress=progress)
     model = msgspec.structs.replace(model, columns=columns, by=by or msgspec.UNSET).made_from(origin)
     if output is not None:

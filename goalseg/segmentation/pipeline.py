@@ -134,7 +134,14 @@ def run(inputs: Inputs, options: Options, workload: Workload | None = None, goal
 
 
 def lanes_of(
-    table: pl.DataFrame | Spool, options: Options, by: list[str], custom_columns: list[str], workload: Workload | None = None, goals_from: str | None = None
+    table: pl.DataFrame | Spool,
+    options: Options,
+    by: list[str],
+    custom_columns: list[str],
+    workload: Workload | None = None,
+    goals_from: str | None = None,
 ) -> Lanes:
     given = given_goals(table, goals_from) if goals_from else None
-    return build_lanes(table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload, given=given)
+    return build_lanes(
+        table, schema_of(options, table), by=by, custom_columns=custom_columns, workload=workload, given=given
+    )

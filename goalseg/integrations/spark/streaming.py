@@ -52,7 +52,8 @@ def watch(
     frame = with_maps_as_json(frame)
     # A stream cannot be sampled, so a row of nulls shows which columns reading gives.
     reading = settle(
-        pl.DataFrame(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).clear(1), read_options(checked(Options, options))
+        pl.DataFrame(to_arrow_schema(frame.schema, timezone="UTC").empty_table()).clear(1),
+        read_options(checked(Options, options)),
     )
     reading.settled.pop("dialect", None)
     check_observed(model_of(options), reading.sample.columns)
