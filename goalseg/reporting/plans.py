@@ -11,6 +11,7 @@ from rich.tree import Tree
 
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import recurring
+from goalseg.planning.rules import BY_KIND
 from goalseg.rendering.numbers import count, duration
 from goalseg.reporting.task_lists import print_ranking
 from goalseg.reporting.terminal import brief_sql, console, plain
@@ -56,6 +57,7 @@ def print_plan(plan: "Plan") -> None:
     out.print(root)
     for finding in plan.findings:
         out.print(Text.assemble("\n", (f"{finding.kind}  ", "red" if finding.fault else "dim"), gist(asdict(finding))))
+        out.print(BY_KIND[finding.kind].words, style="dim")
         if finding.sql and finding.sql != plan.sql:
             out.print(_whole(finding.sql), soft_wrap=True)
     if plan.sql:
@@ -94,6 +96,9 @@ def _print_ranking(title: str, ranked: pl.DataFrame, most: int, out: Console) ->
     if len(ranked) > most:
         out.print(f"{'':12}… and {len(ranked) - most:,} more", style="dim")
     out.print()
+    for name in ranked["kind"].head(most).unique(maintain_order=True):
+        out.print(Text.assemble((f"{name}: ", "bold"), f"{BY_KIND[name].meaning} {BY_KIND[name].advice}"))
+    out.print()
 
 
 def _step_text(plan: "Plan", step: "Step") -> Text:
@@ -103,8 +108,8 @@ def _step_text(plan: "Plan", step: "Step") -> Text:
     source = plain(" + ".join(step.sources) + ":", "dim") + " " if several else ""
     text = Text.assemble(role, source, brief_sql(step.shape), no_wrap=True, overflow="ellipsis")
     for _, _, edge in plan.graph.in_edges(step, data=True):
-        verb = "fed by" if edge["flow"] else "joined on"
-        text += Text("\n") + plain(f"{verb} {edge['key']} ({edge['evidence']})", "dim")
+        verb, key = "fed by" if edge["flow"] else "joined on", edge["key"] or "a key that the log does not show"
+        text += Text("\n") + plain(f"{verb} {key} ({edge['evidence']})", "dim")
     return text
 
 
