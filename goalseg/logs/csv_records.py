@@ -6,7 +6,7 @@ import numpy as np
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.line_format import count_newlines
-from goalseg.logs.spans import DOUBLE_QUOTE, DOUBLED_QUOTES, NEWLINE, RETURN, SPACE, Spans
+from goalseg.logs.spans import DOUBLE_QUOTE, DOUBLED_QUOTES, NEWLINE, RETURN, SPACE, Spans, find_byte
 
 
 class Records(NamedTuple):
@@ -43,9 +43,7 @@ def _split(records: Records, separator: int, ended: bool) -> int:
         if width == UNFINISHED and ended:
             width = MALFORMED
         if width == MALFORMED:
-            at = records.bounds[count]
-            while at < len(data) and data[at] != NEWLINE:
-                at += 1
+            at = find_byte(data, records.bounds[count], len(data), NEWLINE)
         if at >= len(data) and not ended:
             width = UNFINISHED
         at = min(at + 1, len(data))

@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, inlined, kernel
+from goalseg.compiled import Array, kernel
 from goalseg.logs.context import Context
-from goalseg.logs.spans import NEWLINE, RETURN, Spans
+from goalseg.logs.spans import NEWLINE, RETURN, Spans, find_byte
 
 if TYPE_CHECKING:
     from goalseg.logs.secrets.masking import Secrets
 
 PIECE_SIZE = 4 << 20
-_STRIDE = 16  # bytes that one instruction can compare
 
 
 class Piece(NamedTuple):
@@ -55,20 +54,9 @@ def count_newlines(data: Array) -> int:
 def _find_lines(piece: Piece) -> None:
     data, at = piece.data, 0
     for line in range(len(piece.stops)):
-        while at + _STRIDE <= len(data) and not _has_newline(data, at):
-            at += _STRIDE
-        while at < len(data) and data[np.uint64(at)] != NEWLINE:
-            at += 1
+        at = find_byte(data, at, len(data), NEWLINE)
         piece.stops[line] = at - (at > piece.starts[line] and data[at - 1] == RETURN)
         piece.starts[line + 1] = at = min(at + 1, len(data))
-
-
-@inlined
-def _has_newline(data: Array, start: int) -> bool:
-    found = False
-    for at in range(_STRIDE):
-        found |= data[np.uint64(start + at)] == NEWLINE
-    return found
 
 
 class Parsed(NamedTuple):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numba import types
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.distinct import distinct_spans
@@ -13,6 +14,7 @@ from goalseg.sql.texts import Texts, from_series, to_series
 TAB, NEWLINE, RETURN, SPACE, DOUBLE_QUOTE = b'\t\n\r "'
 # An escape is a pair of bytes that stands for its first.
 VERBATIM, TABBED_LINES, DOUBLED_QUOTES = (0, 0), (NEWLINE, TAB), (DOUBLE_QUOTE, DOUBLE_QUOTE)
+_MEMCHR = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
 class Spans(NamedTuple):
@@ -40,7 +42,7 @@ class Spans(NamedTuple):
         # Logs repeat themselves, so each distinct text is copied once, and its rows share it.
         starts, stops = np.ascontiguousarray(self.starts), np.where(present, self.stops, self.starts)
         firsts, numbers = distinct_spans(self.data, starts, stops)
-        return only_where(present, to_series(self.take(firsts).texts())[numbers])
+        return to_series(self.take(firsts).texts())[only_where(present, pl.Series(numbers.view(np.uint32)))]
 
 
 def spans_of(column: pl.Series) -> Spans:
@@ -61,10 +63,20 @@ def constant(text: str) -> Array:
 
 @inlined
 def has_word(data: Array, at: int, end: int, word: Array) -> bool:
-    same = 0
-    while same < len(word) and at + same < end and data[at + same] == word[same]:
-        same += 1
-    return same == len(word)
+    if at + len(word) > end or (len(word) and data[np.uint64(at)] != word[0]):
+        return False
+    differences = np.uint8(0)
+    for index in range(len(word)):  # without a branch, many bytes are compared at once
+        differences |= np.uint8(data[np.uint64(at + index)] ^ word[index])
+    return not differences
+
+
+@inlined
+def find_byte(data: Array, at: int, stop: int, byte: int) -> int:
+    """Its first place from `at` on, or else `stop`. The C library looks at many bytes at once."""
+    address = np.int64(data.ctypes.data)
+    found = _MEMCHR(address + at, np.int32(byte), max(stop - at, 0))
+    return int(found - address) if found else max(at, stop)
 
 
 @inlined

@@ -39,9 +39,10 @@ def from_series(series: pl.Series) -> Texts:
     return Texts(text_bytes, np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1].copy())
 
 
-def to_series(texts: Texts) -> pl.Series:
-    """Unpack into a Polars string column. The bytes must be valid UTF-8."""
-    buffers = [None, pa.py_buffer(texts.offsets), pa.py_buffer(texts.data)]
+def to_series(texts: Texts, present: Array | None = None) -> pl.Series:
+    """Unpack into a Polars string column, null where not `present`. The bytes must be valid UTF-8."""
+    validity = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    buffers = [validity, pa.py_buffer(texts.offsets), pa.py_buffer(texts.data)]
     array = pa.Array.from_buffers(pa.large_string(), len(texts.offsets) - 1, buffers)
     # Given the array itself, Polars would import pyarrow.compute, which is slow.
     return pl.Series(cast(Any, SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.line_format import Piece
-from goalseg.logs.spans import SPACE, Spans, constant, has_word, word_index
+from goalseg.logs.spans import SPACE, Spans, constant, find_byte, has_word, word_index
 from goalseg.sql.lexing import CLOSE_BRACKET, COLON, COMMA, DOT, OPEN_BRACKET, ZERO, peek
 from goalseg.sql.texts import Texts, pack
 
@@ -61,7 +61,7 @@ def _first_label(data: Array, labels: Texts, start: int, stop: int) -> tuple[int
     """Of a line such as `# Time: `, and where its value begins; -1 if it has none."""
     if peek(data, start, stop) != _HASH or peek(data, start + 1, stop) != SPACE:
         return -1, 0
-    colon = _find(data, start, stop, COLON)
+    colon = find_byte(data, start, stop, COLON)
     return word_index(labels, data, start + 2, colon) if peek(data, colon + 1, stop) == SPACE else -1, colon + 2
 
 
@@ -111,11 +111,11 @@ def _value(data: Array, field: int, at: int, stop: int) -> tuple[int, int]:
         return at, stop
     if field == _USER:  # `name[name] @ host`, where either name can be missing
         if peek(data, at, stop) == OPEN_BRACKET:
-            return at + 1, _find(data, at + 1, stop, CLOSE_BRACKET)
-        return at, _trimmed(data, at, _find(data, at, stop, OPEN_BRACKET))
+            return at + 1, find_byte(data, at + 1, stop, CLOSE_BRACKET)
+        return at, _trimmed(data, at, find_byte(data, at, stop, OPEN_BRACKET))
     while field == _SESSION and peek(data, at, stop) == SPACE:
         at += 1
-    return at, _find(data, at, stop, SPACE)
+    return at, find_byte(data, at, stop, SPACE)
 
 
 @inlined
@@ -149,10 +149,3 @@ def _trimmed(data: Array, start: int, stop: int) -> int:
     while stop > start and data[stop - 1] <= SPACE:
         stop -= 1
     return stop
-
-
-@inlined
-def _find(data: Array, at: int, stop: int, byte: int) -> int:
-    while at < stop and data[np.uint64(at)] != byte:
-        at += 1
-    return at

@@ -16,6 +16,7 @@ from goalseg.logs.postgres.messages import (
     FETCH,
     PARSE,
     QUERY,
+    QUICK_MS,
     SIMPLE,
     UNNAMED,
 )
@@ -48,7 +49,6 @@ ENTRY = np.dtype(
     ],
     align=True,
 )
-_QUICK_MS = 10  # a log with a step this quick has no threshold, and so leaves no run out
 _SECOND = 1e6
 _NEAR = 2 * _SECOND
 # The log does not say whether more rows will be fetched. Most drivers name a portal only if they mean to.
@@ -67,7 +67,7 @@ def link(entries: Array, carried: int, horizon: int, statements: Array, portals:
             if at >= carried:
                 _replace(entries, at, latest[slot])
                 if kind == BIND:
-                    _take(entries, at, statements[entry["statement"]])
+                    _take_parse(entries, at, statements)
             latest[slot] = at
         elif at < carried:
             entry["query"] = LATE if kind == FETCH else NONE
@@ -118,7 +118,7 @@ def _begin_query(entries: Array, at: int, statements: Array, portals: Array) -> 
     entry["query"] = entry["unbroken"] = entry["fetched"] = at
     if entry["portal_name"] != SIMPLE:
         bind, portals[entry["portal"]] = portals[entry["portal"]], at
-        if not (_take(entries, at, bind) or _take(entries, at, statements[entry["statement"]])):
+        if not (_take(entries, at, bind) | _take_parse(entries, at, statements)):
             _take_bare(entries, at)
         _void(entries, at, bind)
     elif entry["is_open"]:  # pgAudit's entries name no portal
@@ -146,13 +146,22 @@ def _take(entries: Array, at: int, index: int) -> bool:
     entry, step = entries[at], entries[index]
     is_named = step["statement_name"] != UNNAMED if step["kind"] == PARSE else _has_cursor(step)
     is_far = _start(entry["stamp"], entry["spent"]) - step["stamp"] > _NEAR
-    if is_far and step["spent"] >= _QUICK_MS and not is_named:
+    if is_far and step["spent"] >= QUICK_MS and not is_named:
         return False
     if step["size"] != entry["size"] and not entry["repeats"]:
         return False
     _add(entry, step["spent"])
     step["until"] = at
     return True
+
+
+@inlined
+def _take_parse(entries: Array, at: int, statements: Array) -> bool:
+    """One that does not fit has been replaced."""
+    parse = statements[entries[at]["statement"]]
+    is_taken = _take(entries, at, parse)
+    _void(entries, at, parse)
+    return is_taken
 
 
 @inlined
@@ -170,7 +179,7 @@ def _is_bare_step(entries: Array, at: int) -> bool:
 @inlined
 def _replace(entries: Array, at: int, step: int) -> None:
     """Some drivers parse a statement to learn its types, and again to run it."""
-    if step >= 0 and entries[step]["spent"] < _QUICK_MS:
+    if step >= 0 and entries[step]["spent"] < QUICK_MS:
         _take(entries, at, step)
     _void(entries, at, step)
 

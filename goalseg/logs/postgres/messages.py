@@ -19,6 +19,7 @@ SEVERITIES = {"LOG": LOG, "ERROR": ERROR, "FATAL": FATAL, "PANIC": FATAL}
 OTHER, QUERY, DURATION, FAILURE, CONNECT, DISCONNECT, AUDIT, PARSE, BIND, FETCH = range(10)
 # The name of a statement or a portal is a hash, or one of these. The simple protocol has neither.
 SIMPLE, UNNAMED = 0, 1
+QUICK_MS = 10  # a log with a step this quick has no threshold, and so leaves no run out
 IDENTITY = ("user", "source", "application")
 _UNKNOWN = "[unknown]"
 NO_NAME = ["", _UNKNOWN]
@@ -39,16 +40,19 @@ class Messages(NamedTuple):
     details: Spans
     contexts: Spans
     statements: Spans
+    senders: Spans  # equal only within one session; empty if unknown
 
 
-def read_messages(messages: Messages) -> tuple[pl.DataFrame, Array]:
-    """Return an entry for each message that bears on queries, and the indexes of those messages."""
+def read_messages(messages: Messages) -> tuple[pl.DataFrame, Array, Array]:
+    """Return an entry for each message that bears on queries, that message's index, and that of its first step."""
     texts = messages.texts._replace(starts=messages.texts.starts.copy(), stops=messages.texts.stops.copy())
     kinds, durations = np.zeros(len(texts.starts), np.int8), np.full(len(texts.starts), np.nan)
     names = np.zeros((2, len(kinds)), np.int64)
     _classify(texts.data, texts.starts, texts.stops, messages.severities.copy(), kinds, durations, names)
     # A FATAL outside any statement, such as a refused login, is no query's failure.
     kinds[(messages.severities == FATAL) & (messages.statements.starts < 0)] = OTHER
+    firsts = np.arange(len(kinds))
+    _join_steps(kinds, durations, names, texts.stops - texts.starts, messages.senders, firsts)
     rows = np.flatnonzero(kinds)
     kinds = kinds[rows]
     details = _of_kind(messages.details, rows, (kinds == QUERY) | (kinds == BIND)).texts()
@@ -67,17 +71,17 @@ def read_messages(messages: Messages) -> tuple[pl.DataFrame, Array]:
     if entries["context"].count():
         values = _read_details(spans_of(entries["context"].str.extract(_VALUES_ON_ERROR)).texts())["params"]
         entries = entries.with_columns(pl.col("params").fill_null(values))
-    return entries, rows
+    return entries, rows, firsts[rows]
 
 
 def read_fields(fields: dict[str, Spans]) -> tuple[pl.DataFrame, Array]:
-    """As `read_messages`, for an envelope that has each thing in a field of its own."""
+    """For an envelope that has each thing in a field of its own: the entries, and where each begins."""
     severities = fields["severity"].column().replace_strict(SEVERITIES, default=IGNORED, return_dtype=pl.Int64)
-    parts = (fields[name] for name in ("message", "detail", "context", "statement"))
-    entries, rows = read_messages(Messages(severities.to_numpy(), *parts))
+    parts = (fields[name] for name in ("message", "detail", "context", "statement", "session"))
+    entries, rows, firsts = read_messages(Messages(severities.to_numpy(), *parts))
     clocks, zones = read_stamps(fields["stamp"].take(rows))
     identity = {name: _names(fields[name].take(rows)) for name in ("session", *IDENTITY)}
-    return entries.with_columns(clock=clocks, zone=zones.column(), **identity), rows
+    return entries.with_columns(clock=clocks, zone=zones.column(), **identity), firsts
 
 
 def _names(spans: Spans) -> pl.Series:
@@ -96,7 +100,7 @@ def _read_details(details: Texts) -> dict[str, pl.Series]:
     _convert_details(details, params, prepared)
     params = params._replace(data=params.data[: params.offsets[-1]].copy())
     return {
-        "params": only_where(np.diff(params.offsets) > 0, to_series(params)),
+        "params": to_series(params, np.diff(params.offsets) > 0),
         PREPARED: Spans(details.data, prepared, details.offsets[1:]).column(),
     }
 
@@ -129,15 +133,36 @@ def _classify(
             starts[index] = min(at + 1 + (peek(data, at + 1, end) == SPACE), end)
 
 
+@kernel
+def _join_steps(kinds: Array, durations: Array, names: Array, sizes: Array, senders: Spans, firsts: Array) -> None:
+    """Most steps come right before the next of their query. Joined here, they spare `linking` two entries in three."""
+    for step in range(len(kinds) - 1):
+        then, start, stop = step + 1, senders.starts[step], senders.stops[step]
+        follows = kinds[step] == BIND and kinds[then] == QUERY and names[1, step] == names[1, then]
+        if (
+            (follows or (kinds[step] == PARSE and kinds[then] == BIND))
+            and names[0, step] == names[0, then]
+            and sizes[step] == sizes[then]
+            and durations[step] < QUICK_MS
+            and durations[then] >= 0
+            and 0 < stop - start == senders.stops[then] - senders.starts[then]
+            and has_word(senders.data, senders.starts[then], senders.stops[then], senders.data[start:stop])
+        ):
+            kinds[step], durations[then], firsts[then] = OTHER, durations[then] + durations[step], firsts[step]
+
+
 @inlined
 def _kind(data: Array, at: int, end: int) -> tuple[int, int, bool]:
     """Also return where the words end, and whether names follow them."""
     if has_word(data, at, end, _STATEMENT):
         at += len(_STATEMENT)
         return QUERY, at + (peek(data, at, end) == SPACE), False
-    for kind, words in ((FETCH, _FETCH), (QUERY, _EXECUTE), (BIND, _BIND), (PARSE, _PARSE)):
-        if has_word(data, at, end, words):
-            return kind, at + len(words), True
+    if has_word(data, at, end, _EXECUTE):
+        return (FETCH, at + len(_FETCH), True) if has_word(data, at, end, _FETCH) else (QUERY, at + len(_EXECUTE), True)
+    if has_word(data, at, end, _BIND):
+        return BIND, at + len(_BIND), True
+    if has_word(data, at, end, _PARSE):
+        return PARSE, at + len(_PARSE), True
     for kind, words in ((AUDIT, _AUDIT), (CONNECT, _CONNECT), (DISCONNECT, _DISCONNECT)):
         if has_word(data, at, end, words):
             return kind, at + len(words), False
@@ -146,10 +171,12 @@ def _kind(data: Array, at: int, end: int) -> tuple[int, int, bool]:
 
 @inlined
 def _name(data: Array, at: int, end: int, other_end: int) -> tuple[int, int]:
-    start, hashed = at, np.uint64(0)
+    if has_word(data, at, end, _UNNAMED):
+        return UNNAMED, at + len(_UNNAMED)
+    hashed = np.uint64(0)
     while at < end and data[at] != other_end and not (data[at] == COLON and peek(data, at + 1, end) <= SPACE):
         hashed, at = hashed * np.uint64(131) + data[at], at + 1
-    return UNNAMED if has_word(data, start, at, _UNNAMED) else int(np.int64(mix(hashed, 0)) | 2), at
+    return int(np.int64(mix(hashed, 0)) | 2), at
 
 
 @inlined

@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import polars as pl
 
 from goalseg.distinct import distinct_values
@@ -60,11 +59,15 @@ class Prefixes:
         if not len(fields) or len(fields) < len(distinct):
             fields = self._fields_of(distinct.to_frame())
             self._known = pl.concat([fields, self._known], how="diagonal").head(_REMEMBERED).unique("prefix")
-        rows = distinct.replace_strict(fields["prefix"], pl.Series(np.arange(len(fields))))[numbers]
+        rows = distinct.replace_strict(fields["prefix"], pl.int_range(len(fields), dtype=pl.UInt32, eager=True))[
+            numbers
+        ]
         entries = entries.with_columns(
             field.new_from_index(0, len(rows)) if field.n_unique() == 1 else field[rows]
             for field in fields.drop("prefix")
         )
+        if not fields["inner_clock"].count():
+            return entries
         clocks = ("inner_clock", "clock") if (self._stated or "").startswith("%s") else ("clock", "inner_clock")
         return entries.with_columns(clock=pl.coalesce(clocks))
 

@@ -36,9 +36,9 @@ class PostgresFormat(LineFormat):
 
     def assemble(self, entries: pl.DataFrame, final: bool) -> tuple[pl.DataFrame, int]:
         context, done = self.context, len(entries)
-        entries = (
-            with_hosts(self.identify(entries)).with_columns(pl.col("session").fill_null("")).with_row_index("entry")
-        )
+        entries = with_hosts(self.identify(entries)).with_row_index("entry")
+        if entries["session"].has_nulls():
+            entries = entries.with_columns(pl.col("session").fill_null(""))
         audited = read_audit(entries, context) if has_audit(entries, context) else None
         if audited is not None:
             entries = audited.filter(_kind != OTHER)
@@ -95,9 +95,10 @@ def _is_query() -> pl.Expr:
 def _queries(entries: pl.DataFrame, context: Context) -> pl.DataFrame:
     names = ["time", "duration_ms", *IDENTITY, "session", "sql", "params", "error", "row_count", PREPARED, NEW_SESSION]
     queries = entries.lazy().filter(_is_query()).select(name for name in names if name in entries).collect()
-    context.account.truncated += int(queries["params"].str.contains(r'\.\.\."[,\]]').sum())
+    if "..." in queries["params"].str.join().item():  # one search is quicker than one a row
+        context.account.truncated += int(queries["params"].str.contains(r'\.\.\."[,\]]').sum())
     if queries["user"].has_nulls():
         context.note("some queries have no user; put %u in log_line_prefix, turn on log_connections, or use --prefix.")
     # Only the stderr envelope adds the position.
     error = pl.col("error").str.replace(r" at character \d+$", "")
-    return queries.with_columns(error, pl.col("session").replace("", None))
+    return queries.with_columns(error, pl.when(pl.col("session") != "").then("session"))

@@ -9,7 +9,7 @@ from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.line_format import Parsed, Piece
 from goalseg.logs.postgres.messages import IGNORED, SEVERITIES, Messages, read_messages
 from goalseg.logs.postgres.queries import PostgresFormat
-from goalseg.logs.spans import SPACE, TAB, TABBED_LINES, Spans, spans_of
+from goalseg.logs.spans import SPACE, TAB, TABBED_LINES, Spans, constant, find_byte, has_word, spans_of
 from goalseg.logs.times import read_stamps
 from goalseg.sql.lexing import COLON
 
@@ -21,10 +21,8 @@ _FOLLOWERS |= dict.fromkeys(("HINT", "QUERY", "LOCATION", "BACKTRACE"), _UNUSED)
 OPENER, FOLLOWER = (f"(?:{'|'.join(labels)}): " for labels in (_OPENERS, _FOLLOWERS))
 _LONGEST_PREFIX = 1000
 
-_LABELS = [*_OPENERS, *_FOLLOWERS]
-# Each label's last seven bytes as a number, and the bits that they take.
-_WORDS = np.array([int.from_bytes(label[-7:].encode()) for label in _LABELS])
-_MASKS = np.array([256 ** len(label[-7:]) - 1 for label in _LABELS])
+_LABELS = list(dict.fromkeys(["LOG", "DETAIL", *_OPENERS, *_FOLLOWERS]))  # the commonest first
+_WORDS = np.array([constant(label.ljust(10)) for label in _LABELS])
 _LENGTHS = np.array([len(label) for label in _LABELS])
 _PARTS = np.array([_FOLLOWERS.get(label, _TEXT) for label in _LABELS])
 _SEVERITIES = np.array([_OPENERS.get(label, IGNORED) for label in _LABELS])
@@ -53,15 +51,19 @@ def or_stamped(entries: pl.DataFrame, stamps: pl.Series) -> pl.DataFrame:
     return entries.with_columns(clock=pl.col("clock").fill_null(clocks), zone=zone)
 
 
-def parse_stderr(piece: Piece) -> Parsed:
+def parse_stderr(piece: Piece, *, prefixes_suffice: bool = True) -> Parsed:
+    """Under syslog, the prefixes may not suffice to tell sessions apart."""
     most = np.count_nonzero(piece.data[piece.starts[:-1]] != TAB)
     records, unreadable = np.full((_WIDTH, most), -1), np.zeros(len(piece.stops), bool)
     records = records[:, : _find_records(piece, records, unreadable)]
-    parts = (Spans(piece.data, records[row], records[row + 1], TABBED_LINES) for row in range(_SPANS, _WIDTH - 2, 2))
-    entries, rows = read_messages(Messages(records[_SEVERITY], *parts))
-    lines = records[_LINE][rows]
-    clocks, prefixes = read_stamps(Spans(piece.data, piece.starts[lines], records[_PREFIX_STOP][rows]))
-    return Parsed(entries.with_columns(clock=clocks, prefix=prefixes.column()), lines, np.flatnonzero(unreadable))
+    text, detail, context, statement = (
+        Spans(piece.data, records[row], records[row + 1], TABBED_LINES) for row in range(_SPANS, _WIDTH - 2, 2)
+    )
+    clocks, prefixes = read_stamps(Spans(piece.data, piece.starts[records[_LINE]], records[_PREFIX_STOP]))
+    senders = prefixes if prefixes_suffice else prefixes._replace(stops=prefixes.starts)
+    entries, rows, firsts = read_messages(Messages(records[_SEVERITY], text, detail, context, statement, senders))
+    entries = entries.hstack([clocks[rows].alias("clock"), prefixes.take(rows).column().alias("prefix")])
+    return Parsed(entries, records[_LINE][firsts], np.flatnonzero(unreadable))
 
 
 @kernel
@@ -89,12 +91,13 @@ def _find_records(piece: Piece, records: Array, unreadable: Array) -> int:
 @inlined
 def _find_label(data: Array, start: int, stop: int) -> tuple[int, int]:
     """The first label such as `LOG: ` in a line, and where its colon is; -1 if there is none."""
-    word = 0
-    for at in range(start, min(stop - 1, start + _LONGEST_PREFIX)):
-        byte = data[np.uint64(at)]
-        if byte == COLON and data[np.uint64(at + 1)] == SPACE:
-            for label in range(len(_WORDS)):
-                if word & _MASKS[label] == _WORDS[label] and at - start >= _LENGTHS[label]:
+    end = min(stop - 1, start + _LONGEST_PREFIX)
+    at = find_byte(data, start, end, COLON)
+    while at < end:
+        if data[np.uint64(at + 1)] == SPACE:
+            for label in range(len(_LENGTHS)):
+                word = _WORDS[label, : _LENGTHS[label]]
+                if at - start >= len(word) and has_word(data, at - len(word), at, word):
                     return label, at
-        word = word << 8 | byte
+        at = find_byte(data, at + 1, end, COLON)
     return -1, 0

@@ -54,7 +54,7 @@ class _Wrapped(PostgresFormat):
         texts = lines.select(pl.when(breaks).then(pl.lit("\n")).otherwise(pl.lit(self.joint)) + pl.col("text"))
         joined = from_series(texts.to_series())
         piece = piece_of(joined.data[joined.offsets[0] : joined.offsets[-1]])
-        parsed = parse_stderr(piece)
+        parsed = parse_stderr(piece, prefixes_suffice=False)
         firsts = lines[np.searchsorted(joined.offsets - joined.offsets[0], piece.starts[parsed.lines], "right") - 1]
         return parsed.entries.hstack(firsts.select("owner", "stamp", HOST, "pid", LINE))
 

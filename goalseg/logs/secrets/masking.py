@@ -28,7 +28,7 @@ TABLES = "tables"  # the topic under which a stored context keeps the columns of
 _ANY_PLACE = "@"  # among the keys of secret params: a variable takes one, and a list does not say which
 CUT_NAME = 60  # engines cut a column's name no shorter
 _DEEPEST = 3  # SQL within strings within SQL
-_NAMES = with_role(Role.NAME, Role.TRUTH)
+_NAMES = {*with_role(Role.NAME, Role.TRUTH)} - {"dialect"}
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")

@@ -18,7 +18,8 @@ from goalseg.sql.dialects import style
 from goalseg.sql.scanner import CONSTANT, MARK, PLACEHOLDER, Scan, scan
 from goalseg.sql.texts import Texts, from_series, pack
 
-_SAMPLE_SIZE = 2000
+_SAMPLE_SIZE = 200
+_SHORT = 40  # characters, which are searched as soon as they are compared
 _DOLLAR_QUOTE = re.compile(r"\$(?:[^\W\d]\w*)?\$")
 _QUOTED_NAME = re.compile(r'"[^"]*"(?:\.(?:"[^"]*"|\w+))*')
 
@@ -30,9 +31,9 @@ class SecretShape(NamedTuple):
 
 
 def words_in(column: pl.Series) -> Array:
-    """`count_words` for each row. Texts that repeat are searched once, unless a sample shows that few do."""
-    sample = column.gather_every(len(column) // _SAMPLE_SIZE + 1)
-    if sample.n_unique() >= 0.99 * len(sample):
+    """`count_words` for each row. Long texts are searched once, if a sample shows that they repeat."""
+    sample = column[np.arange(0, len(column), len(column) // _SAMPLE_SIZE + 1)].to_list()
+    if sum(len(text or "") for text in sample) <= _SHORT * len(sample) or len(set(sample)) == len(sample):
         return count_words(from_series(column))
     firsts, numbers = distinct_values(column)
     return count_words(from_series(column[firsts])).take(numbers, axis=1)
