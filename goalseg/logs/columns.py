@@ -87,3 +87,4 @@ TAGS = with_role(Role.TAG)
 COSTS = with_role(Role.COST)
 WORK_TAGS = tuple(column.name for column in _DECLARED if column.names_work)
 JSON_COLUMNS = tuple(column.name for column in _DECLARED if column.type is Type.JSON)
+NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE

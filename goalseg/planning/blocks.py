@@ -1,7 +1,7 @@
 """Blocks, the nodes of a plan: queries that play one part together. Links are its edges."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import pairwise, product
@@ -65,7 +65,7 @@ class Link(NamedTuple):
     @property
     def rereads(self) -> bool:
         """Whether both ends are the same columns of the same table."""
-        near, far = ([known.column and known.column[:2] for known in fields] for fields in (self.near, self.far))
+        near, far = ([field.column and field.column[:2] for field in fields] for fields in (self.near, self.far))
         return self.parent.first.source == self.child.first.source and near == far
 
     @property
@@ -84,7 +84,7 @@ class Link(NamedTuple):
 class Block:
     role: Role
     queries: list[GoalQuery]
-    feeds: list[Link] = field(default_factory=list)  # where its bound values may have come from, likeliest first
+    feeds: Sequence[Link] = ()  # where its bound values may have come from, likeliest first
     walk: Walk | None = None
 
     @property
@@ -182,8 +182,8 @@ class Block:
         if origin and self.columns:
             fields = [Field(name.lower(), origin._replace(name=name.lower())) for name in self.columns]
         for number, column in self.bindings.items():
-            if all(known.column != column for known in fields):
-                fields.append(Field(unused(column.name.lower(), {known.name for known in fields}), column, number))
+            if all(field.column != column for field in fields):
+                fields.append(Field(unused(column.name.lower(), {field.name for field in fields}), column, number))
         return fields
 
     @property
@@ -192,14 +192,14 @@ class Block:
 
     @cached_property
     def outputs(self) -> list[Field]:
-        return [known for known in self.fields if known.hidden is None]
+        return [field for field in self.fields if field.hidden is None]
 
     def field_of(self, condition: int) -> Field:
         return self._by_column[self.bindings[condition]]
 
     @cached_property
     def _by_column(self) -> dict[Column | None, Field]:
-        return {known.column: known for known in reversed(self.fields)}
+        return {field.column: field for field in reversed(self.fields)}
 
     @cached_property
     def rows(self) -> list[Row] | None:
@@ -208,7 +208,7 @@ class Block:
         for query in self.distinct:
             if query.rows is None:
                 return None
-            bound = {known.name: query.digests(known.hidden) for known in self.fields if known.hidden is not None}
+            bound = {field.name: query.digests(field.hidden) for field in self.fields if field.hidden is not None}
             hidden = {name: values[0] for name, values in bound.items() if len(values) == 1}
             rows += [hidden | row for row in query.rows]
         return rows
@@ -227,7 +227,7 @@ class Block:
         return {values for query in self.distinct for values in product(*(query.digests(n) for n in conditions))}
 
     def answered(self, fields: Iterable[Field]) -> set[tuple[int | None, ...]]:
-        names = [known.name for known in fields]
+        names = [field.name for field in fields]
         combinations = (tuple(row.get(name) for name in names) for row in self.rows or ())
         return {values for values in combinations if None not in values}
 
@@ -236,5 +236,5 @@ class Block:
         return ", ".join(dict.fromkeys(f"{column.table}.{column.name}" for column in columns if column)) or None
 
 
-def spell(known: Field) -> str:
-    return f"{known.column.table}.{known.column.name}" if known.column else known.name
+def spell(field: Field) -> str:
+    return f"{field.column.table}.{field.column.name}" if field.column else field.name

@@ -156,9 +156,9 @@ def _joined_rows(tree: Joins, blocks: list[Block]) -> frozenset[tuple[int, ...]]
         (old, old_key), (new, new_key) = sides if link.parent in places else reversed(sides)
         partners = defaultdict(list)
         for number, row in enumerate(new.rows or ()):
-            if None not in (values := tuple(row.get(known.name) for known in new_key)):
+            if None not in (values := tuple(row.get(field.name) for field in new_key)):
                 partners[values].append(number)
-        matches = [partners.get(tuple(row.get(known.name) for known in old_key), []) for row in old.rows or ()]
+        matches = [partners.get(tuple(row.get(field.name) for field in old_key), []) for row in old.rows or ()]
         if sum(len(matches[row[places[old]]]) for row in rows) > _MOST_ROWS:
             raise NoQuery("the join of its answers is too large to check")
         rows = [(*row, number) for row in rows for number in matches[row[places[old]]]]

@@ -1,4 +1,4 @@
-"""How blocks hang together: values that flow from an answer into later bindings, and keys that two answers share."""
+"""Naming the keys that link blocks: those by which one feeds another, and those that two answers share."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ class KeyFinder:
         self._catalog = catalog
         self._sides: dict[tuple[object, ...], _Side] = {}
 
-    def feeds(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
+    def flows(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
         """The keys by which `child` takes its values from the answers that fed it, likeliest first.
 
         Logged rows have the last word. A loop whose key cannot be named gets a link without one.
@@ -46,21 +46,20 @@ class KeyFinder:
                 if links := list(filter(None, map(_checked, proposed))):
                     best = max(map(_strength, links))
                     # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
-                    return sorted(
-                        (each for each in links if _strength(each) == best), key=lambda each: not each.complete
-                    )
+                    links.sort(key=lambda link: not link.complete)
+                    return [link for link in links if _strength(link) == best]
                 refuted.update(link.parent for link in proposed)
         unnamed = (Link(parent, (), child, (), guessed=True) for parent in parents if parent not in refuted)
         return list(islice(unnamed, 1)) if len(child.distinct) > 1 and not _types_named(child) else []
 
     def walk(self, block: Block) -> Walk | None:
         """How each of a block's queries but the first follows from an earlier one's answer, if it does."""
-        if not block.keyed or not block.varying or len(block.varying) > 1:
+        if not block.keyed or len(block.varying) > 1:
             return None
         (condition,) = block.varying
         bound = block.bindings[condition]
-        others = [known for known in block.outputs if known.column and known.column != bound]
-        related = [known for known in others if known.column and self._catalog.leads_back(known.column, bound)]
+        others = [field for field in block.outputs if field.column and field.column != bound]
+        related = [field for field in others if field.column and self._catalog.leads_back(field.column, bound)]
         if block.rows is None:
             # Where each step finds one row, the walk is a chain, and so its depth is known.
             depth, chain = len(block.distinct) - 1, block.statement.one_row
@@ -72,7 +71,7 @@ class KeyFinder:
         """The answers that a traversal may have started from."""
         start = Block(Role.SINGLE, [child.first])
         links = [
-            link for link in self.feeds(start, earlier) if child.walk and link.conditions == (child.walk.condition,)
+            link for link in self.flows(start, earlier) if child.walk and link.conditions == (child.walk.condition,)
         ]
         return [link._replace(child=child) for link in links if link.complete or not link.seen]
 
@@ -95,22 +94,20 @@ class KeyFinder:
 
     def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
         """Fields of two tables without known keys that look alike, and so may be part of the key that joins them."""
-        left, right = (
-            [
-                (known, known.column)
-                for known in _telling(block)
-                if known.column and self._is_keyless(known.column.table)
-            ]
-            for block in (first, second)
-        )
         return [
             (near, far)
-            for (near, one), (far, other) in product(left, right)
+            for (near, one), (far, other) in product(self._keyless(first), self._keyless(second))
             if one.name == other.name or self._attribute(one) == self._attribute(other)
         ]
 
-    def _is_keyless(self, table: str) -> bool:
-        return not self._catalog.keys_known(table)
+    def _keyless(self, block: Block) -> list[tuple[Field, Column]]:
+        """Of tables without known keys, the fields of its answer and those in which its queries differ."""
+        telling = (field for field in block.fields if field.hidden is None or field.hidden in block.varying)
+        return [
+            (field, field.column)
+            for field in telling
+            if field.column and not self._catalog.keys_known(field.column.table)
+        ]
 
     def _attribute(self, column: Column | None) -> str:
         return self._catalog.attribute(*column[:2]) if column else ""
@@ -125,9 +122,9 @@ class KeyFinder:
 
     def _arranged(self, fields: list[Field]) -> _Side:
         side = _Side([], {})
-        for known in fields:
-            side.by_attribute.setdefault(self._attribute(known.column), []).append(known)
-        by_column = {known.column: known for known in fields if known.column}
+        for field in fields:
+            side.by_attribute.setdefault(self._attribute(field.column), []).append(field)
+        by_column = {field.column: field for field in fields if field.column}
         for table, use in dict.fromkeys((column.table, column.use) for column in by_column):
             for key in self._catalog.keys(table):
                 columns = [Column(table, name, use) for name in key]
@@ -145,13 +142,13 @@ class KeyFinder:
         return ((near, far) for near in own.keys for far in self._alike(near, others))
 
     def _alike(self, fields: Sequence[Field], others: _Side) -> Iterator[tuple[Field, ...]]:
-        choices = [others.by_attribute.get(self._attribute(known.column), []) for known in fields]
+        choices = [others.by_attribute.get(self._attribute(field.column), []) for field in fields]
         return (choice for choice in islice(product(*choices), _MOST_PAIRINGS) if len(set(choice)) == len(choice))
 
     def _by_key(self, parent: Block, child: Block) -> Iterator[Link]:
         conditions = {child.field_of(number): number for number in child.bindings}
         for near, far in self._pairings(self._side(parent), self._arranged(list(conditions))):
-            numbers = tuple(conditions[known] for known in far)
+            numbers = tuple(conditions[field] for field in far)
             if set(child.varying) <= set(numbers):
                 yield Link(parent, near, child, far, numbers)
 
@@ -179,10 +176,10 @@ class KeyFinder:
 
     def _by_type(self, parent: Block, child: Block) -> Iterator[Link]:
         """A loop over a reference to any table, where `owner_type = 'Post'` beside `owner_id` names the parent's."""
-        entities, varying = _types_named(child), child.varying
+        entities = _types_named(child)
         for near in self._side(parent).keys if entities and parent.rows is None else ():
             if len(near) == 1 and near[0].column and entities & set(naming.names_of(near[0].column.table)):
-                yield Link(parent, near, child, (child.field_of(varying[0]),), varying, guessed=True)
+                yield Link(parent, near, child, (child.field_of(child.varying[0]),), child.varying, guessed=True)
 
 
 def _types_named(child: Block) -> set[str]:
@@ -229,11 +226,6 @@ def _is_filtered_out(link: Link) -> bool:
     )
 
 
-def _telling(block: Block) -> list[Field]:
-    """The fields that tell its rows apart: those of its answer, and those in which its queries differ."""
-    return [known for known in block.fields if known.hidden is None or known.hidden in block.varying]
-
-
 def _strength(link: Link) -> tuple[bool, bool, bool]:
     """A sibling in a loop returns the value that it was given, but is not where that came from."""
     echoes = link.parent.role is Role.LOOP and any(link.near == feed.far for feed in link.parent.feeds)
@@ -253,7 +245,7 @@ def _may_be_browsing(link: Link) -> bool:
     first, second = link.parent.first, link.child.first
     if first.source != second.source or not second.maybe_by_hand or _bound_values(link.parent, link.near):
         return False
-    columns = [known.column for known in (*link.near, *link.far) if known.column]
+    columns = [field.column for field in (*link.near, *link.far) if field.column]
     return second.wait is Wait.THOUGHT or not any(map(_is_own_key, columns))
 
 
@@ -264,7 +256,7 @@ def _is_own_key(column: Column) -> bool:
 
 def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]] | None:
     """What a block's queries set these fields to; None if they leave them all open."""
-    numbers = [number for known in fields for number, column in block.bindings.items() if column == known.column]
+    numbers = [number for field in fields for number, column in block.bindings.items() if column == field.column]
     if not numbers:
         return None
     return {values for query in block.distinct for values in product(*(query.identities(n) for n in numbers))}
@@ -272,14 +264,14 @@ def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]]
 
 def _walked(block: Block, condition: int, found: Field) -> Walk | None:
     successors: dict[int, set[int]] = {}
-    known: set[int] = set()
+    offered: set[int] = set()
     for query in block.distinct:
         nodes = query.digests(condition)
-        if len(nodes) > 1 or (successors and nodes[0] not in known):
+        if len(nodes) > 1 or (successors and nodes[0] not in offered):
             return None
         successors[nodes[0]] = {value for row in query.rows or () if (value := row.get(found.name)) is not None}
-        known |= successors[nodes[0]]
+        offered |= successors[nodes[0]]
     reached, depth = {next(iter(successors))}, 0
     while reached < successors.keys():
         reached, depth = reached.union(*(successors[node] for node in reached)), depth + 1
-    return Walk(condition, found, None if known <= successors.keys() else depth, reached == successors.keys(), True)
+    return Walk(condition, found, None if offered <= successors.keys() else depth, reached == successors.keys(), True)

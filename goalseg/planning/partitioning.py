@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from itertools import pairwise, product
+from operator import attrgetter
 
 from goalseg.planning.blocks import Block, Link, Role
 from goalseg.planning.keys import KeyFinder
@@ -10,6 +11,7 @@ from goalseg.planning.statements import Condition, Operator
 from goalseg.sql import naming
 from goalseg.sql.shape import STAR, Kind
 
+_FORM = attrgetter("form")
 _REFINED_WITHIN = 10  # blocks
 
 
@@ -17,14 +19,12 @@ def blocks_of(queries: list[GoalQuery], keys: KeyFinder) -> list[Block]:
     """In the order of their first queries."""
     attempts = retried(queries)
     replaced = {query for attempt in attempts for query in attempt} | {query for query in queries if query.failed}
-    blocks = [Block(Role.REPLACED, run) for run in groups_by((q for q in queries if q in replaced), lambda q: q.form)]
+    blocks = [Block(Role.REPLACED, run) for run in groups_by((q for q in queries if q in replaced), _FORM)]
     standing = [query for query in queries if query not in replaced]
     paged = _pages([query for query in standing if query.is_readable])
     taken = {query for pages in paged for query in pages}
     blocks += [Block(Role.PAGES, pages) for pages in paged]
-    blocks += [
-        Block(_role(run[0]), run) for run in groups_by((q for q in standing if q not in taken), lambda q: q.form)
-    ]
+    blocks += [Block(_role(run[0]), run) for run in groups_by((q for q in standing if q not in taken), _FORM)]
     linked: list[Block] = []
     for block in _in_order(blocks):
         linked += _with_role(block, linked, keys) if block.role is Role.SINGLE else [block]
@@ -90,7 +90,7 @@ def _pages(reads: list[GoalQuery]) -> list[list[GoalQuery]]:
 
 
 def _with_role(block: Block, earlier: list[Block], keys: KeyFinder) -> list[Block]:
-    block.feeds = keys.feeds(block, earlier)
+    block.feeds = keys.flows(block, earlier)
     if len(block.distinct) == 1:
         return [block]
     walk, feed = keys.walk(block), block.feed

@@ -15,9 +15,9 @@ from goalseg.compiled import Array
 from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
+from goalseg.logs.columns import NO_VALUE
 from goalseg.planning.literals import fold, split
 from goalseg.planning.statements import Operator, Statement, marker, read_statement
-from goalseg.segmentation.answers import NO_VALUE
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan

@@ -122,8 +122,8 @@ class Rewriter:
         if not block.statement.nameable:
             raise NoQuery("the columns of an answer cannot be told apart")
         feed = next((link for link in tree if link.child is block and link.conditions and not is_seed(link)), None)
-        keys = [known for link in tree if link.parent is block for known in link.near]
-        keys += [known for link in tree if link.child is block and not is_seed(link) for known in link.far]
+        keys = [field for link in tree if link.parent is block for field in link.near]
+        keys += [field for link in tree if link.child is block and not is_seed(link) for field in link.far]
         if feed and block.role is Role.LOOP and not block.poolable:
             body: exp.Query = self._lateral(block, feed, keys)
         else:
@@ -160,25 +160,25 @@ class Rewriter:
 
     def _expose(self, select: exp.Select, block: Block, keys: list[Field], *, named: bool) -> None:
         """Give each column of the answer a name of its own, and add the hidden fields among `keys`."""
-        hidden = [known for known in dict.fromkeys(keys) if known.hidden is not None]
+        hidden = [field for field in dict.fromkeys(keys) if field.hidden is not None]
         if hidden and not block.statement.plain:
             raise NoQuery("a summary does not return the key that it would be joined on")
         if named and not block.statement.star:
-            for known, node in zip(block.outputs, list(select.expressions), strict=True):
+            for field, node in zip(block.outputs, list(select.expressions), strict=True):
                 spelled = node.args.get("alias") or (node.this if isinstance(node, exp.Column) else None)
-                if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != known.name:
-                    spelled = _identifier(known.name)
+                if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != field.name:
+                    spelled = _identifier(field.name)
                     node.replace(exp.Alias(this=node.unalias().copy(), alias=spelled))
-                self._identifiers.setdefault((block, known.name), spelled)
-        for known in hidden:
-            column = sides(conjuncts(select)[known.hidden or 0])[0]
+                self._identifiers.setdefault((block, field.name), spelled)
+        for field in hidden:
+            column = sides(conjuncts(select)[field.hidden or 0])[0]
             if (
                 block.statement.star
-                and block.first.shape.outputs[0].columns[0].table == block.bindings[known.hidden or 0].table
+                and block.first.shape.outputs[0].columns[0].table == block.bindings[field.hidden or 0].table
             ):
-                self._identifiers[block, known.name] = column.this
+                self._identifiers[block, field.name] = column.this
             else:
-                alias = _identifier(known.name)
+                alias = _identifier(field.name)
                 named_so = column.this == alias
                 select.append("expressions", column.copy() if named_so else exp.Alias(this=column.copy(), alias=alias))
 
@@ -259,14 +259,14 @@ class Rewriter:
     def _lateral(self, block: Block, feed: Link, keys: list[Field]) -> exp.Select:
         """A loop whose turns each have a limit or a summary: the child runs once for each of the parent's keys."""
         conditions = [block.statement.conditions[number] for number in feed.conditions]
-        hidden = {known for known in keys if known.hidden is not None}
+        hidden = {field for field in keys if field.hidden is not None}
         if self._engine not in _HAVE_LATERAL or any(c.listed for c in conditions) or hidden - {*feed.far}:
             raise NoQuery("the limit or summary of each turn cannot be kept")
         if block.statement.locks or block.first.lacks_values or (hidden and block.statement.star):
             raise NoQuery("the turns of its loop cannot be merged")
         if feed.parent.is_sample:
             raise NoQuery("its loop follows a LIMIT without an order, which may pick other rows each time it is read")
-        near = [self._column(feed.parent, known) for known in feed.near]
+        near = [self._column(feed.parent, field) for field in feed.near]
         names = [f"key_{number}" for number in range(1, len(near) + 1)]
         values = exp.select(*(column.as_(name) for column, name in zip(near, names, strict=True))).distinct()
         values = values.from_(_table(self._names[feed.parent]))
@@ -279,7 +279,7 @@ class Rewriter:
         equalities = [sides(own[number])[0].eq(key) for number, key in zip(feed.conditions, given, strict=True)]
         _replace_conditions(turn, feed.conditions, exp.and_(*equalities))
         added = [
-            key.as_(_identifier(known.name)) for key, known in zip(given, feed.far, strict=True) if known in hidden
+            key.as_(_identifier(field.name)) for key, field in zip(given, feed.far, strict=True) if field in hidden
         ]
         select = exp.select(exp.Column(this=exp.Star(), table=_identifier("turn")), *added)
         select = select.from_(values.subquery("turn_keys"))
@@ -287,29 +287,29 @@ class Rewriter:
         select.append("joins", exp.Join(this=lateral, kind="CROSS"))
         return select
 
-    def _spelling(self, block: Block, known: Field) -> exp.Identifier:
-        if spelled := self._identifiers.get((block, known.name)):
+    def _spelling(self, block: Block, field: Field) -> exp.Identifier:
+        if spelled := self._identifiers.get((block, field.name)):
             return spelled.copy()
-        answered = next((name for name in block.columns if name.lower() == known.name), None)
-        return _identifier(answered or (known.column.name if known.column and known.hidden is None else known.name))
+        answered = next((name for name in block.columns if name.lower() == field.name), None)
+        return _identifier(answered or (field.column.name if field.column and field.hidden is None else field.name))
 
-    def _column(self, block: Block, known: Field) -> exp.Column:
-        return exp.Column(this=self._spelling(block, known), table=_identifier(self._names[block]))
+    def _column(self, block: Block, field: Field) -> exp.Column:
+        return exp.Column(this=self._spelling(block, field), table=_identifier(self._names[block]))
 
     def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
         # Logged rows may leave out bulky columns, so a star is spelled out only where the schema agrees with them.
         if block.statement.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
             return [exp.Column(this=exp.Star(), table=_identifier(self._names[block]))]
         return [
-            exp.Alias(this=self._column(block, known), alias=_identifier(f"{prefix}_{known.name}"))
-            for known in block.outputs
+            exp.Alias(this=self._column(block, field), alias=_identifier(f"{prefix}_{field.name}"))
+            for field in block.outputs
         ]
 
     def _on(self, link: Link) -> exp.Expr:
-        near = [self._column(link.parent, known) for known in link.near]
+        near = [self._column(link.parent, field) for field in link.near]
         if is_seed(link):
             return _among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
-        far = [self._column(link.child, known) for known in link.far]
+        far = [self._column(link.child, field) for field in link.far]
         return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
 
 
@@ -320,14 +320,14 @@ def _is_portable(query: GoalQuery, at: int) -> bool:
 
 def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:
     """Add the values that a piece was asked for, where its rows lack them."""
-    for known in keys:
+    for field in keys:
         if (
-            known.hidden is not None
+            field.hidden is not None
             and not block.statement.star
-            and not block.statement.conditions[known.hidden].listed
+            and not block.statement.conditions[field.hidden].listed
         ):
-            (value,) = sides(conjuncts(piece)[known.hidden])[1]
-            piece.append("expressions", exp.Alias(this=value.copy(), alias=_identifier(known.name)))
+            (value,) = sides(conjuncts(piece)[field.hidden])[1]
+            piece.append("expressions", exp.Alias(this=value.copy(), alias=_identifier(field.name)))
 
 
 def _identifier(name: str) -> exp.Identifier:

@@ -10,10 +10,9 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.features import records as r
 from goalseg.features.shapes import hash_name
+from goalseg.logs.columns import NO_VALUE
 from goalseg.sql.scanner import CONSTANT, STRING, hash_values
 from goalseg.sql.texts import pack
-
-NO_VALUE = "none"  # in `value_hashes`, for NULL, TRUE and FALSE
 
 
 class Answer(NamedTuple):

@@ -18,10 +18,10 @@ from goalseg.sql.shape import Kind
 from goalseg.sql.texts import pack
 
 PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
-MASK_BITS = 63
+MASK_BITS = 63  # later slots, and series further back, are not looked at
 _READ = int(Kind.READ)
 _HALF = np.uint64(32)
-_MANY = 2**31  # rows, where the log does not count them
+_MANY = 2**31  # rows
 _NO_VALUE = -1
 
 SERIES = np.dtype(
@@ -30,12 +30,12 @@ SERIES = np.dtype(
         ("last", "i8"),
         ("goal", "i8"),
         ("turns", "i8"),
-        ("rows", "i8"),  # at most this many were returned, with those of the series that it continues
+        ("pieces", "i8"),  # how many series just before it ask for the same attributes, as pieces of one answer do
+        ("rows", "i8"),  # at most this many were returned, those pieces' included
         ("varying", "i8"),  # masks over its shape's slots: where its turns differ,
         ("bound", "i8"),  # which set a column to a value,
         ("fed", "i8"),  # and which hold a value from an earlier answer
         ("parents", "i8"),  # bit n: the series n places back fed it. Bit 0 is for a walk, which feeds itself.
-        ("continues", "?"),  # it asks for the same attributes as the series before, and is one answer with it
         ("reads", "?"),  # a table, and did not fail
         ("paused", "?"),  # before any query but its first
     ],
@@ -65,6 +65,7 @@ def observe_feeding(queries: Array, store: Store, opens: Array) -> Feeding:
 
 @kernel
 def _gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array, one: int) -> None:
+    """`one` is the hash of the value 1."""
     for position in range(len(queries)):
         query, number = queries[position], feeding.numbers[position]
         own, shape = feeding.series[number], store.shapes[query["shape"]]
@@ -92,7 +93,8 @@ def _find_parents(queries: Array, store: Store, feeding: Feeding) -> None:
         goal_start = goal_start if feeding.series[goal_start]["goal"] == own["goal"] else number
         query, reach = queries[own["first"]], min(number - goal_start, MASK_BITS - 1)
         if reach and query["links"][0] & relations.COMPLETE_OVERLAP:
-            own["continues"], own["rows"] = True, own["rows"] + feeding.series[number - 1]["rows"]
+            before = feeding.series[number - 1]
+            own["pieces"], own["rows"] = min(before["pieces"] + 1, MASK_BITS), own["rows"] + before["rows"]
         if query["failed"] == r.YES:
             continue
         may_feed = _within_reach(number, reach, queries, store, feeding)
@@ -155,6 +157,7 @@ def _loop_parents(number: int, slot: int, may_feed: int, queries: Array, store: 
             if bound["roles"] & r.KEY or _count(r.PROJECTED, asked, store) <= 2 < own["turns"]:
                 holds = roles & r.OPEN != 0 or _holds_turns(number - back, own["first"], slot, queries, store, feeding)
                 named |= int(holds) << back
+        # No name leads here, but one end is a key and the other may refer to any table.
         elif bound["roles"] & r.LOOSE:
             guessed |= int(_count(r.PROJECTED | r.KEY, asked, store) > 0) << back
         elif bound["roles"] & r.KEY and store.shapes[query["shape"]]["any_determines"]:
@@ -165,15 +168,15 @@ def _loop_parents(number: int, slot: int, may_feed: int, queries: Array, store: 
 @inlined
 def _look_up_parents(number: int, slot: int, may_feed: int, queries: Array, store: Store, feeding: Feeding) -> int:
     """The answers that hold the key which a series' first query has in a slot."""
-    query = queries[feeding.series[number]["first"]]
-    bound, value = _slot(query, slot, store), _value(query, slot, store)
+    first = feeding.series[number]["first"]
+    bound, value = _slot(queries[first], slot, store), _value(queries[first], slot, store)
     parents, was_known = 0, False
     for back in range(min(number, MASK_BITS - 1) * (bound["roles"] & r.KEY != 0), 0, -1):
         parent = feeding.series[number - back]
         roles = _roles(queries[parent["first"]], bound["attribute"], store) if may_feed >> back & 1 else 0
         if not roles:
             continue
-        holds = _holds(number - back, len(queries), bound["attribute"], value, queries, store, feeding)
+        holds = _holds(parent, first, bound["attribute"], value, queries, store, feeding)
         # The client had some values before this row was read, as it has the id of who is signed in.
         may_hold = roles & r.OPEN and queries[parent["first"]]["answer_size"] < 0
         may_hold = may_hold and not (was_known and parent["rows"] <= 1)
@@ -199,7 +202,10 @@ def _holds_turns(parent: int, turn: int, slot: int, queries: Array, store: Store
     """Whether a series held the value of each of a few turns from this one on, before that turn was sent."""
     attribute = _slot(queries[turn], slot, store)["attribute"]
     for _ in range(relations.COUNTED_TURNS):
-        if not _holds(parent, turn, attribute, _value(queries[turn], slot, store), queries, store, feeding):
+        value, holds = _value(queries[turn], slot, store), False
+        for piece in feeding.series[parent - feeding.series[parent]["pieces"] : parent + 1]:
+            holds = holds or _holds(piece, turn, attribute, value, queries, store, feeding)
+        if not holds:
             return False
         turn = feeding.next_turns[turn]
         if not turn:
@@ -209,17 +215,14 @@ def _holds_turns(parent: int, turn: int, slot: int, queries: Array, store: Store
 
 @kernel
 def _holds(
-    parent: int, before: int, attribute: int, value: int, queries: Array, store: Store, feeding: Feeding
+    parent: Record, before: int, attribute: int, value: int, queries: Array, store: Store, feeding: Feeding
 ) -> bool:
-    """Whether a series, or one that it continues, had a value before a position. It may have any unlogged one."""
-    turn = feeding.series[parent]["first"]
+    """Whether a series had a value before a position. It may have had any that the log lacks."""
+    turn = parent["first"]
     while value != _NO_VALUE and not _has_value(queries[turn], attribute, value, store):
         turn = feeding.next_turns[turn]
         if not 0 < turn < before:
-            if not feeding.series[parent]["continues"]:
-                return False
-            parent -= 1
-            turn = feeding.series[parent]["first"]
+            return False
     return True
 
 
@@ -239,9 +242,10 @@ def _has_value(query: Record, attribute: int, value: int, store: Store) -> bool:
 
 @inlined
 def _most_rows(query: Record, store: Store, one: int) -> int:
-    limits = _slots_with(r.ROW_LIMIT, query, store)
-    is_first_alone = limits and _value(query, count_bits(np.uint64(limits - 1)), store) == one
-    return 1 if is_first_alone or store.shapes[query["shape"]]["any_determines"] else _MANY
+    """How many rows a query may have returned, where the log does not count them."""
+    limit = _slots_with(r.ROW_LIMIT, query, store)  # at most one bit, whose place is the count of those below it
+    takes_one = limit and _value(query, count_bits(np.uint64(limit - 1)), store) == one
+    return 1 if takes_one or store.shapes[query["shape"]]["any_determines"] else _MANY
 
 
 @inlined
