@@ -49,8 +49,7 @@ class KeyFinder:
                     links.sort(key=lambda link: not link.complete)
                     return [link for link in links if _strength(link) == best]
                 refuted.update(link.parent for link in proposed)
-        unnamed = (Link(parent, (), child, (), guessed=True) for parent in parents if parent not in refuted)
-        return list(islice(unnamed, 1)) if len(child.distinct) > 1 and not _types_named(child) else []
+        return _keyless_loop([parent for parent in parents if parent not in refuted], child)
 
     def walk(self, block: Block) -> Walk | None:
         """How each of a block's queries but the first follows from an earlier one's answer, if it does."""
@@ -180,6 +179,18 @@ class KeyFinder:
         for near in self._side(parent).keys if entities and parent.rows is None else ():
             if len(near) == 1 and near[0].column and entities & set(naming.names_of(near[0].column.table)):
                 yield Link(parent, near, child, (child.field_of(child.varying[0]),), child.varying, guessed=True)
+
+
+def _keyless_loop(parents: list[Block], child: Block) -> list[Link]:
+    """With no key to go by, only a program's pace makes a loop. A loop over the same values is its sibling."""
+
+    def is_sibling(block: Block) -> bool:
+        return any(set(block.first.identities(number)) <= set(child.first.values) for number in block.varying)
+
+    by_hand = any(query.wait is Wait.THOUGHT for query in child.queries[1:])
+    if not parents or len(child.distinct) == 1 or by_hand or _types_named(child):
+        return []
+    return [Link(min(parents, key=is_sibling), (), child, (), guessed=True)]
 
 
 def _types_named(child: Block) -> set[str]:

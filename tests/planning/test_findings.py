@@ -94,6 +94,10 @@ CASES = {
     "a person looks up two rows": (log_of([BOOKS, *each(AUTHOR, 7, 8)], 9000), []),
     "a person looks at two tables": (log_of([BOOKS, "SELECT id, name FROM author"], 9000), []),
     "a program reads two tables": (log_of([BOOKS, "SELECT id, name FROM author"]), [("client_side_join", [0, 1])]),
+    "a person's look-ups, by no known key": (
+        log_of(["SELECT * FROM book", *each("SELECT name FROM people WHERE id = {}", 7, 8, 9)], 9000),
+        [("scattered_union", [1, 2, 3])],
+    ),
     "values that the parent cannot have": (
         log_of(["SELECT id FROM book WHERE id IN (1, 2)", *each(REVIEWS, 1, 3)]),
         [],
@@ -210,6 +214,12 @@ def test_a_loop_whose_key_cannot_be_named_has_no_key_and_no_join(turn):
     assert (finding.kind, finding.parent, finding.key) == ("n_plus_one", "book", None)
     assert [step.role for step in plan.steps] == ["single", "loop"] and plan.sql is None
     assert [flow for *_, flow in plan.graph.edges(data="flow")] == [True]
+
+
+def test_a_loop_over_the_same_values_is_not_the_parent_of_one_without_a_key():
+    turns = "SELECT book_id FROM review WHERE book_id = {}", "SELECT id FROM shelf WHERE book_id = {0} OR next_id = {0}"
+    found = explain(log_of([BOOKS, *(turn.format(key) for key in (7, 8, 9) for turn in turns)])).findings
+    assert found.select("parent", "child").rows() == [("book", "review"), ("book", "shelf")]
 
 
 def test_rows_overrule_a_guess():
