@@ -5,6 +5,7 @@ import lzma
 import zlib
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -54,17 +55,17 @@ def people() -> list[RealLog]:
 def applications() -> list[RealLog]:
     """The public recordings, then the project's own. The column `kind` names each goal's request."""
     folders = [*(shared_file("apps", name) for name in PUBLIC_APPLICATIONS), *sorted((ROOT / "data/apps").iterdir())]
-    return [_recording(folder, number % FOLDS) for number, folder in enumerate(folders)]
+    return [read_recording(folder, number % FOLDS) for number, folder in enumerate(folders)]
 
 
 @cache
 def concurrent_applications() -> list[RealLog]:
     """The public recordings of applications that serve several clients at once."""
-    return [_recording(folder, None) for folder in sorted(shared_file("concurrent").iterdir())]
+    return [read_recording(folder, None) for folder in sorted(shared_file("concurrent").iterdir())]
 
 
-def _recording(folder: Path, fold: int | None) -> RealLog:
-    table = read_log(next(folder.glob("postgresql.log*"))).table
+def read_recording(folder: Path, fold: int | None) -> RealLog:
+    table = read_log(next(chain(folder.glob("postgresql.log*"), folder.glob("slow.log*")))).table
     truth_file = next(folder.glob("truth.jsonl*"))
     text = lzma.decompress(truth_file.read_bytes()) if truth_file.suffix == ".xz" else truth_file.read_bytes()
     truth = pl.read_ndjson(text, schema={"goal": pl.String, "kind": pl.String})
