@@ -1,4 +1,4 @@
-"""Simple rules that cut lanes into goals. """
+"""Simple rules that cut lanes into goals."""
 
 import re
 from collections.abc import Callable

@@ -41,16 +41,21 @@ def main(json: JsonFile = None) -> None:
     tables = {title: pl.DataFrame([_row(log) for log in logs]) for title, logs in groups.items()}
     for title, table in tables.items():
         show(title, table)
-    public = tables["Requests that overlap"].head(len(list(workloads.shared_file("concurrent").iterdir())))
+    public = tables["Requests that overlap"].head(len(workloads.concurrent_applications()))
     print(f"\nGoals found exactly, mean of the public overlapping logs: {public['exact'].to_numpy().mean():.3f}")
     print(f"Boundary F1, mean of the applications: {tables['Applications']['boundary F1'].to_numpy().mean():.3f}")
-    save(pl.concat([table.with_columns(group=pl.lit(title)) for title, table in tables.items()], how="diagonal_relaxed"), json)
+    save(
+        pl.concat([table.with_columns(group=pl.lit(title)) for title, table in tables.items()], how="diagonal_relaxed"),
+        json,
+    )
 
 
 @cache
 def fold_model(fold: int) -> Model:
     """The shipped model's recipe, without one fold."""
-    return load_model(kept_file(f"fold-{fold}.json", "experiments/recipe.py", lambda draft: recipe.build_model(fold).save(draft)))
+    return load_model(
+        kept_file(f"fold-{fold}.json", "experiments/recipe.py", lambda draft: recipe.build_model(fold).save(draft))
+    )
 
 
 def scored(table: pl.DataFrame, measure: str, found: Array) -> float:

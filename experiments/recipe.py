@@ -164,11 +164,15 @@ def _made_up_applications() -> list[Labelled]:
     for seed in range(FIRST_SEED, FIRST_SEED + APPLICATIONS):
         length = int(random.choice((15, 60, 200, 200, 700, 1500, 2000)))
         is_serial = seed % 5 < (3 if length < 700 else 2)
-        table = as_table(application_log(seed, length, **({"clients": 1} if is_serial else {})), with_rows=seed % 7 == 0)
+        table = as_table(
+            application_log(seed, length, **({"clients": 1} if is_serial else {})), with_rows=seed % 7 == 0
+        )
         table = table.with_columns(lane="user") if is_serial and length >= 700 else table
         parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
         if seed % 2:
-            parts.append(_examples(_some_goals(stamped_at_end(_in_end_order(table), "1s", durations=False), random, 70)))
+            parts.append(
+                _examples(_some_goals(stamped_at_end(_in_end_order(table), "1s", durations=False), random, 70))
+            )
     return parts
 
 

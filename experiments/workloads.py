@@ -53,7 +53,7 @@ def people() -> list[RealLog]:
 def applications() -> list[RealLog]:
     """The public recordings, then the project's own. The column `kind` names each goal's request."""
     folders = [*(shared_file("apps", name) for name in PUBLIC_APPLICATIONS), *sorted((ROOT / "data/apps").iterdir())]
-    return [_recording(folder, number % FOLDS) for number, folder in enumerate(folders)]
+    return [read_recording(folder, number % FOLDS) for number, folder in enumerate(folders)]
 
 
 @cache
@@ -61,7 +61,12 @@ def concurrent() -> list[RealLog]:
     """Recordings whose requests overlap, the public ones first. Those of one application share a fold."""
     folders = [*sorted(shared_file("concurrent").iterdir()), *sorted((ROOT / "data/concurrent").iterdir())]
     names = list(dict.fromkeys(folder.name.partition("-")[0] for folder in folders))
-    return [_recording(folder, names.index(folder.name.partition("-")[0]) % FOLDS) for folder in folders]
+    return [read_recording(folder, names.index(folder.name.partition("-")[0]) % FOLDS) for folder in folders]
+
+
+def concurrent_applications() -> list[RealLog]:
+    """The public ones alone."""
+    return concurrent()[: len(list(shared_file("concurrent").iterdir()))]
 
 
 @cache
@@ -69,7 +74,7 @@ def warehouse() -> list[RealLog]:
     """Superset's dashboards, two scripted weeks, and dbt's builds. No model trains on them."""
     dbt = read_log(shared_file("warehouse", "dbt.log")).table
     return [
-        _recording(shared_file("warehouse", "superset"), 0),
+        read_recording(shared_file("warehouse", "superset"), 0),
         RealLog("warehouse", read_log(shared_file("warehouse", "log.jsonl")).table.with_columns(fold=1)),
         RealLog("dbt", dbt.with_columns(*_truth(shared_file("warehouse", "dbt.truth.jsonl")), fold=2)),
     ]
@@ -89,7 +94,7 @@ def _folds(groups: pl.Series) -> dict[str, int]:
     return {value: number % FOLDS for number, value in enumerate(ordered)}
 
 
-def _recording(folder: Path, fold: int) -> RealLog:
+def read_recording(folder: Path, fold: int | None) -> RealLog:
     table = read_log(next(file for name in ("postgresql", "slow") for file in folder.glob(f"{name}.log*"))).table
     return RealLog(folder.name, table.with_columns(*_truth(next(folder.glob("truth.jsonl*"))), fold=fold))
 

@@ -96,16 +96,11 @@ def follow_run(lane: Array, position: int) -> None:
     is_fed = False
     for distance in range(min(position, r.REACH), 0, -1):
         earlier, found = lane[position - distance], query["links"][distance - 1]
-        is_fed |= feeds(earlier, found)
+        # With no rows, a look-up that returns the key it was given only seems to feed the next one.
+        is_fed |= bool(found & KEY_FED and (earlier["answer_size"] >= 0 or not found & (OTHER_VALUES | REPEAT)))
         if found & (OTHER_VALUES | REPEAT) and distance <= RUN_GAP:
             run, fed_turns = earlier["run"] + 1, earlier["fed_turns"]
     query["run"], query["fed_turns"] = min(run, 255), fed_turns + (is_fed and run < COUNTED_TURNS)
-
-
-@inlined
-def feeds(earlier: Record, found: int) -> bool:
-    # With no rows, a look-up that returns the key it was given only seems to feed the next one.
-    return bool(found & KEY_FED and (earlier["answer_size"] >= 0 or not found & (OTHER_VALUES | REPEAT)))
 
 
 @inlined
@@ -206,7 +201,7 @@ def _relate_answer(earlier: Record, later: Record, store: Store) -> int:
         slot = slot_of(literal, later, store)
         if slot < 0 or not store.slots[slot]["roles"] & r.BOUND:
             continue
-        if earlier["shape"] == later["shape"] and _has_literal(earlier, literal, store):
+        if earlier["shape"] == later["shape"] and has_literal(earlier, literal, store):
             continue  # a constant that the answer merely echoes
         at = first_at_least(answer, literal >> _HALF << _HALF)
         while at < len(answer) and answer[at] >> _HALF == literal >> _HALF:
@@ -253,7 +248,7 @@ def _returns(query: Record, attribute: int, cell: int, store: Store) -> bool:
 
 
 @inlined
-def _has_literal(query: Record, literal: int, store: Store) -> bool:
+def has_literal(query: Record, literal: int, store: Store) -> bool:
     found = False
     for at in range(query["values"], query["values"] + query["value_count"]):
         found |= store.values[at] == literal

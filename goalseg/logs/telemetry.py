@@ -119,9 +119,8 @@ class Telemetry(LineFormat):
         queries = _with_routes(spans.filter("tells"), requests).with_columns(
             time=(pl.col("start") // 1000).cast(UTC_TIME), duration_ms=(pl.col("end") - pl.col("start")) / 1e6
         )
-        return queries.select(
-            column for column in queries if column.name in COLUMNS and (column.name not in TAGS or column.count())
-        ), done
+        kept = [name for name in COLUMNS if name in queries and (name not in TAGS or queries[name].count())]
+        return queries[kept], done
 
 
 def _with_routes(spans: pl.DataFrame, requests: pl.DataFrame) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from goalseg.compiled import Array, blocks, first_at_least, in_threads, inlined,
 from goalseg.crf import decoding, scoring
 from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT
 from goalseg.crf.scoring import Observed, Scorer
+from goalseg.distinct import Grouping
 from goalseg.errors import InputError
 from goalseg.features import habits, observe, relations
 from goalseg.features.habits import Habits
@@ -21,6 +22,7 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
 from goalseg.logs import Spool
+from goalseg.segmentation.given_goals import set_apart
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.needs import EVERYTHING, HABITS, SETS, is_needed
@@ -70,6 +72,7 @@ def build_lanes(
     workload: Workload | None = None,
     sightings: Sightings | None = None,
     needs: int = EVERYTHING,
+    given: Array | None = None,
 ) -> Lanes:
     """Read a table into lanes and relate its queries.
 
@@ -81,7 +84,10 @@ def build_lanes(
     workload = workload or Workload(sightings or book.sightings())
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
-    order, starts = arrange(queries, store, workload, learning=folding, keys=keys_by(table, by))
+    keys = given if given is not None and given.all() else keys_by(table, by)
+    order, starts = arrange(queries, store, workload, learning=folding, keys=keys)
+    if given is not None:
+        order, starts = set_apart(queries, Grouping(order, starts), given)
     put_in_order(queries, order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)

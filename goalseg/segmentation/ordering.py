@@ -17,11 +17,11 @@ _SHUFFLED = 0.25  # the share of steps back at which the file's order means noth
 
 def arrange(records: Array, store: Store, workload: Workload, *, learning: bool, keys: Array | None = None) -> Grouping:
     """Find the lanes, or make them from `keys`. This also marks the records' transactions and beliefs."""
-    users = _in_time(records, distinct(records["user"]))
+    users = in_time(records, distinct(records["user"]))
     lanes.track(records, users.order, store.shapes, lanes.new_connections(), 1)
     if keys is not None:
         records["trace"] = 0
-        return _in_time(records, distinct(keys))
+        return in_time(records, distinct(keys))
     if records["trace"].any():
         firsts, connections = distinct(records["connection"])
         _trace_openings(records, users.order, connections, np.zeros(len(firsts), np.uint64))
@@ -37,14 +37,14 @@ def arrange(records: Array, store: Store, workload: Workload, *, learning: bool,
                 workload.keep(user, knowledge)
     del users
     _fill_keys(records, workload.workers, keys)
-    return _in_time(records, distinct(keys))
+    return in_time(records, distinct(keys))
 
 
 def in_arrival_order(records: Array) -> Array:
     """An order of the rows in which each user's are in time, and the users take turns as they did."""
     users = distinct(records["user"])
     order = np.empty(len(records), np.int64)
-    order[grouped(users).order] = _in_time(records, users).order
+    order[grouped(users).order] = in_time(records, users).order
     return order
 
 
@@ -54,7 +54,7 @@ def put_in_order(records: Array, order: Array) -> None:
     _follow_cycles(words, order, np.empty(words.shape[1], np.uint64), np.zeros(len(order), bool))
 
 
-def _in_time(records: Array, keys: Distinct) -> Grouping:
+def in_time(records: Array, keys: Distinct) -> Grouping:
     """Group the rows and sort each group by time, keeping the file's order wherever the stamps allow it."""
     groups = grouped(keys)
     times, shuffled = np.empty(len(records), np.int64), np.empty(len(records), bool)

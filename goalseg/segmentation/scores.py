@@ -29,7 +29,9 @@ def exact_share(true: Column, found: Column) -> float:
     """The share of true goals that are found whole, with no query missing or added."""
     both = pl.len().over("true", "found")
     is_whole = (both == pl.len().over("true")) & (both == pl.len().over("found"))
-    return float(pl.DataFrame({"true": true, "found": found}).filter(is_whole)["true"].n_unique() / len(np.unique(true)))
+    return float(
+        pl.DataFrame({"true": true, "found": found}).filter(is_whole)["true"].n_unique() / len(np.unique(true))
+    )
 
 
 def calibration_error(chances: Array, outcomes: Array, bins: int = 10) -> float:

@@ -54,7 +54,7 @@ def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> Lab
     begins_lane = np.zeros(len(goals), bool)
     begins_lane[lanes.starts[:-1]] = True
     opens = begins_lane | (goals != np.roll(goals, 1))
-    labels = rule_labels(lanes.queries, lanes.store.shapes, opens)
+    labels = rule_labels(lanes.queries, lanes.store, opens)
     labels = np.where(opens | (given < 0), labels, np.maximum(given, SUBGOAL)).astype(np.uint8)
     known = (goals >= 0) | (opens & ~begins_lane)  # what follows a known goal opens another
     if limit and known.sum() > limit:
@@ -63,8 +63,12 @@ def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> Lab
     observed = observations(lanes)
     starts = np.append(np.flatnonzero(begins_chain[known]), known.sum())
     places = observed.places[known]
-    reached = np.unique(places[:, None] + np.arange(-MAX_SHIFT, MAX_SHIFT + 1))  # training tests every column that is kept
-    return Labelled(Observed(observed.matrix.take(reached, axis=1), np.searchsorted(reached, places), starts), labels[known])
+    reached = np.unique(
+        places[:, None] + np.arange(-MAX_SHIFT, MAX_SHIFT + 1)
+    )  # training tests every column that is kept
+    return Labelled(
+        Observed(observed.matrix.take(reached, axis=1), np.searchsorted(reached, places), starts), labels[known]
+    )
 
 
 def pooled(parts: list[Labelled]) -> Labelled:

@@ -44,7 +44,9 @@ def by_user(queries: Array, labels: Array, chances: Array) -> pl.DataFrame:
             "is_coarse": (starts % r.SECOND == 0) | (ends % r.SECOND == 0),
         }
     )
-    remedy = pl.coalesce(*(pl.when(pl.col(name) > 0.5).then(pl.lit(text)) for name, text in _REMEDIES.items()), pl.lit(_LAST_REMEDY))
+    remedy = pl.coalesce(
+        *(pl.when(pl.col(name) > 0.5).then(pl.lit(text)) for name, text in _REMEDIES.items()), pl.lit(_LAST_REMEDY)
+    )
     users = goals.group_by("user").agg(pl.col("position").min(), pl.col("whole", *_REMEDIES).mean(), goals=pl.len())
     return users.sort("goals", "position", descending=[True, False]).select("position", "goals", "whole", remedy=remedy)
 

@@ -16,6 +16,7 @@ from goalseg.features import counts
 from goalseg.features.observations import NAMES
 from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs, read_log
+from goalseg.options import Options, checked
 from goalseg.segmentation import lanes
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.live import windows
@@ -24,7 +25,7 @@ from goalseg.segmentation.live.events import EVENT, Event, Labelled, as_objects
 from goalseg.segmentation.live.shelf import Shelf
 from goalseg.segmentation.live.tangles import Arrivals, Tangles, new_arrivals
 from goalseg.segmentation.needs import needs_of
-from goalseg.segmentation.options import Options, model_of, names_in, read_options, schema_of
+from goalseg.segmentation.options import lane_columns, model_of, read_options, schema_of
 from goalseg.segmentation.ordering import in_arrival_order
 from goalseg.segmentation.pipeline import lanes_of
 from goalseg.segmentation.workload import Workload
@@ -66,13 +67,13 @@ class Stream:
     ) -> None:
         if not (1 <= window <= MAX_WINDOW and idle > 0 and max_lanes > 0):
             raise InputError(f"the window must be from 1 to {MAX_WINDOW}, and idle and max_lanes above 0")
-        reading = read_options(options)
+        reading = read_options(checked(Options, options))
         self.model = model_of(options)
-        self.by, needs = names_in(options.get("by")), needs_of(self.model)
+        self.by, needs = lane_columns(options, self.model), needs_of(self.model)
         if warm is None or isinstance(warm, Workload):
             self.workload = deepcopy(warm) or Workload()
         else:
-            self.workload = lanes_of(read_log(warm, reading).table, options, [], None, needs).workload
+            self.workload = lanes_of(read_log(warm, reading).table, options, self.by, [], needs=needs).workload
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known

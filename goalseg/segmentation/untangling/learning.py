@@ -58,9 +58,13 @@ def learn(sample: Array) -> Learned:
         manner = _FAN_OUT
         best = _searched(_adopted(bundler.bundles, count, parents_within_bursts(bundles)), manner)
     else:
-        chains, best = max((_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own[1].score)
+        chains, best = max(
+            (_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own[1].score
+        )
         if chains.score - best.score > _WORSE * count and _simplest_arrangement(chains.bundles) != TANGLED:
-            return Learned(_simplest_arrangement(chains.bundles), bundler, None)  # the lanes are plain, but not the cuts
+            return Learned(
+                _simplest_arrangement(chains.bundles), bundler, None
+            )  # the lanes are plain, but not the cuts
         parents = parents_with_branches(best.bundles)
         if np.any(parents != best.bundles["parent"]):
             best = _searched(_adopted(bundler.bundles, count, parents), Manner())

@@ -1,0 +1,234 @@
+import json
+import pkgutil
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate
+
+import polars as pl
+import pytest
+
+from goalseg.planning import rules
+from goalseg.planning.explaining import explain
+from goalseg.planning.gate import recurring
+from goalseg.planning.rules import BY_KIND, RULES
+from goalseg.reporting.plans import print_findings, print_plan
+
+BOOKS = "SELECT id, title, author_id FROM book WHERE year = 1990"
+AUTHOR = "SELECT id, name FROM author WHERE id = {}"
+REVIEWS = "SELECT id, stars FROM review WHERE book_id = {}"
+JOB = "SELECT state FROM job WHERE id = 4"
+COUNT = "SELECT count(*) FROM book WHERE title LIKE 'A%'"
+# Of the rules' bad examples, as the first release gave them.
+FINGERPRINTS = {
+    "n_plus_one": "39f11348df2139a1",
+    "client_side_join": "7dddef36b766df6b",
+    "scattered_union": "0cbe7025c0ccc880",
+    "traversal": "581d128b57b22d92",
+    "repeat": "ffb1cb30ffe47d97",
+    "paging": "7f5bfab13acaf948",
+    "retry": "e740972eda817c8a",
+    "sweep": "cd37802cbc90de2d",
+    "fan_out": "9436e87a85edf297",
+    "polling": "c26cb864c28e1395",
+}
+
+
+def each(template, *values):
+    return [template.format(value) for value in values]
+
+
+def log_of(queries, wait_ms=1, trace="t", **columns):
+    """One goal, of queries that take 2 ms each."""
+    frame = pl.DataFrame({"sql": queries, "trace": trace, **columns})
+    if wait_ms is None:
+        return frame
+    steps = [timedelta(milliseconds=2 + wait_ms)] * (len(queries) - 1)
+    times = list(accumulate(steps, initial=datetime(2026, 1, 1, tzinfo=UTC)))
+    return frame.with_columns(time=pl.Series(times), duration_ms=2.0)
+
+
+CASES = {
+    "a loop": (log_of([BOOKS, *each(AUTHOR, 7, 8, 9)]), [("n_plus_one", [1, 2, 3])]),
+    "children taking turns": (
+        log_of([BOOKS, AUTHOR.format(7), REVIEWS.format(1), AUTHOR.format(8), REVIEWS.format(2)]),
+        [("n_plus_one", [1, 3]), ("n_plus_one", [2, 4])],
+    ),
+    "a batch": (log_of([BOOKS, "SELECT id FROM author WHERE id IN (7, 8)"]), [("client_side_join", [0, 1])]),
+    "keys before rows": (log_of([BOOKS, "SELECT * FROM book WHERE id IN (7, 8)"]), []),
+    "one look-up": (log_of(["SELECT author_id FROM book WHERE id = 1", AUTHOR.format(7)]), []),
+    "two counts by a flag": (
+        log_of(["SELECT id, title, sold FROM book", *each("SELECT count(*) FROM book WHERE sold = {}", 0, 1)]),
+        [],
+    ),
+    "given keys": (log_of(each(AUTHOR, 7, 8, 9)), [("scattered_union", [0, 1, 2])]),
+    "a chain": (log_of(each("SELECT parent_id FROM topic WHERE id = {}", 9, 4, 1)), [("traversal", [0, 1, 2])]),
+    "asked twice": (log_of([COUNT, COUNT]), [("repeat", [0, 1])]),
+    "a look-up twice, without times": (log_of([JOB, JOB], None), [("repeat", [0, 1])]),
+    "asked again after a write": (log_of([JOB, "UPDATE job SET state = 'x' WHERE id = 4", JOB]), []),
+    "a person asks again": (log_of([COUNT, COUNT], 9000), [("retry", [0, 1])]),
+    "an agent asks again, without times": (log_of([COUNT, COUNT], None), [("retry", [0, 1])]),
+    "after a failure": (log_of([JOB, JOB], error=["deadlock detected", None]), [("retry", [0, 1])]),
+    "polling": (log_of([JOB] * 4, 500), [("polling", [0, 1, 2, 3])]),
+    "offsets": (log_of(each("SELECT id FROM book ORDER BY id LIMIT 5 OFFSET {}", 0, 5)), [("paging", [0, 1])]),
+    "seeking": (log_of(each("SELECT id FROM book WHERE id > {} ORDER BY id LIMIT 5", 0, 7)), [("paging", [0, 1])]),
+    "windows": (
+        log_of(each("SELECT id FROM star WHERE ra BETWEEN {}", "10 AND 20", "20 AND 30", "30 AND 40")),
+        [("sweep", [0, 1, 2])],
+    ),
+    "tries at one question, without times": (
+        log_of(each("SELECT id FROM book WHERE {}", "name = 'A'", "title = 'A'", "title LIKE 'A%'"), None),
+        [],
+    ),
+    "pieces that exclude each other, without times": (
+        log_of(each("SELECT id FROM book WHERE {}", "year < 5", "year >= 5 AND year < 9", "9 <= year"), None),
+        [("scattered_union", [0, 1, 2])],
+    ),
+    "a window made narrower": (
+        log_of(each("SELECT id FROM star WHERE ra BETWEEN 10 AND {}", 40, 30, 20), 9000),
+        [],
+    ),
+    "a bound added by hand": (log_of(each("SELECT id FROM book {} ORDER BY id LIMIT 5", "", "WHERE id > 0"), None), []),
+    "values that the parent was asked for": (
+        log_of(["SELECT id FROM book WHERE id = ANY('{1,2,3}')", *each(REVIEWS, 1, 3)]),
+        [("n_plus_one", [1, 2])],
+    ),
+    "a person looks up two rows": (log_of([BOOKS, *each(AUTHOR, 7, 8)], 9000), []),
+    "a person looks at two tables": (log_of([BOOKS, "SELECT id, name FROM author"], 9000), []),
+    "a program reads two tables": (log_of([BOOKS, "SELECT id, name FROM author"]), [("client_side_join", [0, 1])]),
+    "a person's look-ups, by no known key": (
+        log_of(["SELECT * FROM book", *each("SELECT name FROM people WHERE id = {}", 7, 8, 9)], 9000),
+        [("scattered_union", [1, 2, 3])],
+    ),
+    "values that the parent cannot have": (
+        log_of(["SELECT id FROM book WHERE id IN (1, 2)", *each(REVIEWS, 1, 3)]),
+        [],
+    ),
+    "shards": (log_of([BOOKS] * 3, source=["s1", "s2", "s3"]), [("fan_out", [0, 1, 2])]),
+}
+
+
+@pytest.mark.parametrize(("log", "expected"), CASES.values(), ids=CASES)
+def test_findings(log, expected):
+    findings = explain(log).findings
+    assert findings.select("kind", "queries").rows() == expected
+    harmless = ("paging", "polling", "retry", "sweep", "fan_out")
+    assert findings["fault"].to_list() == [kind not in harmless for kind, _ in expected]
+
+
+@pytest.mark.parametrize("rule", RULES, ids=BY_KIND)
+def test_a_rule_finds_its_bad_example_and_nothing_in_its_good_one(rule, capsys):
+    bad = explain(log_of(list(rule.bad), rule.wait_ms, source=list(rule.sources) or "db"))
+    assert bad.findings.select("kind", "fault").rows() == [(rule.kind, rule.fault)]
+    assert explain(log_of(list(rule.good), rule.wait_ms)).findings.is_empty()
+    print_findings(bad)
+    print_plan(bad.plan(0))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert printed.count(rule.advice) == 2 and rule.words in printed
+
+
+def test_every_rule_file_is_in_the_tuple():
+    assert {module.name for module in pkgutil.iter_modules(rules.__path__)} == {*BY_KIND, "rule"}
+
+
+def test_fingerprints_are_those_that_stored_baselines_hold():
+    found = [explain(log_of(list(r.bad), r.wait_ms, source=list(r.sources) or "db")).findings for r in RULES]
+    assert FINGERPRINTS.items() <= dict(pl.concat(found).select("kind", "fingerprint").rows()).items()
+
+
+@pytest.mark.parametrize(
+    ("before", "kind"),
+    [([BOOKS], "n_plus_one"), ([BOOKS, JOB], "scattered_union"), (["SELECT id, name FROM author"], "scattered_union")],
+)
+def test_turns_after_a_pause_follow_only_the_last_answer_and_only_for_new_columns(before, kind):
+    log = log_of([*before, *each(AUTHOR, 7, 8, 9)])
+    log = log.with_columns(time=pl.col("time") + pl.duration(milliseconds=300 * (pl.row_index() >= len(before))))
+    assert explain(log).findings["kind"].to_list() == [kind]
+
+
+def test_turns_after_a_pause_do_not_follow_a_quick_loop():
+    books = each("SELECT id FROM book WHERE author_id = {}", 1, 2)
+    log = log_of(["SELECT id FROM author", *books, *each(REVIEWS, 7, 8, 9)])
+    log = log.with_columns(time=pl.col("time") + pl.duration(milliseconds=300 * (pl.row_index() >= 3)))
+    assert explain(log).findings["kind"].to_list() == ["n_plus_one", "scattered_union"]
+
+
+def test_a_look_at_the_schema_ends_an_attempt():
+    mended = "SELECT id FROM book WHERE title = 'A'"
+    plan = explain(
+        log_of(["SELECT id FROM books WHERE name = 'A'", "SHOW TABLES", mended], None, dialect="mysql")
+    ).plan(0)
+    assert ([step.role for step in plan.steps], plan.sql) == (["replaced", "aside", "single"], mended)
+
+
+def test_a_value_known_before_an_answer_did_not_come_from_it():
+    rest = ["SELECT author_id FROM book WHERE id = 1", AUTHOR.format(7)]
+    for known, is_fed in ((7, False), (8, True)):
+        plan = explain(log_of([f"SELECT token FROM visit WHERE author_id = {known}", *rest])).plan(0)
+        flows = {(one.tables, other.tables) for one, other, flow in plan.graph.edges(data="flow") if flow}
+        assert ((("book",), ("author",)) in flows) == is_fed
+
+
+def test_a_nested_loop_has_its_evidence_and_savings():
+    books = each("SELECT id FROM book WHERE author_id = {}", 1, 2)
+    queries = ["SELECT id FROM author", books[0], *each(REVIEWS, 11, 12), books[1], REVIEWS.format(13)]
+    plan = explain(log_of(queries)).plan(0)
+    outer, inner = plan.findings
+    assert (outer.nested, inner.nested) == (False, True)
+    assert (inner.parent, inner.child, inner.key) == ("book", "review", "book.id = review.book_id")
+    assert (inner.evidence, inner.round_trips_saved, inner.time_saved_ms) == ("inferred", 2, 6)
+    assert [(parent.number, child.number) for parent, child in plan.graph.edges] == [(0, 1), (1, 2)]
+
+
+def test_a_fingerprint_outlives_values_counts_and_sources():
+    short = log_of([BOOKS, *each(AUTHOR, 7, 8)], trace="a", source="test_1")
+    long = log_of([BOOKS, *each(AUTHOR, 1, 2, 3, 4)], trace="b", source="test_2")
+    other = log_of([BOOKS, *each(REVIEWS, 1, 2, 3)], trace="c", source="test_2")
+    ranked = recurring(explain(pl.concat([other, short, long])).findings)
+    assert ranked.select("child", "goals", "duration_ms").rows() == [("author", 2, 12), ("review", 1, 6)]
+
+
+def test_a_refinement_replaces_the_attempt_before_it():
+    plan = explain(log_of([BOOKS, BOOKS + " AND title < 'M'"], 9000)).plan(0)
+    assert [step.role for step in plan.steps] == ["replaced", "single"]
+    assert plan.sql == BOOKS + " AND title < 'M'"
+
+
+def test_a_loop_over_a_reference_to_any_table_has_the_parent_that_its_type_names():
+    def page(trace, owner):
+        loop = (f"SELECT path FROM files WHERE owner_id = {key} AND owner_type = '{owner}'" for key in (7, 8, 9))
+        return pl.DataFrame({"sql": ["SELECT id FROM blog_posts", "SELECT id FROM photos", *loop], "trace": trace})
+
+    found = explain(pl.concat([page("a", "Blog::Post"), page("b", "Photo"), page("c", "Video")])).findings
+    assert found.select("kind", "parent").rows() == [
+        ("n_plus_one", "blog_posts"),
+        ("n_plus_one", "photos"),
+        ("scattered_union", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "turn", ["SELECT * FROM people WHERE id = {}", "SELECT id FROM shelf WHERE book_id = {0} OR next_id = {0}"]
+)
+def test_a_loop_whose_key_cannot_be_named_has_no_key_and_no_join(turn):
+    plan = explain(log_of(["SELECT * FROM book WHERE year = 1990", *each(turn, 7, 8, 9)])).plan(0)
+    (finding,) = plan.findings
+    assert (finding.kind, finding.parent, finding.key) == ("n_plus_one", "book", None)
+    assert [step.role for step in plan.steps] == ["single", "loop"] and plan.sql is None
+    assert [flow for *_, flow in plan.graph.edges(data="flow")] == [True]
+
+
+def test_a_loop_over_the_same_values_is_not_the_parent_of_one_without_a_key():
+    turns = "SELECT book_id FROM review WHERE book_id = {}", "SELECT id FROM shelf WHERE book_id = {0} OR next_id = {0}"
+    found = explain(log_of([BOOKS, *(turn.format(key) for key in (7, 8, 9) for turn in turns)])).findings
+    assert found.select("parent", "child").rows() == [("book", "review"), ("book", "shelf")]
+
+
+def test_rows_overrule_a_guess():
+    queries = ["SELECT * FROM book WHERE year = 1990", *each("SELECT * FROM people WHERE id = {}", 7, 8, 9)]
+    for writers, expected in (
+        ((7, 8, 9), ("n_plus_one", "book.writer = people.id")),
+        ((7, 8, 1), ("scattered_union", "people.id")),
+    ):
+        rows = json.dumps([{"writer": writer} for writer in writers])
+        assert explain(log_of(queries, rows=[rows, "[]", "[]", "[]"])).findings.select("kind", "key").rows() == [
+            expected
+        ]
