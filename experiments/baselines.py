@@ -28,5 +28,5 @@ def token_distances(table: pl.DataFrame, lanes: Lanes) -> Array:
 def best_cut(measure: Array, lanes: Lanes, score: Callable[[Array], float]) -> Array:
     """The goals from cutting at or above the threshold on a measure, by position, that scores best on this very log."""
     known = measure[~np.isnan(measure)]
-    thresholds = np.unique(np.quantile(known, np.linspace(0, 1, 300), method="lower")) if len(known) else []
+    thresholds = np.unique(np.quantile(known, np.linspace(0, 1, 300), method="lower")) if len(known) else known
     return max((goals_from(measure >= limit, lanes) for limit in (*thresholds, np.inf)), key=score)

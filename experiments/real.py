@@ -63,11 +63,11 @@ def scored(table: pl.DataFrame, measure: str, found: Array) -> float:
     return MEASURES[measure](table.filter("work") if "work" in table else table)
 
 
-def best_timeout(table: pl.DataFrame, lanes: Lanes, measure: str) -> float:
+def best_timeout(table: pl.DataFrame, lanes: Lanes, measure: str, *, own_lanes: bool = True) -> float:
     """Tuned on this very log, over the lanes of users, of connections, and goalseg's own."""
     keys = [["user"], ["user", "session"]] if "session" in table else [["user"]]
     score = partial(scored, table, measure)
-    all_lanes = [lanes, *(build_lanes(table, {}, by=by, needs=0) for by in keys)]
+    all_lanes = [build_lanes(table, {}, by=by, needs=0) for by in keys] + ([lanes] if own_lanes else [])
     return max(score(baselines.best_cut(own.queries["idle"], own, score)) for own in all_lanes)
 
 

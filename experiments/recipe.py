@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,7 @@ from generators.replays import replay
 from generators.warehouse import warehouse_log
 from goalseg.crf.model import Model, Test
 from goalseg.crf.training import Settings, train_crf
-from goalseg.features.observations import ANSWER_KEYSTONE, FOOTING, LINKED, NAMES, OBSERVATIONS, OPENS_BY_LINKS, SETTING
+from goalseg.features.observations import ANSWER_KEYSTONE, FEDERATED, FOOTING, LINKED, NAMES, OBSERVATIONS, OPENS_BY_LINKS, SETTING
 from goalseg.segmentation.batch import build_lanes
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.truth import Labelled, labelled, pooled
@@ -24,7 +25,7 @@ from goalseg.sql.ddl import Schema, parse_schema
 _GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
 SETTINGS = Settings(max_features=1800, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS, WAREHOUSES = 1300, 400
+APPLICATIONS, WAREHOUSES, AGENTS = 1300, 400, 200
 # Where links were learned, they cut better than the CRF can: each observation that let it overrule them did worse on
 # applications that it had not seen. So there it sees their beliefs and what tells roles apart, and it trains only on
 # logs that they cut right.
@@ -52,7 +53,7 @@ def with_keystones(model: Model) -> Model:
     """
     logs = [generate(name, goals=1500, logs=150, seed=2 * FIRST_SEED, pauses="none", early=1) for name in DATABASES]
     examples = _pooled([*_generated(), *(_examples(as_table(log.queries)) for log in logs)])
-    gate = (*_GATES[-2], Test(NAMES[ANSWER_KEYSTONE], 0, 2, 3))
+    gate = (*_GATES[FEDERATED - 1], Test(NAMES[ANSWER_KEYSTONE], 0, 2, 3))
     settings = Settings(max_features=20, rounds=3, min_gain=4, variance=1, base_variance=1e-12, gates=(gate,))
     return train_crf(*examples, OBSERVATIONS, settings, base=model)
 
@@ -126,6 +127,9 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
         paced = _repaced(_reshuffled(table, random), random, inside=(2000, 60_000), between=(20_000, 3_600_000))
         answered = paced.with_columns(rows=pl.format('[{{"answer": {}}}]', pl.int_range(pl.len())))
         yield _chopped(_some_goals(paced, random, 2500), random, 25)
+        spread = _reshuffled(_over_databases(table), random)
+        yield _some_goals(spread, random, 3000)
+        yield _some_goals(_repaced(spread, random, inside=(1000, 20_000), between=(60_000, 3_600_000)), random, 1500)
         yield _some_goals(answered.with_columns(row_count=random.geometric(0.3, len(table))), random, 1000)
 
 
@@ -164,9 +168,9 @@ def _made_up_applications() -> list[Labelled]:
     for seed in range(FIRST_SEED, FIRST_SEED + APPLICATIONS):
         length = int(random.choice((15, 60, 200, 200, 700, 1500, 2000)))
         is_serial = seed % 5 < (3 if length < 700 else 2)
-        table = as_table(
-            application_log(seed, length, **({"clients": 1} if is_serial else {})), with_rows=seed % 7 == 0
-        )
+        traffic: dict[str, Any] = {"clients": 1} if is_serial else {}
+        table = as_table(application_log(seed, length, **traffic), with_rows=seed % 7 == 0)
+        table = table if "rows" in table else table.drop("label")  # its truth knows more than such a log shows
         table = table.with_columns(lane="user") if is_serial and length >= 700 else table
         parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
         if seed % 2:
@@ -185,6 +189,10 @@ def _made_up_warehouses() -> list[Labelled]:
         if seed % 5 == 0:
             table = table.with_columns(pl.col("time").dt.truncate("1s"))
         parts.append(_examples(_some_goals(table.drop("session") if seed % 3 == 0 else table, random, 60)))
+    for seed in range(FIRST_SEED, FIRST_SEED + AGENTS):
+        log = warehouse_log(seed, int(random.choice((15, 40, 120))), actor="agent", databases=int(random.integers(1, 7)))
+        table = as_table(log, with_rows=False).drop("session", "row_count", strict=False)
+        parts.append(_examples(table if seed % 2 else table.drop("time")))
     return parts
 
 
@@ -219,6 +227,16 @@ def _reshuffled(table: pl.DataFrame, random: Random) -> pl.DataFrame:
     """The same goals in another order, which gives other boundaries."""
     goals = table["goal"].unique(maintain_order=True)
     return table.sort("user", pl.col("goal").replace_strict(goals, random.permutation(len(goals))), maintain_order=True)
+
+
+def _over_databases(table: pl.DataFrame) -> pl.DataFrame:
+    """As if each database's tables lay in three, so that one question goes to several."""
+    first_table = pl.col("sql").str.to_lowercase().str.extract(r"(?:from|desc|describe)\s+(\w+)").fill_null("")
+    return table.with_columns(source=pl.format("{}/{}", "source", first_table.map_elements(_third, pl.Int64)))
+
+
+def _third(name: str) -> int:
+    return zlib.crc32(name.encode()) % 3
 
 
 def _reordered_in_time(table: pl.DataFrame, random: Random) -> pl.DataFrame:

@@ -188,9 +188,9 @@ for _name, (_earlier, _later) in RELATIONS.items():
         f"{_name}_across", f"a link across the gap before it ({_name.replace('_', ' ')})", _SPAN_SCOPES, ordered=True
     )
 
-# What untangling has found. `footing` is `setting`, except where the user's links were learned.
-FOOTING = _declare("footing", "the log gives", (*_SETTINGS, "learned links"))
-LINKED = len(_SETTINGS) + 1
+# `footing` is `setting`, with two more values. The rest is what untangling has found.
+FOOTING = _declare("footing", "the log gives", (*_SETTINGS, "several databases in use together", "learned links"))
+FEDERATED, SEVERAL_DATABASES, LINKED = range(len(_SETTINGS), len(_SETTINGS) + 3)
 ARRANGEMENT = _declare("arrangement", "its user's goals run", ("in turn", "on a connection each", "tangled"))
 SERVES = _declare("serves", "it only serves a query beside it")
 _BELIEFS = (0.005, 0.02, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.98, 0.995)

@@ -11,11 +11,13 @@ from goalseg.features.observations import level
 from goalseg.features.records import NO, Store
 from goalseg.features.signatures import jaccard, relation, share, tally
 from goalseg.sql.scanner import CAPITAL_BITS, SPELLING_SIZE
+from goalseg.sql.shape import Kind
 
 _RECENT = 7  # pauses whose median the relative timeout is measured against
 _NEED_ROWS = relations.RECURSIVE | relations.FED | relations.ANSWERS_MEET
 _RELATION_COUNT, _SET_COUNT = len(relations.RELATIONS), len(r.SETS)
 SET_ROWS = np.array([*range(o.SETS, o.SETS + _SET_COUNT * o.PER_SET), o.ADDED, o.DROPPED, o.DIP], np.uint64)
+_PROBE = int(Kind.PROBE)
 _KNOWN_SETS = 2048
 _STAMP_ERROR = 1500  # microseconds by which stamps of a millisecond may make two queries in turn seem to overlap
 
@@ -54,6 +56,8 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         for index in range(r.HABIT_OBSERVATIONS):
             seen[o.HABITS + index] = query["habits"][index]
     seen[o.SETTING] = seen[o.FOOTING] = _setting(lane, position, seen)
+    if not query["linked"] and seen[o.ROUTINE] <= 3 and _roams_databases(lane, position, store):
+        seen[o.FOOTING] = o.SEVERAL_DATABASES
     if query["linked"]:
         beliefs = query["beliefs"]
         seen[o.FOOTING], seen[o.ARRANGEMENT], seen[o.SERVES] = o.LINKED, query["linked"], NO + (beliefs[0] == 0)
@@ -69,7 +73,22 @@ def _setting(lane: Array, position: int, seen: Array) -> int:
     for earlier in range(max(position - r.REACH + 1, 1), position + 1):
         found = lane[np.uint64(earlier)]["links"][0]
         federation += (0 if found & relations.SAME_TABLE else -1) if found & relations.SAME_SOURCE else 1
-    return 5 if federation > 1 else 1 + bool(lane[position]["start"] != r.NO_TIME)
+    return o.FEDERATED if federation > 1 else 1 + bool(lane[position]["start"] != r.NO_TIME)
+
+
+@inlined
+def _roams_databases(lane: Array, position: int, store: Store) -> bool:
+    """Whether the lane has lately gone back to a source, and its sources are more than a table each."""
+    returns = explores = False
+    for earlier in range(max(position - r.REACH + 1, 1), position + 1):
+        query = lane[np.uint64(earlier)]
+        explores |= query["failed"] == r.YES or store.shapes[query["shape"]]["kind"] == _PROBE
+        for distance in range(min(earlier - max(position - r.REACH, 0), o.LOCAL * 2)):
+            found = query["links"][distance]
+            if found & relations.SAME_SOURCE:
+                returns, explores = returns or distance > 0, explores or not found & relations.SAME_TABLE
+                break
+    return returns and explores
 
 
 @inlined
