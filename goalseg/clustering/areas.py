@@ -4,6 +4,7 @@ A goal's area is, attribute by attribute, the union of its queries' areas, less 
 """
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import groupby
 from math import inf
@@ -20,10 +21,17 @@ from goalseg.clustering.features import attribute_of, tables_of
 from goalseg.clustering.groups import QueryGroups, locate
 from goalseg.clustering.intervals import merged
 from goalseg.clustering.space import Space, build_space
-from goalseg.clustering.statistics import ColumnStatistics, Statistics, measure_database, read_statistics
+from goalseg.clustering.statistics import (
+    ColumnStatistics,
+    Statistics,
+    TableStatistics,
+    measure_database,
+    read_statistics,
+)
 from goalseg.grouping.table import GoalTable
 from goalseg.options import File
 from goalseg.sql.shape import RANGES, Column, Constraint, Junction, Predicate, constraints_in, junction
+from goalseg.sql.tables import bare
 from goalseg.sql.values import literals_of
 
 EMPTY = -1e200  # conditions that contradict each other ask for this point, which is near no other
@@ -62,7 +70,8 @@ def access_areas(members: QueryGroups, database: File | None, statistics_file: F
     filters = _Filters(goals, np.unique(shapes).tolist())
     names = {number: tables_of(goals.shapes[number]) for number in filters.by_shape}
     tables = sorted({name for own in names.values() for name in own})
-    statistics = measure_database(database, tables, filters.attributes) if database else {}
+    columns = [(bare(table), name) for table, name in filters.attributes]
+    statistics = measure_database(database, map(bare, tables), columns) if database else {}
     statistics |= read_statistics(statistics_file) if statistics_file else {}
 
     leaves = pl.DataFrame({"shape": shapes}).with_row_index("query").join(filters.leaves, on="shape")
@@ -227,13 +236,22 @@ def _table_sizes(names: dict[int, list[str]], tables: list[str], statistics: Sta
     known = {name: max(of.rows, 1) for name, of in statistics.items() if of.rows is not None}
     usual = median(known.values()) if known else 1
     keys = {name: key for key, name in enumerate(tables)}
-    sizes = [(shape, keys[name], float(known.get(name.lower(), usual))) for shape, own in names.items() for name in own]
+    sizes = [
+        (shape, keys[name], float(known.get(_listed_as(name, known), usual)))
+        for shape, own in names.items()
+        for name in own
+    ]
     return pl.DataFrame(sizes, {"shape": pl.Int64, "key": pl.Int64, "weight": pl.Float64}, orient="row")
 
 
 def _column(statistics: Statistics, table: str, name: str) -> ColumnStatistics:
-    columns = statistics[table.lower()].columns if table.lower() in statistics else {}
+    columns = statistics.get(_listed_as(table, statistics), TableStatistics()).columns
     return columns.get(name.lower(), ColumnStatistics())
+
+
+def _listed_as(table: str, listed: Container[str]) -> str:
+    """What is given for a bare name holds for each namesake that has no entry of its own."""
+    return table.lower() if table.lower() in listed else bare(table).lower()
 
 
 def _notes(members: QueryGroups, unfiltered: int) -> list[str]:

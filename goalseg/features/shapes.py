@@ -14,6 +14,7 @@ from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.dependencies import dependencies, determinants, projection
 from goalseg.sql.shape import STAR, Column, Kind, Shape
+from goalseg.sql.tables import bare
 from goalseg.sql.texts import pack
 
 FILTERS = ("nothing", "ranges or patterns", "a value", "a key's value")
@@ -29,7 +30,9 @@ def hash_name(name: str) -> int:
 def encode(shapes: Sequence[Shape], keys: Sequence[int], catalog: Catalog, values: Array) -> r.Store:
     """Build the store of these shapes, numbered in their order. `keys` are the scanner's."""
     encoder = _Encoder(catalog)
-    records = np.array([encoder.add(shape, key) for shape, key in zip(shapes, keys, strict=True)], r.SHAPE)
+    records = np.array(
+        [encoder.add(*each) for each in zip(map(catalog.names.identify, shapes), keys, strict=True)], r.SHAPE
+    )
     signatures = np.zeros((len(shapes), len(r.SETS), r.SIGNATURE_WORDS), np.uint64)
     members = np.array(encoder.members, np.int64).reshape(-1, 3)
     sign(members, pack([shape.text for shape in shapes]), records, signatures)
@@ -91,12 +94,13 @@ class _Encoder:
         self.members += (self._count, which, member)
 
     def _add_tables(self, shape: Shape, roles: defaultdict[int, int]) -> None:
-        for table in shape.tables:
-            roles[hash_name(table)] |= r.TABLE
-            self._include(r.TABLES, hash_name(table))
+        # A query's own source is observed apart, so the pieces that several sources give share a table.
         creates = shape.kind == Kind.DEFINE or shape.text.startswith(("select", "with"))
-        for table in shape.written:
-            roles[hash_name(table)] |= r.WRITTEN | r.CREATED * creates
+        for table in shape.tables:
+            source, schema, name = self._catalog.names.meant(table)
+            own = hash_name(f"{source * (source != shape.home.source)}.{schema}.{name}".lstrip("."))
+            roles[own] |= r.TABLE | (r.WRITTEN | r.CREATED * creates) * (table in shape.written)
+            self._include(r.TABLES, own)
 
     def _add_outputs(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> None:
         pinned = {self._catalog.locate(each.column, shape.tables) for each in shape.constraints if each.pins}
@@ -137,7 +141,7 @@ class _Encoder:
                 level = max(level, 3 if bound and key else 2 if bound else 1)
         for pair in shape.joins:
             located = [self._catalog.locate(column, shape.tables) for column in pair]
-            roles[hash_name("=".join(sorted(f"{table}.{name}" for table, name, _ in located)))] |= r.JOIN
+            roles[hash_name("=".join(sorted(f"{bare(table)}.{name}" for table, name, _ in located)))] |= r.JOIN
         limit = shape.clauses.limit if shape.clauses else ()
         if len(limit) == 1 and limit[0] < len(slots) and not slots[limit[0]][0]:
             slots[limit[0]] = (0, 0, r.ROW_LIMIT)

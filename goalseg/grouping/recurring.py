@@ -14,6 +14,7 @@ from goalseg.distinct import distinct
 from goalseg.grouping.naming import USUAL, Usage, named_tables, unique_names, without_dates
 from goalseg.grouping.similar_sets import TUNING, Sets, Traits, Tuning, cluster_sets, sums
 from goalseg.sql.shape import Kind, Shape
+from goalseg.sql.tables import bare
 
 if TYPE_CHECKING:
     from goalseg.grouping.table import GoalTable
@@ -128,10 +129,10 @@ def _ids(usages: Sequence[Usage], tags: list[str | None], shapes: Sequence[Shape
 
 
 def _tables_in(usage: Usage, shapes: Sequence[Shape]) -> str:
-    """What most goals of an ad-hoc task have in common."""
+    """What most goals of an ad-hoc task have in common. Short names would change with the rest of the log."""
     shares = defaultdict[str, float](float)
     for shape, share in usage.items():
-        shares[_by_tables(shapes[shape])] += share
+        shares[_by_tables(shapes[shape].renamed(bare))] += share
     least = USUAL * max(shares.values(), default=0)
     return "\n".join(sorted(tables for tables, share in shares.items() if share >= least))
 

@@ -67,7 +67,8 @@ class GoalTable:
 
     def __init__(self, segmented: Segmented, cost: str | None = None, kept: Array | None = None) -> None:
         self._segmented, lanes = segmented, segmented.lanes
-        self.log, self.shapes, self.catalog = segmented.log, lanes.book.shapes, lanes.catalog
+        self.log, self.catalog, self.shapes_as_written = segmented.log, lanes.catalog, lanes.book.shapes
+        self.shapes = list(map(self.catalog.names.identify, self.shapes_as_written))
         starts = np.flatnonzero(segmented.decoded.labels == INITIAL)
         by_id = np.argsort(lanes.order[starts])[slice(None) if kept is None else kept]
         sizes = np.diff(starts, append=len(lanes.order))[by_id]

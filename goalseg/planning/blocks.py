@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from goalseg.planning.queries import GoalQuery, Row, groups_by
 from goalseg.planning.statements import Field, Operator, Statement, unused
-from goalseg.sql.shape import Column
+from goalseg.sql.shape import Column, Namespace
 
 
 class Role(StrEnum):
@@ -66,7 +66,7 @@ class Link(NamedTuple):
     def rereads(self) -> bool:
         """Whether both ends are the same columns of the same table."""
         near, far = ([known.column and known.column[:2] for known in fields] for fields in (self.near, self.far))
-        return self.parent.first.source == self.child.first.source and near == far
+        return self.parent.first.origin == self.child.first.origin and near == far
 
     @property
     def parent_table(self) -> str:
@@ -118,7 +118,7 @@ class Block:
         return [same[0] for same in groups_by(self.queries, lambda query: query.request)]
 
     @cached_property
-    def forms(self) -> set[tuple[str, str]]:
+    def forms(self) -> set[tuple[Namespace, str]]:
         return {query.form for query in self.queries}
 
     @cached_property

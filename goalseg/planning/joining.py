@@ -51,7 +51,7 @@ def _refuse_doubtful(blocks: list[Block], keys: KeyFinder) -> None:
             raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")
         if len(blocks) > 1 and block.rows is None and (block.walk or (partial_loop and keys.walk(block))):
             raise NoQuery("it may walk a hierarchy, and only the answers would show where that joins the rest")
-    forms = {(block.first.source, block.first.shape.tables, block.first.shape.outputs) for block in blocks}
+    forms = {(block.first.origin, block.first.shape.tables, block.first.shape.outputs) for block in blocks}
     if len(forms) < len(blocks) and any(block.rows is None for block in blocks):
         raise NoQuery("it reads the same columns twice, and only the answers would show if they are pooled or joined")
 

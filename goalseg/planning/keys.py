@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from itertools import islice, permutations, product
 from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk
@@ -11,6 +11,7 @@ from goalseg.planning.statements import Field, Operator
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.shape import Column
+from goalseg.sql.tables import bare
 
 _PARENTS_TRIED = 40
 _MOST_PAIRINGS = 16
@@ -118,7 +119,7 @@ class KeyFinder:
     def _side(self, block: Block, *, hidden: bool = False) -> _Side:
         """An answer can have hundreds of fields, and they are the same in each goal that has its shape."""
         unseen = block.fields[len(block.outputs) :] if hidden else []
-        key = block.first.shape.text, block.first.dialect, tuple(block.columns), *unseen
+        key = block.first.shape.text, block.first.shape.tables, block.first.dialect, tuple(block.columns), *unseen
         if key not in self._sides:
             self._sides[key] = self._arranged(block.outputs + unseen)
         return self._sides[key]
@@ -145,8 +146,19 @@ class KeyFinder:
         return ((near, far) for near in own.keys for far in self._alike(near, others))
 
     def _alike(self, fields: Sequence[Field], others: _Side) -> Iterator[tuple[Field, ...]]:
-        choices = [others.by_attribute.get(self._attribute(known.column), []) for known in fields]
+        choices = [
+            [
+                other
+                for other in others.by_attribute.get(self._attribute(known.column), ())
+                if self._may_join(known, other)
+            ]
+            for known in fields
+        ]
         return (choice for choice in islice(product(*choices), _MOST_PAIRINGS) if len(set(choice)) == len(choice))
+
+    def _may_join(self, *fields: Field) -> bool:
+        columns = permutations((known.column for known in fields if known.column), 2)
+        return not any(self._catalog.refers_elsewhere(one, other.table) for one, other in columns)
 
     def _by_key(self, parent: Block, child: Block) -> Iterator[Link]:
         conditions = {child.field_of(number): number for number in child.bindings}
@@ -243,7 +255,8 @@ def _strength(link: Link) -> tuple[bool, bool, bool]:
 def _may_be_parts(first: Block, second: Block) -> bool:
     """Whether two answers look like parts to be joined, and not like samples, summaries or tries at one question."""
     tables = [
-        {(block.first.source, naming.stem(name)) for name in block.first.shape.tables} for block in (first, second)
+        {(block.first.source, naming.stem(bare(name))) for name in block.first.shape.tables}
+        for block in (first, second)
     ]
     return not tables[0] & tables[1] and all(block.statement.plain and not block.is_sample for block in (first, second))
 

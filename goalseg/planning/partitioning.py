@@ -9,6 +9,7 @@ from goalseg.planning.queries import GoalQuery, Wait, groups_by
 from goalseg.planning.statements import Condition, Operator
 from goalseg.sql import naming
 from goalseg.sql.shape import STAR, Kind
+from goalseg.sql.tables import bare
 
 _REFINED_WITHIN = 10  # blocks
 
@@ -74,7 +75,7 @@ def _pages(reads: list[GoalQuery]) -> list[list[GoalQuery]]:
     """Limited queries that differ in their offset, or in where they start. A first page often has neither."""
 
     def listing(query: GoalQuery) -> Hashable:
-        return query.source, query.shape.tables, query.shape.outputs, frozenset(_filters(query, ranges=False))
+        return query.origin, query.shape.tables, query.shape.outputs, frozenset(_filters(query, ranges=False))
 
     def start(query: GoalQuery) -> Hashable:
         offset = query.statement.offset
@@ -111,9 +112,9 @@ def _are_pieces(queries: list[GoalQuery]) -> bool:
 
     Without times either, only filters that exclude each other tell pieces from tries at one question.
     """
-    if len({query.source for query in queries}) == len(queries):
+    if len({query.origin for query in queries}) == len(queries):
         return True
-    filters = {(query.source, frozenset(_filters(query, ranges=True))) for query in queries}
+    filters = {(query.origin, frozenset(_filters(query, ranges=True))) for query in queries}
     if len(filters) < len(queries) or any(_narrows(*pair) for pair in pairwise(queries)):
         return False
     if any(query.rows is None for query in queries):
@@ -141,7 +142,7 @@ def _comparisons(query: GoalQuery) -> list[tuple[Condition, tuple[str, ...]]]:
 
 def _narrows(first: GoalQuery, second: GoalQuery) -> bool:
     """Whether one filter is the other with more to it, or the answers say that one holds the other."""
-    if first.source != second.source:
+    if first.origin != second.origin:
         return False
     filters = _filters(first, ranges=True), _filters(second, ranges=True)
     if filters[0] <= filters[1] or filters[1] <= filters[0]:
@@ -176,12 +177,13 @@ def _was_asked_for(link: Link) -> bool:
 
 def _hold_the_same(one: GoalQuery, other: GoalQuery) -> bool:
     """Whether two answers are of one kind of thing. Unrelated tables, too, can have columns of the same names."""
-    if one.shape.tables == other.shape.tables and one.shape.outputs == other.shape.outputs:
+    ours, theirs = (query.shape.renamed(bare) for query in (one, other))
+    if ours.tables == theirs.tables and ours.outputs == theirs.outputs:
         return True
     names = [[output.name for output in query.shape.outputs] for query in (one, other)]
-    if one.source == other.source or names[0] != names[1] or len(names[0]) < 2 or STAR in names[0]:
+    if one.origin == other.origin or names[0] != names[1] or len(names[0]) < 2 or STAR in names[0]:
         return False
-    tables = [[naming.stem(name.rstrip("0123456789")) for name in query.shape.tables] for query in (one, other)]
+    tables = [[naming.stem(name.rstrip("0123456789")) for name in shape.tables] for shape in (ours, theirs)]
     return tables[0] == tables[1] or one.values == other.values
 
 
@@ -211,13 +213,13 @@ def _replaces(since: list[GoalQuery], earlier: GoalQuery) -> bool:
     # Who looks at the schema and asks again was not content, and may have had a table's name slightly wrong.
     if any(query.shape.kind == Kind.PROBE and query.maybe_by_hand for query in since):
         names = {name for table in later.shape.tables for name in naming.names_of(table)}
-        if later.source == earlier.source and names.issuperset(map(naming.stem, earlier.shape.tables)):
+        if later.source == earlier.source and all(naming.stem(bare(table)) in names for table in earlier.shape.tables):
             return True
     return any(query.paused for query in since) and _refines(later, earlier)
 
 
 def _refines(later: GoalQuery, earlier: GoalQuery) -> bool:
-    if later.source != earlier.source or not set(earlier.shape.tables) <= set(later.shape.tables):
+    if later.origin != earlier.origin or not set(earlier.shape.tables) <= set(later.shape.tables):
         return False
     alike = later.shape.outputs == earlier.shape.outputs and later.shape.tables == earlier.shape.tables
     return not alike or (later.shape is earlier.shape and not _exclude(earlier, later)) or _narrows(earlier, later)

@@ -21,7 +21,7 @@ from goalseg.segmentation.answers import NO_VALUE
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
-from goalseg.sql.shape import Kind, Shape
+from goalseg.sql.shape import Kind, Namespace, Shape
 from goalseg.sql.texts import Texts, pack
 
 _THOUGHT_MS = 2000  # after a longer wait, a person or an agent has read the answer
@@ -59,6 +59,8 @@ class GoalQuery:
     place: int  # in its goal
     shape: Shape
     source: str
+    schema: str  # its search path
+    origin: Namespace  # of its rows
     dialect: str
     pieces: list[str]  # the text around the literals
     literals: list[Literal]
@@ -74,8 +76,8 @@ class GoalQuery:
     fed_by: list["GoalQuery"] = field(default_factory=list)  # a first query stands for all of its form
 
     @property
-    def form(self) -> tuple[str, str]:
-        return self.source, self.shape.text
+    def form(self) -> tuple[Namespace, str]:
+        return self.origin, self.shape.text
 
     @property
     def table(self) -> str:
@@ -116,8 +118,8 @@ class GoalQuery:
 
     @property
     def request(self) -> tuple[object, ...]:
-        """Equal for two queries that ask the same of the same source."""
-        return self.source, self.shape.text, self.values
+        """Equal for two queries that ask the same of the same tables."""
+        return self.origin, self.shape.text, self.values
 
     @property
     def writes(self) -> bool:
@@ -161,8 +163,9 @@ class QueryLoader:
     def __init__(self, goals: GoalTable) -> None:
         self._goals, self.waits = goals, waits(goals)
         table = goals.log.table
-        wanted = ("dialect", "source", "rows", "row_count", "value_hashes")
+        wanted = ("dialect", "source", "schema", "rows", "row_count", "value_hashes")
         self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table))
+        self._shapes: dict[tuple[int, Namespace], Shape] = {}
         self._statements: dict[tuple[object, ...], Statement | None] = {}
 
     def load(self, start: int, stop: int) -> list[GoalQuery]:
@@ -181,10 +184,14 @@ class QueryLoader:
             own = found[firsts[place] : firsts[place + 1]]
             cuts = [bounds[place], *(cut for literal in own for cut in literal[1:3]), bounds[place + 1]]
             parts = [data[left:right].decode(errors="replace") for left, right in pairwise(cuts)]
+            source, schema = entry.get("source") or "", entry.get("schema") or ""
+            namespace = Namespace.of(source, schema if self._goals.shapes[shape].tables else None)
             query = GoalQuery(
                 place,
-                self._goals.shapes[shape],
-                entry.get("source") or "",
+                self._shape(shape, namespace),
+                source,
+                schema,
+                self._goals.catalog.names.origin(self._goals.shapes_as_written[shape], namespace),
                 entry["dialect"],
                 parts[::2],
                 [
@@ -205,11 +212,19 @@ class QueryLoader:
             queries[place].fed_by = [queries[parent] for parent in parents]
         return queries
 
+    def _shape(self, number: int, namespace: Namespace) -> Shape:
+        names, written = self._goals.catalog.names, self._goals.shapes_as_written[number]
+        if not names.depends_on_namespace(written):
+            return self._goals.shapes[number]
+        if (number, namespace) not in self._shapes:
+            self._shapes[number, namespace] = names.identify(written, namespace)
+        return self._shapes[number, namespace]
+
     def _statement(self, query: GoalQuery, shape: int, slots: tuple[int, ...]) -> Statement | None:
         if query.shape.kind != Kind.READ or not query.shape.parsed or not query.shape.tables:
             return None
         constants = frozenset(number for number, literal in enumerate(query.literals) if literal.kind == CONSTANT)
-        key = shape, slots, constants
+        key = shape, query.shape.tables, slots, constants
         if key not in self._statements:
             self._statements[key] = read_statement(query.shape, slots, constants, self._goals.catalog)
         return self._statements[key]

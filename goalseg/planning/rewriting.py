@@ -15,6 +15,8 @@ from goalseg.planning.queries import GoalQuery
 from goalseg.planning.statements import Field, Operator, parse_query, unused
 from goalseg.sql.clauses import WRAPPERS, conjuncts, sides
 from goalseg.sql.dialects import dialect_named
+from goalseg.sql.shape import Namespace
+from goalseg.sql.tables import TableName, bare
 
 MOST_PIECES = 100  # of a UNION ALL
 _HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
@@ -32,8 +34,10 @@ class Rewriter:
     def __init__(self, blocks: Sequence[Block], dialect: str, *, marked: bool) -> None:
         self._dialect, self._marked = dialect_named(dialect), marked
         self._engine = type(self._dialect).__name__
-        self._qualify = len({query.source for block in blocks for query in block.queries}) > 1
-        self._taken = {table for block in blocks for query in block.distinct for table in query.shape.tables}
+        namespaces = {Namespace.of(query.source, query.schema) for block in blocks for query in block.distinct}
+        sources = {namespace.source for namespace in namespaces}
+        self._needs_sources, self._needs_schemas = len(sources) > 1, len(namespaces) > len(sources)
+        self._taken = {bare(table) for block in blocks for query in block.distinct for table in query.shape.tables}
         self._ctes: list[exp.CTE] = []
         self._recursive = False
         self._names: dict[Block, str] = {}
@@ -56,7 +60,7 @@ class Rewriter:
         prefixes: set[str] = set()
         outputs = []
         for block in blocks:
-            prefixes.add(prefix := unused(block.table, prefixes))
+            prefixes.add(prefix := unused(bare(block.table), prefixes))
             outputs += self._outputs(block, prefix)
         select = exp.Select(expressions=outputs).from_(_table(self._names[blocks[0]]), copy=False)
         inside = {blocks[0]}
@@ -91,17 +95,22 @@ class Rewriter:
         tree = parse_query(query.spelled(self._literals(query)), query.dialect)
         if tree is None:
             raise NoQuery("a query does not parse")
-        if self._qualify and query.source:
+        if self._needs_sources or self._needs_schemas:
             ctes = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
             for table in tree.find_all(exp.Table):
-                is_cte = not table.db and table.name.lower() in ctes
-                if (
-                    isinstance(table.this, exp.Identifier)
-                    and not is_cte
-                    and query.source not in (table.db, table.catalog)
-                ):
-                    table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
+                if isinstance(table.this, exp.Identifier) and (table.db or table.name.lower() not in ctes):
+                    self._qualify(table, query)
         return tree
+
+    def _qualify(self, table: exp.Table, query: GoalQuery) -> None:
+        if self._needs_schemas and not table.db:
+            path = TableName("", "", table.name).within(Namespace.of(None, query.schema)).schema
+            schemas = [name for name in map(str.strip, query.schema.split(",")) if name and name.lower() == path]
+            if not schemas:
+                raise NoQuery("its search path changes, and the log does not show which schema has each table")
+            table.set("db", _identifier(schemas[0]))
+        if self._needs_sources and query.source and query.source not in (table.db, table.catalog):
+            table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
 
     def _select(self, query: GoalQuery) -> exp.Select:
         tree = self._tree(query)
@@ -128,7 +137,7 @@ class Rewriter:
             body: exp.Query = self._lateral(block, feed, keys)
         else:
             body = self._block(block, keys, feed, named=True)
-        self._names[block] = self._fresh(f"{block.table}_rows")
+        self._names[block] = self._fresh(f"{bare(block.table)}_rows")
         self._add_cte(self._names[block], body)
 
     def _block(self, block: Block, keys: list[Field], feed: Link | None = None, *, named: bool = False) -> exp.Query:
@@ -233,7 +242,7 @@ class Rewriter:
 
     def _reached(self, block: Block, walk: Walk) -> exp.Expr:
         """Define the nodes that a traversal reaches, and return the condition for being one."""
-        name = self._fresh(f"{block.table}_reached")
+        name = self._fresh(f"{bare(block.table)}_reached")
         anchor, step = self._select(block.first), self._select(block.first)
         bound = sides(conjuncts(step)[walk.condition])[0].copy()
         if block.statement.star:

@@ -13,6 +13,7 @@ from goalseg.planning.keys import KeyFinder
 from goalseg.planning.partitioning import blocks_of
 from goalseg.planning.queries import GoalQuery, Wait, groups_by
 from goalseg.sql.shape import Kind
+from goalseg.sql.tables import bare
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class SharedFinding:
     def evidence(self, kind: str) -> dict[str, object]:
         child, link = self.queries[-1], self.link
         parent = link and link.parent_table
-        # Not the source, whose name changes from one test run to the next, nor any count or value.
-        identity = "\n".join((kind, parent or "", child.shape.text))
+        # Not the source or schema, whose names change from one test run to the next, nor any count or value.
+        identity = "\n".join((kind, bare(parent or ""), child.shape.text))
         sources = {query.source for query in self.queries} | ({link.parent.first.source} if link else set())
         return {
             "fingerprint": hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16],

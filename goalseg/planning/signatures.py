@@ -1,7 +1,7 @@
 """Telling which goals can share a plan, without looking at them one by one.
 
-A signature covers all that planning reads: shapes, sources, failures, pauses, row counts, and which literals are equal
-to which. Where answers were logged, it covers those and the literals themselves.
+A signature covers all that planning reads: shapes, sources, search paths, failures, pauses, row counts, and which
+literals are equal to which. Where answers were logged, it covers those and the literals themselves.
 """
 
 from collections.abc import Sequence
@@ -38,9 +38,9 @@ class Signatures(NamedTuple):
 def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signatures:
     bounds = goals.bounds
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
-    typed, _ = _type_slots(goals.shapes), goals.feeds
+    typed, paths, _ = _type_slots(goals.shapes), _paths(goals), goals.feeds
     parts = in_threads(
-        lambda span: _sign_block(table, goals, waits, bounds[span[0] : span[1] + 1], typed), pairwise(cuts)
+        lambda span: _sign_block(table, goals, waits, bounds[span[0] : span[1] + 1], typed, paths), pairwise(cuts)
     )
     signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
     waited, contents = goals.pauses[bounds[goals.in_turn]] >= PAUSE_MS, contents[goals.in_turn]
@@ -50,6 +50,20 @@ def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signatures:
     return Signatures(
         signatures + recurs.astype(np.uint64), recurs, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
     )
+
+
+def _paths(goals: GoalTable) -> Array:
+    """Hashes of the search paths that bear on a plan. Tenants whose goals each keep to one path share their plans."""
+    paths = goals.column("schema")
+    if not paths.count():
+        return np.zeros(len(paths), np.uint64)
+    names = goals.catalog.names
+    traits = np.array([(bool(shape.tables), names.depends_on_namespace(shape)) for shape in goals.shapes])
+    uses_tables, depends = traits[goals.shape_numbers].T
+    hashes = paths.hash().to_numpy() * uses_tables
+    changes = uses_tables & (hashes != np.maximum.reduceat(hashes, goals.bounds[:-1])[goals.owners])
+    telling: Array = hashes * (depends | np.logical_or.reduceat(changes, goals.bounds[:-1])[goals.owners])
+    return telling
 
 
 def _type_slots(shapes: Sequence[Shape]) -> Array:
@@ -62,7 +76,7 @@ def _type_slots(shapes: Sequence[Shape]) -> Array:
 
 
 def _sign_block(
-    table: pl.DataFrame, goals: GoalTable, waits: Array, bounds: Array, typed: Array
+    table: pl.DataFrame, goals: GoalTable, waits: Array, bounds: Array, typed: Array, paths: Array
 ) -> tuple[Array, Array, Array, pl.Series]:
     """Each goal's signature, the hash of its shapes and literals, and its number of units; then the units."""
     own = slice(bounds[0], bounds[-1])
@@ -76,8 +90,8 @@ def _sign_block(
     firsts, per_query = scanned.offsets[bounds - bounds[0]], np.diff(scanned.offsets)
     counts = np.diff(firsts)
     answers = given.select(pl.col(name) for name in ("rows", "value_hashes") if name in given.columns)
-    queries = pl.DataFrame({"place": places, "shape": shapes, "source": goals.sources[own]})
-    asked = queries.hash_rows().to_numpy()
+    queries = pl.DataFrame({"place": places, "shape": shapes, "source": goals.sources[own], "path": paths[own]})
+    asked = queries.with_columns(given.get_column("schema", default=None)).hash_rows().to_numpy()
     queries = queries.with_columns(
         failed=goals.failed[own],
         feeds=goals.feeds.pattern(own),

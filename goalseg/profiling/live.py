@@ -43,5 +43,5 @@ class LiveProfile:
                     self._panes.append(self._profiler.update(attributes))
             elif len(self._open.setdefault(goal, set())) < _MAX_ATTRIBUTES:
                 if shape not in known:
-                    known[shape] = attributes_of(shapes[shape])
+                    known[shape] = attributes_of(self._stream.shelf.catalog.names.identify(shapes[shape]))
                 self._open[goal] |= known[shape]

@@ -27,9 +27,10 @@ from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.ordering import arrange, put_in_order
 from goalseg.segmentation.workload import Workload
-from goalseg.sql.catalog import Catalog, Sightings
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import Schema
 from goalseg.sql.scanner import hash_names
+from goalseg.sql.sightings import Sightings
 from goalseg.sql.texts import from_series
 
 _BLOCK = 16_384

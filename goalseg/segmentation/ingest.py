@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from msgspec.structs import replace
 
 from goalseg.compiled import Array, Record, inlined, kernel, mix
 from goalseg.distinct import distinct, distinct_values
@@ -22,10 +23,10 @@ from goalseg.logs.literals import scan_column
 from goalseg.logs.single import EPOCH
 from goalseg.segmentation.answers import read_answer, read_answers, use_value_hashes
 from goalseg.sql.analysis import analyse
-from goalseg.sql.catalog import Sightings
 from goalseg.sql.dialects import style
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, SPELLING_SIZE, Scan, hash_names, scan
-from goalseg.sql.shape import Shape
+from goalseg.sql.shape import SEVERAL, Namespace, Shape
+from goalseg.sql.sightings import Sightings
 from goalseg.sql.texts import from_series, pack
 
 _TEXT = ("sql", "effective_sql", "params", "dialect", "value_hashes")
@@ -39,6 +40,7 @@ class ShapeBook:
     def __init__(self) -> None:
         self.shapes: list[Shape] = []
         self.numbers: dict[int, int] = {}  # by the scanner's key
+        self.moved: set[int] = set()  # the shapes whose homes have changed, until someone clears it
 
     def learn(self, examples: Mapping[int, tuple[str, str]]) -> None:
         """Analyse new shapes, given by key as the text and dialect of one query."""
@@ -49,6 +51,14 @@ class ShapeBook:
             for dialect, keys in by_dialect.items():
                 self.numbers.update(zip(keys, range(len(self.shapes), len(self.shapes) + len(keys)), strict=True))
                 self.shapes += analyse([examples[key][0] for key in keys], dialect)
+
+    def place(self, key: int, namespace: Namespace) -> int:
+        """Note where a query of a shape ran, and return the shape's number."""
+        shape = self.shapes[number := self.numbers[key]]
+        if namespace != shape.home and (home := shape.home.joined(namespace)) != shape.home:
+            self.shapes[number] = replace(shape, home=home)
+            self.moved.add(number)
+        return number
 
     def sightings(self) -> Sightings:
         sightings = Sightings()
@@ -67,7 +77,7 @@ def ingest(table: pl.DataFrame | Spool, book: ShapeBook, custom_columns: Sequenc
     values = bytearray()  # it grows in place
     for part in Spool.of(table).map(lambda queries, rows: _ingest_part(queries, records[rows], custom_columns)):
         book.learn({key: example for key, example in part.examples.items() if key not in book.numbers})
-        _settle(part.records, np.array([book.numbers[key] for key in part.examples]), len(values) // 8)
+        _settle(part.records, np.array(list(map(book.place, part.examples, part.homes))), len(values) // 8)
         values += part.values.data
     return Ingested(records, np.frombuffer(values, np.uint64))
 
@@ -86,7 +96,7 @@ def ingest_row(row: Row, book: ShapeBook, custom_columns: Sequence[str] = ()) ->
     records, values = np.zeros(1, r.QUERY), np.empty(r.MAX_VALUES + len(cells), np.uint64)
     names = hashed_names(*(row.get(name, "") for name in NAMES))
     used = fill_records(scanned, names, numbers, np.array([(row_count, len(cells))]), cells, records, values)
-    records[0]["shape"] = book.numbers[key]
+    records[0]["shape"] = book.place(key, Namespace.of(row.get("source"), row.get("schema")))
     for index, name in enumerate(custom_columns):
         records["custom"][0, index] = _level(name, row.get(name))
     return Ingested(records, values[:used])
@@ -103,6 +113,7 @@ class _Part(NamedTuple):
 
     records: Array
     examples: dict[int, tuple[str, str]]
+    homes: list[Namespace]
     values: Array
 
 
@@ -119,7 +130,22 @@ def _ingest_part(table: pl.DataFrame, records: Array, custom_columns: Sequence[s
     for index, name in enumerate(custom_columns):
         if name in table.columns:
             records["custom"][:, index] = _levels(table[name])
-    return _Part(records, examples, values[:used])
+    return _Part(records, examples, _homes(table, records["shape"], len(examples)), values[:used])
+
+
+def _homes(table: pl.DataFrame, shapes: Array, count: int) -> list[Namespace]:
+    """By shape: the source and the search path that its queries share."""
+    parts = []
+    for at, column in enumerate(("source", "schema")):
+        codes, own = {"": 0, SEVERAL: 1}, np.zeros(count, np.int64)
+        if column in table.columns:
+            firsts, numbers = distinct_values(table[column])
+            names = (Namespace.of(value, value)[at] for value in table[column][firsts])
+            by_row = np.array([codes.setdefault(name, len(codes)) for name in names])[numbers]
+            np.maximum.at(own, shapes, by_row)
+            own[shapes[(by_row > 0) & (by_row != own[shapes])]] = codes[SEVERAL]
+        parts.append(map(list(codes).__getitem__, own.tolist()))
+    return list(map(Namespace, *parts))
 
 
 def _scan(table: pl.DataFrame) -> tuple[Scan, Array, dict[int, tuple[str, str]]]:

@@ -63,17 +63,14 @@ def check_observed(model: Model, columns: Container[str]) -> None:
 
 
 def schema_of(options: Options, table: pl.DataFrame | Spool | None = None) -> Schema:
-    """Read each DDL file in the dialect of its source's queries. Tables of one name are pooled."""
+    """Read each DDL file in the dialect of its source's queries."""
     schema: Schema = {}
     files = _schema_files(options.get("schema") or ())
     spoken = _dialects(Spool.of(table)) if files and table is not None else {}
     for source, file in files:
         dialect = spoken.get(source) or next(iter(spoken.values()), options.get("dialect") or dialects.DEFAULT)
-        for name, declared in read_schema(file, dialect).items():
-            pooled = schema.setdefault(name, Table())
-            pooled.columns += declared.columns
-            pooled.keys += declared.keys
-            pooled.references += declared.references
+        for name, declared in read_schema(file, dialect, source).items():
+            schema.setdefault(name, Table()).add(declared)
     return schema
 
 

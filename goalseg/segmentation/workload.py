@@ -6,7 +6,7 @@ from goalseg.features import counts, habits
 from goalseg.features.counts import Counts
 from goalseg.features.habits import Habits
 from goalseg.segmentation.lanes import new_votes
-from goalseg.sql.catalog import Sightings
+from goalseg.sql.sightings import Sightings
 
 
 @dataclass

@@ -10,6 +10,7 @@ from goalseg.sql import dialects
 from goalseg.sql.resolver import Resolver
 from goalseg.sql.scanner import MARK, STRING, scan
 from goalseg.sql.shape import Kind, Shape
+from goalseg.sql.tables import dotted
 from goalseg.sql.texts import pack
 from goalseg.sql.tokens import NAME, last_part, statements_of
 
@@ -95,7 +96,13 @@ def describe(text: str, template: str, dialect: str) -> Shape:
     statements = dialects.parse(_QUERY_WRAPPER.sub("", template), dialect) if _within_limits(text) else None
     resolver = Resolver(dialects.dialect_named(dialect))
     if not statements or not resolver.read(statements):
-        return Shape(text, False, kind, leaves_open, tuple(dict.fromkeys(map(last_part, _NAMED_TABLE.findall(text)))))
+        return Shape(
+            text,
+            False,
+            kind,
+            leaves_open,
+            tuple(dict.fromkeys(dotted(last_part(name)) for name in _NAMED_TABLE.findall(text))),
+        )
     if kind == Kind.READ:
         kind = _kind_of_read(text, statements, resolver)
     return resolver.shape(text, kind, leaves_open, statements)

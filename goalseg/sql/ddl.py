@@ -12,12 +12,15 @@ from goalseg.errors import InputError
 from goalseg.files import read_text
 from goalseg.sql import dialects
 from goalseg.sql.analysis import templates
-from goalseg.sql.resolver import identifier_name
-from goalseg.sql.tokens import statements_of
+from goalseg.sql.resolver import identifier_name, table_of
+from goalseg.sql.shape import Namespace
+from goalseg.sql.tables import dotted, table_name
+from goalseg.sql.tokens import PART, last_part, statements_of
 
 _CLIENT_LINE = re.compile(r"(?im)^(?:\\.*|[ \t]*go[ \t]*)$")  # psql's commands and SQL Server's GO
 _DEFINITION = re.compile(r" ?(?:create (?:\w+ )*?(?:table|unique index)|alter table)\b")
 _CREATE_TABLE = re.compile(r" ?create (?:\w+ )*?table\b")
+_MOVE = re.compile(rf" ?(?:use\b ?(?P<source>{PART})|set search_path(?: to\b ?|=)(?P<path>{PART})(?:,.*)?) ?$")
 _OTHER_DIALECTS = ("postgres", "mysql", "tsql")
 
 
@@ -26,12 +29,17 @@ class Table(msgspec.Struct):
     keys: list[list[str]] = []  # the primary key first
     references: list[tuple[list[str], str, list[str]]] = []  # columns, the table they refer to, and its columns
 
+    def add(self, other: "Table") -> None:
+        self.columns += [column for column in other.columns if column not in self.columns]
+        self.keys += [key for key in other.keys if key not in self.keys]
+        self.references += [reference for reference in other.references if reference not in self.references]
 
-Schema = dict[str, Table]
+
+Schema = dict[str, Table]  # by name, with the source and the schema where the DDL gives them
 
 
-def read_schema(path: str | Path, dialect: str) -> Schema:
-    return parse_schema(read_ddl(path), dialect, path)
+def read_schema(path: str | Path, dialect: str, source: str = "") -> Schema:
+    return parse_schema(read_ddl(path), dialect, path, source)
 
 
 def read_ddl(path: str | Path) -> str:
@@ -44,16 +52,18 @@ def _piped(path: Path, _inode: int) -> str:
     return read_text(path, "the schema")
 
 
-def parse_schema(ddl: str, dialect: str, file: object = "schema") -> Schema:
+def parse_schema(ddl: str, dialect: str, file: object = "schema", source: str = "") -> Schema:
     """Read DDL in the log's dialect or, failing that, in a common one. Other statements are passed over."""
     problem = "no CREATE TABLE statement"
     for candidate in dict.fromkeys((dialect, *_OTHER_DIALECTS)):
         _, template = templates([_CLIENT_LINE.sub(";", ddl.replace("\xa0", " "))], candidate)[0]
         schema: Schema = {}
-        for text in filter(_DEFINITION.match, statements_of(template)):
-            statements = dialects.parse(text, candidate)
-            if statements:
-                _define(statements[0], schema, candidate)
+        namespace = Namespace.of(source, None)
+        for text in statements_of(template):
+            if (moved := _MOVE.match(text)) and moved.lastgroup and not (source and moved["source"]):
+                namespace = namespace._replace(**{moved.lastgroup: last_part(moved[moved.lastgroup]).lower()})
+            elif _DEFINITION.match(text) and (statements := dialects.parse(text, candidate)):
+                _define(statements[0], schema, candidate, namespace)
             elif _CREATE_TABLE.match(text):
                 problem = f"cannot parse {text.split('(')[0].strip()[:80]!r}"
                 break
@@ -63,17 +73,20 @@ def parse_schema(ddl: str, dialect: str, file: object = "schema") -> Schema:
     raise InputError(problem, file)
 
 
-def _define(statement: exp.Expr, schema: Schema, dialect: str) -> None:
+def _define(statement: exp.Expr, schema: Schema, dialect: str, namespace: Namespace) -> None:
     def name(node: exp.Expr) -> str:
         return identifier_name(node.find(exp.Identifier) or node, dialects.dialect_named(dialect))
 
     def names(nodes: list[exp.Expr]) -> list[str]:
         return [name(node) for node in nodes]
 
+    def in_full(node: exp.Table) -> str:
+        return dotted(*table_name(table_of(node, dialects.dialect_named(dialect))).within(namespace))
+
     subject = statement.find(exp.Table)
     if subject is None or not isinstance(statement, exp.Create | exp.Alter):
         return
-    table = schema.setdefault(name(subject.this), Table())
+    table = schema.setdefault(in_full(subject), Table())
     for node, column in _parts(statement):
         own = [name(column.this)] if column else []
         if isinstance(node, exp.ColumnDef) and not column:
@@ -86,7 +99,7 @@ def _define(statement: exp.Expr, schema: Schema, dialect: str) -> None:
             table.keys.append(names(node.args.get("columns") or []))
         elif isinstance(node, exp.Reference) and (parent := node.find(exp.Table)):
             columns = names(node.parent.expressions) if isinstance(node.parent, exp.ForeignKey) else own
-            table.references.append((columns, name(parent.this), names(node.this.expressions)))
+            table.references.append((columns, in_full(parent), names(node.this.expressions)))
     table.keys = [key for key in table.keys if key]
 
 

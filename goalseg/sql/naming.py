@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from goalseg.sql.tables import bare
+
 _KEY_NAME = re.compile(
     r"(?:[a-z]{1,2}_(?=\w+?[a-z]key$))?(\w+?)_?(id|key|uuid|guid|pk|fk|(?<=_)(?:code|no|num|number))$"
 )
@@ -36,7 +38,7 @@ def entity_of(column: str) -> str | None:
 @lru_cache(maxsize=1 << 16)
 def names_of(table: str) -> tuple[str, ...]:
     """The entities that a table may hold, most exact first: `shop_order_items` gives `shoporderitem` to `item`."""
-    words = table.split("_")
+    words = bare(table).split("_")
     return tuple(stem("".join(words[start:])) for start in range(len(words)))
 
 

@@ -3,7 +3,6 @@
 sqlglot's own qualifier costs three times the parse and wants a schema, so this does the part that features need.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
 from goalseg.sql.clauses import clauses_of, function_name, operations_of, unwrapped
 from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction
+from goalseg.sql.tables import bare, dotted
 
 _OPERATORS: dict[type, str] = {
     exp.EQ: "=",
@@ -30,6 +30,7 @@ _OPERATORS: dict[type, str] = {
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NEGATED = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _RECURSIVE_UNASKED = ("TSQL", "Oracle", "SQLite", "Snowflake")
+_WITHOUT_SCHEMAS = ("MySQL", "ClickHouse", "Doris", "StarRocks", "SingleStore")  # a qualifier names a database
 _QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 _AROUND_VALUES = (exp.Paren, exp.Cast, exp.Collate, exp.Date, exp.TsOrDsToDate, exp.StrToDate, exp.Timestamp, exp.Any)
 # sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
@@ -59,9 +60,21 @@ def identifier_name(identifier: exp.Expr, dialect: Dialect) -> str:
     return name.swapcase() if dialect.normalization_strategy is NormalizationStrategy.UPPERCASE else name.lower()
 
 
+def table_of(table: exp.Table, dialect: Dialect) -> str:
+    """Its name with the qualifiers that are written."""
+    parts = (table.args.get(part) for part in ("catalog", "db", "this"))
+    source, schema, name = (identifier_name(part, dialect) if isinstance(part, exp.Expr) else "" for part in parts)
+    return (
+        dotted(schema, "", name)
+        if type(dialect).__name__ in _WITHOUT_SCHEMAS and not source
+        else dotted(source, schema, name)
+    )
+
+
 class Resolver:
     def __init__(self, dialect: Dialect) -> None:
-        self.tables: Counter[str] = Counter()
+        self.tables: dict[str, None] = {}
+        self._uses: dict[str, int] = {}  # by a table's own name
         self.written: list[str] = []
         self._dialect = dialect
         self._outputs: list[Output] = []
@@ -127,7 +140,7 @@ class Resolver:
         if isinstance(node, exp.Describe) and not isinstance(node.this, exp.Table):
             return self._statement(node.this, scope)
         if isinstance(node, exp.Show) and node.args.get("target"):
-            self.tables[self._name(node.args["target"])] += 1
+            self.tables[dotted(self._name(node.args["target"]))] = None
         for table in node.find_all(exp.Table):
             name = self._relation(table, scope)
             if isinstance(node, exp.Alter | exp.Drop | exp.TruncateTable):
@@ -191,16 +204,17 @@ class Resolver:
                 self._condition(condition, scope)
 
     def _relation(self, node: exp.Expr, scope: Scope) -> str:
-        """Bring a FROM item into scope, and return its name."""
+        """Bring a FROM item into scope, and return its name if it is a table."""
         alias = node.args.get("alias")
-        name, outputs = "", []
+        name, table, outputs = "", "", []
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            name = self._name(node.this)
+            name, table = self._name(node.this), table_of(node, self._dialect)
             visible = (seen.ctes[name] for seen in scope.chain() if name in seen.ctes and not node.args.get("db"))
-            cte = next(visible, None)
-            outputs = [Output(STAR, (Column(name, STAR, self.tables[name]),))] if cte is None else cte
-            if cte is None:
-                self.tables[name] += 1
+            if (cte := next(visible, None)) is None:
+                self.tables[table], self._uses[name] = None, self._uses.get(name, -1) + 1
+            outputs = [Output(STAR, (Column(table, STAR, self._uses[name]),))] if cte is None else cte
+            if name in scope.relations:  # namesakes without aliases are told apart by their schemas
+                name = f"{self._name(node.args.get('db'))}.{name}"
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Func):
             self._functions.append(function_name(node.this))
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
@@ -210,7 +224,7 @@ class Resolver:
         label = (self._name(alias.this) if isinstance(alias, exp.Expr) else "") or name
         scope.relations[label or str(len(scope.relations))] = self._renamed(outputs, alias)
         self._join(node, scope)
-        return name
+        return table
 
     def _write(self, node: exp.Expr, scope: Scope) -> list[Output]:
         target = node.this.this if isinstance(node.this, exp.Schema) else node.this
@@ -233,7 +247,7 @@ class Resolver:
         if isinstance(body, exp.Values) and body.expressions:
             assignments += zip(node.this.expressions, body.expressions[0].expressions, strict=False)
         for name, value in assignments:
-            column = Column(table, self._name(name), self.tables[table] - 1)
+            column = Column(table, self._name(name), self._uses.get(bare(table), -1))
             slots = self._gather(value, scope)[1]
             self._filters += [Constraint(column, "set", slot) for slot in slots or [-1]]
         returning = node.args.get("returning")
@@ -259,7 +273,9 @@ class Resolver:
 
     def _resolve(self, column: exp.Expr, scope: Scope) -> Output:
         name, qualifier = self._name(column.this), self._name(column.args.get("table"))
+        in_full = f"{self._name(schema)}.{qualifier}" if (schema := column.args.get("db")) else None
         for seen in scope.chain():
+            qualifier = in_full if in_full in seen.relations else qualifier
             if qualifier in seen.relations:
                 return _find(name, [seen.relations[qualifier]])
             if seen.relations and not qualifier:
@@ -333,10 +349,10 @@ class Resolver:
             return output.name if output.function else output.columns[0].name
         if node.find(exp.Literal, exp.Select, exp.Null):
             return ""
-        bare = node.copy()
-        for column in bare.find_all(exp.Column):
+        copy = node.copy()
+        for column in copy.find_all(exp.Column):
             column.args = {"this": exp.to_identifier(column.name)}
-        return bare.sql(copy=False).lower()
+        return copy.sql(copy=False).lower()
 
     def _equate(self, left: Output, right: Output) -> None:
         if not left.function and not right.function and left.columns != right.columns:

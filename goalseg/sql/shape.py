@@ -1,13 +1,13 @@
 """What is known of every query of one shape: the paper's Table 1, less what differs from query to query."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
 import msgspec
 
 STAR = "*"
+SEVERAL = "\x01"  # no name has it
 RANGES = ("<", "<=", ">", ">=")
 
 
@@ -23,6 +23,28 @@ class Kind(IntEnum):
     SAVEPOINT = 9
     CHATTER = 10  # what drivers send on their own: pings, SET, empty requests
     OTHER = 11
+
+
+class Namespace(NamedTuple):
+    """Where a query's names are looked up. A part is empty if the log lacks it."""
+
+    source: str = ""
+    path: str = ""  # schemas, with commas between them
+
+    @classmethod
+    def of(cls, source: str | None, schema: str | None) -> "Namespace":
+        """From a query's columns. The schema named after its user seldom exists."""
+        schemas = (name.strip() for name in (schema or "").lower().split(","))
+        return cls((source or "").lower(), ",".join(name for name in schemas if name not in ("$user", "pg_catalog")))
+
+    def joined(self, other: "Namespace") -> "Namespace":
+        """What holds for the queries of both."""
+        return Namespace(
+            *(SEVERAL if one and two and one != two else one or two for one, two in zip(self, other, strict=True))
+        )
+
+
+NOWHERE = Namespace()
 
 
 class Column(NamedTuple):
@@ -102,8 +124,7 @@ class Conjunct(NamedTuple):
     listed: bool  # IN or ANY
 
 
-@dataclass(frozen=True, slots=True)
-class Clauses:
+class Clauses(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """The outermost clauses of a query, which a rewrite takes apart. A set operation has none."""
 
     where: tuple[Conjunct, ...] = ()
@@ -118,8 +139,9 @@ class Clauses:
     locks: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Shape(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """Its tables have their names as written, until `TableNames.identify` gives them their short ones."""
+
     text: str
     parsed: bool
     kind: Kind
@@ -136,6 +158,7 @@ class Shape:
     operations: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()  # those that stand for a table
     clauses: Clauses | None = None  # None unless it is a single query
+    home: Namespace = NOWHERE  # of the queries that have had it
 
     @property
     def constraints(self) -> list[Constraint]:
@@ -147,3 +170,27 @@ class Shape:
         returned = (column for output in self.outputs for column in output.columns)
         joined = (column for pair in self.joins for column in pair)
         return [*returned, *joined, *(constraint.column for constraint in self.constraints)]
+
+    def renamed(self, rename: Callable[[str], str]) -> "Shape":
+        """With other names for its tables."""
+        names = {table: name for table in self.tables if (name := rename(table)) != table}
+        if not names:
+            return self
+
+        def column(own: Column) -> Column:
+            return Column(names[own.table], own.name, own.use) if own.table in names else own
+
+        def predicate(own: Predicate) -> Predicate:
+            if isinstance(own, Junction):
+                return Junction(own.requires_all, tuple(map(predicate, own.parts)))
+            return msgspec.structs.replace(own, column=column(own.column))
+
+        return msgspec.structs.replace(
+            self,
+            tables=tuple(dict.fromkeys(names.get(table, table) for table in self.tables)),
+            written=tuple(names.get(table, table) for table in self.written),
+            outputs=tuple(Output(name, tuple(map(column, own)), function) for name, own, function in self.outputs),
+            predicate=predicate(self.predicate),
+            joins=tuple((column(left), column(right)) for left, right in self.joins),
+            groups=tuple(map(column, self.groups)),
+        )

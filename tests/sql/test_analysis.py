@@ -11,11 +11,12 @@ from sqlglot.optimizer.qualify import qualify
 from goalseg.errors import InputError
 from goalseg.sql import dialects
 from goalseg.sql.analysis import MAX_NESTING, MAX_SHAPE_LENGTH, analyse
-from goalseg.sql.catalog import Catalog, Sightings
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import parse_schema, read_schema
 from goalseg.sql.dependencies import closure, dependencies, determinants, projection
 from goalseg.sql.scanner import hash_values, scan
 from goalseg.sql.shape import Column, Kind
+from goalseg.sql.sightings import Sightings
 from goalseg.sql.texts import pack
 
 DIALECTS = ["postgres", "mysql", "tsql", "snowflake", "bigquery", "duckdb", "sqlite", "trino", "clickhouse", "oracle"]

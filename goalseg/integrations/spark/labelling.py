@@ -16,8 +16,8 @@ from goalseg.segmentation.batch import build_lanes, decode
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.options import check_observed, lane_columns, model_of
 from goalseg.segmentation.pipeline import Segmented
-from goalseg.sql.catalog import Sightings
 from goalseg.sql.ddl import Schema
+from goalseg.sql.sightings import Sightings
 
 TRIAL_SIZE = 10
 _PART_SIZE = 500_000

@@ -14,6 +14,10 @@ def find(plan: SharedPlan) -> Iterator[SharedFinding]:
 
 
 def is_fanned_out(block: Block) -> bool:
+    """Its text is the same for each source or search path, or else names a schema of its own each time."""
+    sources, origins = {query.source for query in block.distinct}, {query.origin for query in block.distinct}
+    if len(sources) == 1 and len(origins) == len(block.distinct):
+        return True
     return len(block.forms) > 1 and len({text for _, text in block.forms}) == 1
 
 
@@ -22,7 +26,7 @@ RULE = Rule(
     find=find,
     fault=False,
     title="Fan-out",
-    meaning="One query is sent to several sources.",
+    meaning="One query is sent to several sources or schemas.",
     cost="Sent in turn, their times add up.",
     advice="Send them at once, or ask only the source that has the rows.",
     bad=("SELECT title FROM book WHERE year = 1990",) * 2,

@@ -30,9 +30,9 @@ def spaced(shape: str) -> str:
     """
     parts = []
     for (before, token, after), found in zip(with_neighbours(tokens_of(shape)), TOKEN.finditer(shape), strict=True):
-        calls = token == "(" and WORD.fullmatch(before[-1:]) and (before not in KEYWORDS or before in _FUNCTIONS)
+        calls = token == "(" and bool(WORD.match(before[-1:])) and (before not in KEYWORDS or before in _FUNCTIONS)
         joined = calls or before in ("", "(", "[", ".", "::", "@", "#") or token in (")", "[", "]", ",", ".", "::", ";")
-        joined = joined or _UNBROKEN.fullmatch(shape, found.start() - 1, found.start() + 1)
+        joined = joined or bool(_UNBROKEN.fullmatch(shape, found.start() - 1, found.start() + 1))
         is_keyword = token in KEYWORDS and "." not in (before, after)
         parts.append(" " * (not joined) + (token.upper() if is_keyword else token))
     return "".join(parts)

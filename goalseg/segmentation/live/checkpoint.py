@@ -4,7 +4,6 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -18,8 +17,8 @@ from goalseg.features import counts, habits
 from goalseg.features.counts import Counts
 from goalseg.files import replacing
 from goalseg.segmentation.live.stream import Stream
-from goalseg.sql.catalog import Sightings
 from goalseg.sql.shape import Column, Constraint, Shape, junction
+from goalseg.sql.sightings import Sightings
 
 FORMAT_VERSION = 3  # 1 and 2 have a list of constraints for a shape's predicate; 1 has other attachments of a watcher
 
@@ -111,7 +110,7 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
 def _with_predicates(shapes: list[Shape], header: Array) -> list[Shape]:
     flat = msgspec.json.decode(header.data, type=_FlatHeader).shapes
     trees = (junction(True, starmap(Constraint, shape.constraints)) for shape in flat)
-    return [replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
+    return [msgspec.structs.replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
 
 
 def _mismatch(header: _Header, stream: Stream) -> str | None:

@@ -8,9 +8,10 @@ from goalseg.compiled import Array
 from goalseg.features.shapes import encode
 from goalseg.segmentation.ingest import ShapeBook
 from goalseg.segmentation.live.windows import Windows, gather_values
-from goalseg.sql.catalog import Catalog, Sightings
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import Schema
 from goalseg.sql.shape import Kind, Shape
+from goalseg.sql.sightings import Sightings
 
 MAX_SHAPES = 40_000
 _FORGOTTEN = Shape("", False, Kind.OTHER)  # number 0: it stands in for a dropped shape in lanes that are still open
@@ -44,6 +45,9 @@ class Shelf:
         queries["values"] += self.values_used
         self.values_used += len(values)
         self._arrivals += len(queries)
+        while self.book.moved:
+            moved = self.book.moved.pop()
+            self._stale |= self._learning and moved < self._encoded and self._sightings.note(self.book.shapes[moved])
         if len(self.book.shapes) > self._encoded:
             self._add_shapes()
         elif self._stale and self._arrivals - self._refreshed_at[1] > _ARRIVALS_A_SHAPE * self._encoded:
