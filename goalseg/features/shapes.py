@@ -12,7 +12,7 @@ from goalseg.features import records as r
 from goalseg.features.signatures import sign
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
-from goalseg.sql.dependencies import dependencies, determinants, projection
+from goalseg.sql.dependencies import dependencies, determinants, pinned_columns, projection
 from goalseg.sql.shape import STAR, Column, Kind, Shape
 from goalseg.sql.tables import bare
 from goalseg.sql.texts import pack
@@ -48,7 +48,7 @@ class _Encoder:
         self.members: list[int] = []  # in threes: shape, set, hash
         self._catalog = catalog
         self._count = 0
-        self._columns: dict[tuple[str, str], tuple[int, int]] = {}
+        self._columns: dict[Column, tuple[int, int]] = {}
 
     def add(self, shape: Shape, key: int) -> tuple[object, ...]:
         """Append a shape's items, slots and set members, and return its record."""
@@ -58,12 +58,12 @@ class _Encoder:
         self._add_outputs(shape, projected, roles)
         first_item, first_slot = len(self.items), len(self.slots)
         filter_level = self._add_constraints(shape, projected, roles)
-        columns = frozenset(column for _, column in projected)
+        columns = frozenset([column for _, column in projected])
         minimal = determinants(columns, dependencies(shape, columns, self._catalog)) if columns else []
         member_bits, masks = self._number_members(minimal or [])
         self.items += [(name, roles[name], member_bits.get(name, 0)) for name in sorted(roles)]
         self._count += 1
-        names = ",".join(sorted(name for name, _ in projected))
+        names = ",".join(sorted([name for name, _ in projected]))
         return (
             key,
             (first_item, len(self.items)),
@@ -71,7 +71,7 @@ class _Encoder:
             hash_name(names) if projected else 0,
             masks + [0] * (r.DETERMINANTS - len(masks)),
             minimal is None,
-            all(self._catalog.keys_known(table) for table in shape.tables),
+            all(map(self._catalog.keys_known, shape.tables)),
             shape.parsed,
             shape.kind,
             r.UNKNOWN if shape.leaves_open is None else r.NO + shape.leaves_open,
@@ -82,13 +82,13 @@ class _Encoder:
             0,
         )
 
-    def _attribute(self, column: Column, shape: Shape | None = None) -> tuple[int, int]:
+    def _attribute(self, column: Column) -> tuple[int, int]:
         """The hash of a column's attribute, and KEY and LOOSE where it is so."""
-        name = (self._catalog.locate(column, shape.tables) if shape else column)[:2]
-        if name not in self._columns:
-            key = r.KEY * self._catalog.identifies(*name) | r.LOOSE * self._catalog.is_loose(*name)
-            self._columns[name] = hash_name(self._catalog.attribute(*name)), key
-        return self._columns[name]
+        if (found := self._columns.get(column)) is None:
+            table, name, _ = column
+            key = r.KEY * self._catalog.identifies(table, name) | r.LOOSE * self._catalog.is_loose(table, name)
+            found = self._columns[column] = hash_name(self._catalog.attribute(table, name)), key
+        return found
 
     def _include(self, which: int, member: int) -> None:
         self.members += (self._count, which, member)
@@ -103,33 +103,36 @@ class _Encoder:
             self._include(r.TABLES, own)
 
     def _add_outputs(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> None:
-        pinned = {self._catalog.locate(each.column, shape.tables) for each in shape.constraints if each.pins}
+        pinned = pinned_columns(shape, self._catalog)
         for name, column in projected:
             attribute, key = self._attribute(column)
             roles[attribute] |= r.PROJECTED | key | r.OPEN * (column not in pinned)
             roles[attribute ^ hash_name(name.lower())] |= r.OUTPUT
         # By name alone, so that a projection stays the same when the query moves to another table or adds a join.
-        for output in shape.outputs:
-            for name in (output.function, *(column.name for column in output.columns)):
-                if name:
-                    self._include(r.PROJECTIONS, hash_name(name))
+        names = {column.name for output in shape.outputs for column in output.columns}
+        for name in names.union([output.function for output in shape.outputs]) - {""}:
+            self._include(r.PROJECTIONS, hash_name(name))
 
     def _add_constraints(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> int:
         """Return the index in FILTERS of the shape's most selective constraint."""
         # Of a shape that does not parse, every literal is compared.
         slots = [(int(not shape.parsed), 0, 0)] * shape.text.count("?")
         level = 0
-        keys = [column for _, column in projected if self._attribute(column)[1] & r.KEY]
-        names = {constraint.column.name.lower() for constraint in shape.constraints}
-        for constraint in shape.constraints:
-            column, operator, slot = constraint.column, constraint.operator, constraint.slot
-            attribute, key = self._attribute(column, shape)
+        constraints = shape.constraints
+        names = {constraint.column.name.lower() for constraint in constraints}
+        for constraint in constraints:
+            column, operator, slot = (
+                self._catalog.locate(constraint.column, shape.tables),
+                constraint.operator,
+                constraint.slot,
+            )
+            attribute, key = self._attribute(column)
             bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
             roles[attribute] |= key | bound
             if 0 <= slot < len(slots):
-                own = self._catalog.locate(column, shape.tables)
-                leads_back = bound and key and any(self._catalog.leads_back(found, own) for found in keys)
-                hints = r.LEADS_BACK * leads_back | r.LOOSE * (naming.type_column(own.name) in names)
+                keys = (found for _, found in projected if self._attribute(found)[1] & r.KEY)
+                leads_back = bound and key and any(self._catalog.leads_back(found, column) for found in keys)
+                hints = r.LEADS_BACK * leads_back | r.LOOSE * (naming.type_column(column.name) in names)
                 slots[slot] = (
                     attribute ^ hash_name(operator) or 1,
                     attribute,

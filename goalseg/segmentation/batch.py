@@ -21,6 +21,7 @@ from goalseg.features.habits import Habits
 from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
+from goalseg.garbage import without_collection
 from goalseg.logs import Spool
 from goalseg.segmentation.given_goals import set_apart
 from goalseg.segmentation.ingest import ShapeBook, ingest
@@ -61,6 +62,7 @@ class Decoded(NamedTuple):
     marginals: Array
 
 
+@without_collection()
 def build_lanes(
     table: pl.DataFrame | Spool,
     schema: Schema,

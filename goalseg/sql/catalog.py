@@ -161,6 +161,8 @@ class Catalog:
 
     def _linked(self, table: str, name: str) -> set[str]:
         """The attributes of a column in those tables that the name may mean, and that link it on their own."""
+        if not self._apart:
+            return set()
         tables = [table] if (table, name) in self._apart else self._of(table).tables
         return {self._root(f"{own}:{name}") for own in tables if (own, name) in self._apart}
 

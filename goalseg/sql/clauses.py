@@ -7,16 +7,17 @@ from goalseg.sql.shape import STAR, Clauses, Conjunct, Form, Output
 WRAPPERS = (exp.Paren, exp.Cast, exp.Date)  # around a value that a rewrite may put in a list
 _RANGES = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
 _PLAIN_CLAUSES = {"expressions", "from_", "joins", "where", "order", "limit"}
-_OPERATIONS = (exp.Except, exp.Not, exp.Is, exp.Join, exp.AggFunc, exp.Anonymous, exp.Order, exp.Limit, exp.Window)
+_SUMMARIES = (exp.AggFunc, exp.Window, exp.Anonymous)
+OPERATIONS = (*_SUMMARIES, exp.Case, exp.Except, exp.Not, exp.Is, exp.Join, exp.Order, exp.Limit)
 
 
 def clauses_of(query: exp.Expr, outputs: list[Output]) -> Clauses:
     if not isinstance(query, exp.Select):
         return Clauses()
     present = {name for name, clause in query.args.items() if clause}
-    computed = [node for node in query.expressions if not isinstance(node, exp.Column)]
-    summarises = any(node.find(exp.AggFunc, exp.Window, exp.Anonymous) for node in computed)
-    stars = sum(node.is_star for node in query.expressions)
+    computed = [node.unalias() for node in query.expressions if not isinstance(node, exp.Column)]
+    aggregates = any(isinstance(node, exp.AggFunc) for node in computed)
+    stars = sum([node.is_star for node in query.expressions])
     star_alone = stars == 1 and all(output.name == STAR for output in outputs)
     order = query.args.get("order")
     return Clauses(
@@ -26,8 +27,8 @@ def clauses_of(query: exp.Expr, outputs: list[Output]) -> Clauses:
         order=tuple(column.name.lower() for column in order.find_all(exp.Column)) if order else None,
         star=bool(stars),
         nameable=len(outputs) == len(query.expressions) and (star_alone or not stars),
-        plain=present <= _PLAIN_CLAUSES and not summarises,
-        totals="group" not in present and any(isinstance(node.unalias(), exp.AggFunc) for node in computed),
+        plain=present <= _PLAIN_CLAUSES and not aggregates and not any(node.find(*_SUMMARIES) for node in computed),
+        totals=aggregates and "group" not in present,
         joins="joins" in present,
         locks="locks" in present,
     )
@@ -58,17 +59,12 @@ def unwrapped(node: exp.Expr, wrappers: tuple[type, ...] = (exp.Paren, exp.Cast,
     return node
 
 
-def operations_of(statements: list[exp.Expr]) -> tuple[str, ...]:
-    """Ways of writing one thing get one name. Joins, IN and EXISTS get none: the tables tell of them."""
-    nodes = (node for statement in statements for node in statement.find_all(*_OPERATIONS, exp.Case))
-    return tuple(sorted(set(filter(None, map(_operation, nodes)))))
-
-
 def function_name(node: exp.Expr) -> str:
     return node.name.lower() if isinstance(node, exp.Anonymous) else node.key
 
 
-def _operation(node: exp.Expr) -> str | None:
+def operation_of(node: exp.Expr) -> str | None:
+    """For one of OPERATIONS. Ways of writing one thing get one name. Joins, IN and EXISTS get none: the tables tell."""
     if isinstance(node, exp.Not):
         negated = unwrapped(node.this)
         return "absence" if isinstance(negated, exp.Exists) or negated.args.get("query") else None
@@ -83,7 +79,7 @@ def _operation(node: exp.Expr) -> str | None:
 
 def _conjunct(node: exp.Expr) -> Conjunct:
     slots = _slots(node)
-    subject, values = sides(node) if isinstance(node, exp.EQ | exp.In) else (None, [])
+    subject, values = sides(node) if isinstance(node, (exp.EQ, exp.In)) else (None, [])
     if isinstance(subject, exp.Column) and values:
         are_literals = all(isinstance(unwrapped(value, WRAPPERS), exp.Literal) for value in values)
         if are_literals and len(values) == len(slots):  # the length in a cast's type has a slot too
@@ -94,5 +90,6 @@ def _conjunct(node: exp.Expr) -> Conjunct:
 
 
 def _slots(node: exp.Expr | None) -> tuple[int, ...]:
-    names = (literal.name for literal in node.find_all(exp.Literal)) if node else ()
-    return tuple(sorted(int(name) for name in names if name.isdecimal()))
+    if node is None:
+        return ()
+    return tuple(sorted([int(literal.name) for literal in node.find_all(exp.Literal) if literal.name.isdecimal()]))

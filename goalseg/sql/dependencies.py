@@ -28,23 +28,28 @@ def projection(shape: Shape, catalog: Catalog) -> list[tuple[str, Column]]:
 
 def dependencies(shape: Shape, projected: Iterable[Column], catalog: Catalog) -> list[Dependency]:
     """A key determines its table, joined columns each other, and groups their aggregates. Pins need nothing."""
-    projected = frozenset(projected)
     joins = [[catalog.locate(column, shape.tables) for column in pair] for pair in shape.joins]
-    pinned = frozenset(catalog.locate(c.column, shape.tables) for c in shape.constraints if c.pins)
+    projected, pinned = frozenset(projected), pinned_columns(shape, catalog)
     found: list[Dependency] = [(frozenset(), pinned)]
     for left, right in joins:
         found += [(frozenset([left]), frozenset([right])), (frozenset([right]), frozenset([left]))]
-    computed = {_column_of(output, shape, catalog) for output in shape.outputs if output.function}
+    computed: set[Column] = set()
     if shape.grouped:
+        computed = {_column_of(output, shape, catalog) for output in shape.outputs if output.function}
         found.append((projected - computed, projected))
+    keyed = any(map(catalog.keys, shape.tables))
     columns_by_use = defaultdict(set)
-    for column in projected.difference(computed if shape.grouped else ()).union(pinned, *joins):
+    for column in projected.difference(computed).union(pinned, *joins) if keyed else ():
         columns_by_use[column.table, column.use].add(column)
     for (table, use), columns in columns_by_use.items():
         found += [
             (frozenset(Column(table, name, use) for name in key), frozenset(columns)) for key in catalog.keys(table)
         ]
     return found
+
+
+def pinned_columns(shape: Shape, catalog: Catalog) -> frozenset[Column]:
+    return frozenset([catalog.locate(each.column, shape.tables) for each in shape.constraints if each.pins])
 
 
 def closure(columns: Iterable[Column], rules: list[Dependency]) -> set[Column]:
@@ -72,7 +77,7 @@ def determinants(projected: frozenset[Column], rules: list[Dependency]) -> list[
 
 
 def _column_of(output: Output, shape: Shape, catalog: Catalog) -> Column:
-    first = catalog.locate(output.columns[0] if output.columns else Column("", ""), shape.tables)
+    table, _, use = first = catalog.locate(output.columns[0] if output.columns else Column("", ""), shape.tables)
     if not output.function:
         return first
-    return first._replace(name=f"{output.function}({','.join(column.name for column in output.columns)})")
+    return Column(table, f"{output.function}({','.join([column.name for column in output.columns])})", use)

@@ -4,9 +4,10 @@ import logging
 import re
 import zlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from threading import get_ident
 
-from sqlglot import exp
+from sqlglot import Parser, Tokenizer, exp
 from sqlglot.dialects.dialect import Dialect
 
 from goalseg.errors import InputError
@@ -66,11 +67,18 @@ def style(name: str) -> int:
 def parse(text: str, dialect: str) -> list[exp.Expr] | None:
     """Parse a request into its statements, or None if it is not SQL that sqlglot reads."""
     try:
-        return [statement for statement in dialect_named(dialect).parse(text) if statement is not None]
+        tokenizer, parser = _readers(dialect, get_ident())
+        return [statement for statement in parser.parse(tokenizer.tokenize(text), text) if statement is not None]
     except InputError:
         raise
     except Exception:  # besides its own errors, sqlglot raises assorted built-in ones on odd input
         return None
+
+
+@lru_cache(maxsize=64)
+def _readers(dialect: str, _thread: int) -> tuple[Tokenizer, Parser]:
+    """Making these costs a tenth of a parse. They keep state, so threads do not share them."""
+    return dialect_named(dialect).tokenizer(), dialect_named(dialect).parser()
 
 
 def guess_dialect(queries: Sequence[str]) -> str:

@@ -3,14 +3,13 @@
 sqlglot's own qualifier costs three times the parse and wants a schema, so this does the part that features need.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
-from goalseg.sql.clauses import clauses_of, function_name, operations_of, unwrapped
-from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction
+from goalseg.sql.clauses import OPERATIONS, clauses_of, function_name, operation_of, unwrapped
+from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction, stored
 from goalseg.sql.tables import bare, dotted
 
 _OPERATORS: dict[type, str] = {
@@ -37,19 +36,13 @@ _AROUND_VALUES = (exp.Paren, exp.Cast, exp.Collate, exp.Date, exp.TsOrDsToDate, 
 _NOT_STATEMENTS = (exp.Alias, exp.Condition, exp.Tuple, exp.Star)
 
 
-@dataclass(slots=True)
 class Scope:
     """The names that one SELECT can see. Every relation is its outputs; a stored table's is a star."""
 
-    parent: "Scope | None" = None
-    relations: dict[str, list[Output]] = field(default_factory=dict)
-    ctes: dict[str, list[Output]] = field(default_factory=dict)
-
-    def chain(self) -> Iterator["Scope"]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.parent
+    def __init__(self, parent: "Scope | None" = None) -> None:
+        self.relations: dict[str, list[Output]] = {}
+        self.ctes: dict[str, list[Output]] = parent.ctes.copy() if parent else {}
+        self.visible: list[dict[str, list[Output]]] = [self.relations, *(parent.visible if parent else ())]
 
 
 def identifier_name(identifier: exp.Expr, dialect: Dialect) -> str:
@@ -62,13 +55,11 @@ def identifier_name(identifier: exp.Expr, dialect: Dialect) -> str:
 
 def table_of(table: exp.Table, dialect: Dialect) -> str:
     """Its name with the qualifiers that are written."""
-    parts = (table.args.get(part) for part in ("catalog", "db", "this"))
-    source, schema, name = (identifier_name(part, dialect) if isinstance(part, exp.Expr) else "" for part in parts)
-    return (
-        dotted(schema, "", name)
-        if type(dialect).__name__ in _WITHOUT_SCHEMAS and not source
-        else dotted(source, schema, name)
-    )
+    parts = map(table.args.get, ("catalog", "db", "this"))
+    source, schema, name = [identifier_name(part, dialect) if isinstance(part, exp.Expr) else "" for part in parts]
+    if schema and not source and type(dialect).__name__ in _WITHOUT_SCHEMAS:
+        return dotted(schema, "", name)
+    return dotted(source, schema, name)
 
 
 class Resolver:
@@ -82,6 +73,7 @@ class Resolver:
         self._joins: list[tuple[Column, Column]] = []
         self._groups: list[Column] = []
         self._functions: list[str] = []
+        self._operations: set[str | None] = set()
         self._has_opaque_filter = self._in_set_operation = False
 
     def read(self, statements: list[exp.Expr]) -> bool:
@@ -112,7 +104,7 @@ class Resolver:
             limited=bool(last.args.get("limit")),
             has_opaque_filter=self._has_opaque_filter,
             groups=tuple(self._groups),
-            operations=operations_of(statements),
+            operations=tuple(sorted(filter(None, self._operations))),
             functions=tuple(self._functions),
             clauses=clauses_of(last, self._outputs) if is_query else None,
         )
@@ -120,22 +112,30 @@ class Resolver:
     def _name(self, identifier: exp.Expr | None) -> str:
         return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
 
+    def _survey(self, root: exp.Expr) -> None:
+        """Note the operations in a part whose names need no tracing."""
+        self._operations.update(map(operation_of, root.find_all(*OPERATIONS)))
+
     def _statement(self, node: exp.Expr, outer: Scope) -> list[Output]:
         first = len(self._filters)
         outputs = self._body(node, Scope(outer))
-        self._filters[first:] = [junction(True, self._filters[first:])]
+        if len(self._filters) > first + 1:
+            self._filters[first:] = [junction(True, self._filters[first:])]
         return outputs
 
     def _body(self, node: exp.Expr, scope: Scope) -> list[Output]:
         if with_clause := node.args.get("with_"):
             self._define_ctes(with_clause, scope)
+        for clause in map(node.args.get, ("order", "limit")) if isinstance(node, _QUERIES) else [node]:
+            if clause:
+                self._survey(clause)
         if isinstance(node, exp.Select):
             return self._select(node, scope)
         if isinstance(node, exp.SetOperation):
             return self._set_operation(node, scope)
-        if isinstance(node, exp.Subquery | exp.Paren):
+        if isinstance(node, (exp.Subquery, exp.Paren)):
             return self._statement(node.this, scope)
-        if isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge | exp.Create | exp.Copy):
+        if isinstance(node, (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Copy)):
             return self._write(node, scope)
         if isinstance(node, exp.Describe) and not isinstance(node.this, exp.Table):
             return self._statement(node.this, scope)
@@ -143,7 +143,7 @@ class Resolver:
             self.tables[dotted(self._name(node.args["target"]))] = None
         for table in node.find_all(exp.Table):
             name = self._relation(table, scope)
-            if isinstance(node, exp.Alter | exp.Drop | exp.TruncateTable):
+            if isinstance(node, (exp.Alter, exp.Drop, exp.TruncateTable)):
                 self.written.append(name)
         return []
 
@@ -169,6 +169,7 @@ class Resolver:
     def _set_operation(self, node: exp.Expr, scope: Scope) -> list[Output]:
         first, was_inside, self._in_set_operation = len(self._filters), self._in_set_operation, True
         while isinstance(node, exp.SetOperation):
+            self._operations.add(operation_of(node) if isinstance(node, exp.Except) else None)
             self._statement(node.expression, scope)
             node = node.this
         outputs = self._statement(node, scope)
@@ -194,6 +195,7 @@ class Resolver:
 
     def _join(self, node: exp.Expr, scope: Scope) -> None:
         for join in node.args.get("joins") or ():
+            self._operations.add(operation_of(join))
             left = list(scope.relations.values())
             self._relation(join.this, scope)
             right = list(scope.relations.values())[len(left) :]
@@ -208,19 +210,20 @@ class Resolver:
         alias = node.args.get("alias")
         name, table, outputs = "", "", []
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            name, table = self._name(node.this), table_of(node, self._dialect)
-            visible = (seen.ctes[name] for seen in scope.chain() if name in seen.ctes and not node.args.get("db"))
-            if (cte := next(visible, None)) is None:
+            name = bare(table := table_of(node, self._dialect))
+            if (cte := None if node.args.get("db") else scope.ctes.get(name)) is None:
                 self.tables[table], self._uses[name] = None, self._uses.get(name, -1) + 1
-            outputs = [Output(STAR, (Column(table, STAR, self._uses[name]),))] if cte is None else cte
+            outputs = [stored(table, STAR, self._uses[name])] if cte is None else cte
             if name in scope.relations:  # namesakes without aliases are told apart by their schemas
                 name = f"{self._name(node.args.get('db'))}.{name}"
-        elif isinstance(node, exp.Table) and isinstance(node.this, exp.Func):
-            self._functions.append(function_name(node.this))
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
             return self._relation(node.this, scope)
-        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, _QUERIES):
+        elif isinstance(node, (exp.Subquery, exp.Lateral)) and isinstance(node.this, _QUERIES):
             outputs = self._statement(node.this, scope)
+        else:
+            self._survey(node)
+            if isinstance(node, exp.Table) and isinstance(node.this, exp.Func):
+                self._functions.append(function_name(node.this))
         label = (self._name(alias.this) if isinstance(alias, exp.Expr) else "") or name
         scope.relations[label or str(len(scope.relations))] = self._renamed(outputs, alias)
         self._join(node, scope)
@@ -272,15 +275,15 @@ class Resolver:
         return outputs
 
     def _resolve(self, column: exp.Expr, scope: Scope) -> Output:
-        name, qualifier = self._name(column.this), self._name(column.args.get("table"))
-        in_full = f"{self._name(schema)}.{qualifier}" if (schema := column.args.get("db")) else None
-        for seen in scope.chain():
-            qualifier = in_full if in_full in seen.relations else qualifier
-            if qualifier in seen.relations:
-                return _find(name, [seen.relations[qualifier]])
-            if seen.relations and not qualifier:
-                return _find(name, list(seen.relations.values()))
-        return Output(name, (Column("", name),))
+        name, table = self._name(column.this), column.args.get("table")
+        qualifier = self._name(table) if table else ""
+        in_full = f"{self._name(schema)}.{qualifier}" if table and (schema := column.args.get("db")) else ""
+        for relations in scope.visible:
+            if relations and not qualifier:
+                return _find(name, relations.values())
+            if qualifier in relations:
+                return _find(name, [relations[in_full if in_full in relations else qualifier]])
+        return stored("", name, 0)
 
     def _gather(self, root: exp.Expr, scope: Scope) -> tuple[list[Column], list[int]]:
         """Collect the columns and the literals' slots under an expression."""
@@ -298,6 +301,8 @@ class Resolver:
                 columns += [column for output in self._statement(node, scope) for column in output.columns]
             elif not isinstance(node, exp.DataType):
                 pending += node.iter_expressions(reverse=True)
+                if isinstance(node, OPERATIONS):
+                    self._operations.add(operation_of(node))
         return columns, slots
 
     def _condition(self, root: exp.Expr, scope: Scope) -> None:
@@ -308,7 +313,9 @@ class Resolver:
     def _predicate(self, node: exp.Expr, negated: bool, required: bool, scope: Scope) -> Predicate:
         """`required` says that every row of the answer passes it."""
         negated ^= bool(node.args.get("negate"))
-        if isinstance(node, exp.Paren | exp.Not | exp.Escape):
+        if isinstance(node, (exp.Not, exp.Is)):
+            self._operations.add(operation_of(node))
+        if isinstance(node, (exp.Paren, exp.Not, exp.Escape)):
             return self._predicate(node.this, negated ^ isinstance(node, exp.Not), required, scope)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
             return self._predicate(node.this, negated == node.expression.this, required, scope)
@@ -381,10 +388,10 @@ def _sign(node: exp.Expr) -> int:
 def _restricts(left: exp.Expr, operator: str, right: exp.Expr) -> bool:
     """False for what only relates rows to each other, and for a constant such as `1 = 1`."""
     relates = all(isinstance(side, (exp.Column, *_QUERIES)) for side in (left, right)) and "other" not in operator
-    return not relates and not isinstance(left, exp.Exists | exp.Literal | exp.Boolean | exp.Null)
+    return not relates and not isinstance(left, (exp.Exists, exp.Literal, exp.Boolean, exp.Null))
 
 
-def _find(name: str, relations: list[list[Output]]) -> Output:
+def _find(name: str, relations: Iterable[list[Output]]) -> Output:
     """Look a column up among relations. Behind several stars, only a catalog can tell its table."""
     stars = []
     for relation in relations:
@@ -393,4 +400,4 @@ def _find(name: str, relations: list[list[Output]]) -> Output:
                 return output
             if output.name == STAR:
                 stars.append(output.columns[0])
-    return Output(name, (Column(stars[0].table, name, stars[0].use) if len(stars) == 1 else Column("", name),))
+    return stored(stars[0].table, name, stars[0].use) if len(stars) == 1 else stored("", name, 0)

@@ -1,7 +1,9 @@
 """What is known of every query of one shape: the paper's Table 1, less what differs from query to query."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import IntEnum
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -63,6 +65,12 @@ class Output(NamedTuple):
     function: str = ""
 
 
+@lru_cache(maxsize=1 << 14)
+def stored(table: str, name: str, use: int) -> Output:
+    """A column under its own name. Shapes share these, which are most of what they hold."""
+    return Output(name, (Column(table, name, use),))
+
+
 class Constraint(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=0):
     """A column against the literals in `slot`: several, where it is a list. `=` takes any of them and `<>` none.
 
@@ -90,8 +98,10 @@ Predicate = Constraint | Junction  # each NOT has been pushed down into an opera
 NO_FILTER = Junction(True, ())
 
 
-def junction(requires_all: bool, parts: Iterable[Predicate]) -> Predicate:
+def junction(requires_all: bool, parts: list[Predicate]) -> Predicate:
     """Join predicates, without empty or needless levels."""
+    if len(parts) == 1:
+        return parts[0]
     flat: list[Predicate] = []
     for part in parts:
         if isinstance(part, Junction) and (part.requires_all == requires_all or not part.parts):
@@ -167,9 +177,8 @@ class Shape(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def columns(self) -> list[Column]:
         """Those that it returns, joins, compares or writes."""
-        returned = (column for output in self.outputs for column in output.columns)
-        joined = (column for pair in self.joins for column in pair)
-        return [*returned, *joined, *(constraint.column for constraint in self.constraints)]
+        returned = [column for output in self.outputs for column in output.columns]
+        return [*returned, *chain(*self.joins), *[constraint.column for constraint in self.constraints]]
 
     def renamed(self, rename: Callable[[str], str]) -> "Shape":
         """With other names for its tables."""
@@ -178,7 +187,7 @@ class Shape(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
             return self
 
         def column(own: Column) -> Column:
-            return Column(names[own.table], own.name, own.use) if own.table in names else own
+            return stored(names[own.table], own.name, own.use).columns[0] if own.table in names else own
 
         def predicate(own: Predicate) -> Predicate:
             if isinstance(own, Junction):
@@ -189,7 +198,7 @@ class Shape(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
             self,
             tables=tuple(dict.fromkeys(names.get(table, table) for table in self.tables)),
             written=tuple(names.get(table, table) for table in self.written),
-            outputs=tuple(Output(name, tuple(map(column, own)), function) for name, own, function in self.outputs),
+            outputs=tuple([Output(name, tuple(map(column, own)), function) for name, own, function in self.outputs]),
             predicate=predicate(self.predicate),
             joins=tuple((column(left), column(right)) for left, right in self.joins),
             groups=tuple(map(column, self.groups)),

@@ -35,6 +35,7 @@ class TableName(NamedTuple):
         return all(one == two or not one or not two for one, two in zip(self, other, strict=True))
 
 
+@lru_cache(maxsize=1 << 14)
 def dotted(*parts: str) -> str:
     """
     >>> dotted("shop", "", "orders"), dotted("", "ann", "prices.csv")
@@ -51,6 +52,7 @@ def table_name(text: str) -> TableName:
     return TableName(source.lower(), schema.lower(), name)
 
 
+@lru_cache(maxsize=1 << 16)
 def bare(table: str) -> str:
     """Without its source and schema."""
     return table_name(table).name

@@ -4,7 +4,6 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from itertools import starmap
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -109,7 +108,7 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
 
 def _with_predicates(shapes: list[Shape], header: Array) -> list[Shape]:
     flat = msgspec.json.decode(header.data, type=_FlatHeader).shapes
-    trees = (junction(True, starmap(Constraint, shape.constraints)) for shape in flat)
+    trees = (junction(True, [Constraint(*each) for each in shape.constraints]) for shape in flat)
     return [msgspec.structs.replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
 
 
