@@ -11,9 +11,9 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.segmentation.batch import Lanes
-from goalseg.segmentation.feeding import MASK_BITS, PAUSE_MS, observe_feeding
+from goalseg.segmentation.feeding import MASK_BITS, PAUSE_MS, THOUGHT_MS, observe_feeding
 
-__all__ = ["PAUSE_MS", "Feeds"]
+__all__ = ["PAUSE_MS", "THOUGHT_MS", "Feeds"]
 
 
 class Feeds:

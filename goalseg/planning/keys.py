@@ -182,13 +182,12 @@ class KeyFinder:
 
 
 def _keyless_loop(parents: list[Block], child: Block) -> list[Link]:
-    """With no key to go by, only a program's pace makes a loop. A loop over the same values is its sibling."""
+    """A link to the nearest parent. A loop over the same values is more likely a sibling."""
 
     def is_sibling(block: Block) -> bool:
         return any(set(block.first.identities(number)) <= set(child.first.values) for number in block.varying)
 
-    by_hand = any(query.wait is Wait.THOUGHT for query in child.queries[1:])
-    if not parents or len(child.distinct) == 1 or by_hand or _types_named(child):
+    if not parents or len(child.distinct) == 1 or _types_named(child):
         return []
     return [Link(min(parents, key=is_sibling), (), child, (), guessed=True)]
 

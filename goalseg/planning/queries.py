@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
-from goalseg.grouping.feeds import PAUSE_MS
+from goalseg.grouping.feeds import PAUSE_MS, THOUGHT_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.logs.columns import NO_VALUE
@@ -23,8 +23,6 @@ from goalseg.sql.catalog import Catalog
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.texts import Texts, pack
-
-_THOUGHT_MS = 2000  # after a longer wait, a person or an agent has read the answer
 
 _UNREAD = Statement()
 
@@ -224,7 +222,7 @@ def groups_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[li
 
 def waits(goals: GoalTable) -> Array:
     """The `Wait` of each query."""
-    cases = [~goals.timed, goals.pauses >= _THOUGHT_MS, goals.pauses >= PAUSE_MS]
+    cases = [~goals.timed, goals.pauses >= THOUGHT_MS, goals.pauses >= PAUSE_MS]
     return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 

@@ -18,6 +18,7 @@ from goalseg.sql.shape import Kind
 from goalseg.sql.texts import pack
 
 PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
+THOUGHT_MS = 2000  # after a longer wait, a person or an agent has read the answer
 MASK_BITS = 63  # later slots, and series further back, are not looked at
 _READ = int(Kind.READ)
 _HALF = np.uint64(32)
@@ -37,7 +38,7 @@ SERIES = np.dtype(
         ("fed", "i8"),  # and which hold a value from an earlier answer
         ("parents", "i8"),  # bit n: the series n places back fed it. Bit 0 is for a walk, which feeds itself.
         ("reads", "?"),  # a table, and did not fail
-        ("paused", "?"),  # before any query but its first
+        ("pause", "f4"),  # the longest before any of its queries but the first
     ],
     align=True,
 )
@@ -73,7 +74,7 @@ def _gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array,
             own["bound"] = _slots_with(r.BOUND, query, store)
             own["reads"] = shape["kind"] == _READ and shape["table_count"] > 0 and query["failed"] != r.YES
         else:
-            own["paused"] |= query["idle"] >= PAUSE_MS
+            own["pause"] = query["idle"] if query["idle"] > own["pause"] else own["pause"]
             # Of the values that the log lacks, keys are taken to change from query to query, and the rest to stay.
             filled, varying = _compare_slots(query, queries[own["first"]], store)
             unseen = _slots_with(r.BOUND | r.KEY, query, store) & ~filled
@@ -98,6 +99,7 @@ def _find_parents(queries: Array, store: Store, feeding: Feeding) -> None:
         if query["failed"] == r.YES:
             continue
         may_feed = _within_reach(number, reach, queries, store, feeding)
+        of_all = -1 * (own["varying"] & ~own["bound"] == 0)  # the answers that hold all in which its turns differ
         for slot in range(MASK_BITS):
             if not own["bound"] >> slot:
                 break
@@ -107,11 +109,14 @@ def _find_parents(queries: Array, store: Store, feeding: Feeding) -> None:
                 parents = _loop_parents(number, slot, may_feed, queries, store, feeding)
                 if _walks(number, slot, queries, store, feeding):
                     parents |= 1 | _look_up_parents(number, slot, may_feed, queries, store, feeding)
+                of_all &= parents
             else:
                 parents = _look_up_parents(number, slot, may_feed, queries, store, feeding)
             own["fed"] |= (parents != 0) << slot
             # A value that all turns share says nothing of where the others came from.
             own["parents"] |= parents * (own["turns"] == 1 or own["varying"] >> slot & 1)
+        if own["pause"] >= THOUGHT_MS and query["answer_size"] < 0:  # turns by hand need more to count as a loop
+            own["parents"] &= of_all
 
 
 @inlined
@@ -132,7 +137,7 @@ def _within_reach(number: int, reach: int, queries: Array, store: Store, feeding
 
 @inlined
 def _is_quick(own: Record) -> bool:
-    return bool(own["turns"] > 1 and not own["paused"])
+    return bool(own["turns"] > 1 and own["pause"] < PAUSE_MS)
 
 
 @inlined
@@ -162,7 +167,7 @@ def _loop_parents(number: int, slot: int, may_feed: int, queries: Array, store: 
             guessed |= int(_count(r.PROJECTED | r.KEY, asked, store) > 0) << back
         elif bound["roles"] & r.KEY and store.shapes[query["shape"]]["any_determines"]:
             guessed |= int(_count(r.PROJECTED | r.LOOSE, asked, store) > 0) << back
-    return named or guessed
+    return named or guessed * (own["pause"] < THOUGHT_MS)
 
 
 @inlined

@@ -5,7 +5,7 @@ import numpy as np
 from goalseg.compiled import Array
 from goalseg.features.records import NO_TIME, Store
 from goalseg.features.relations import COMPLETE_OVERLAP, RUN_GAP, SAME_NAMES, SAME_SOURCE, SAME_TABLE
-from goalseg.segmentation.feeding import observe_feeding
+from goalseg.segmentation.feeding import PAUSE_MS, observe_feeding
 from goalseg.segmentation.labels import INITIAL, RECURSION, SUBGOAL, UNION
 
 
@@ -16,7 +16,7 @@ def rule_labels(queries: Array, store: Store, opens: Array) -> Array:
     is_close = series["last"] - series["first"] <= RUN_GAP * (series["turns"] - 1)
     is_keyed = (series["varying"] != 0) & (series["varying"] & ~series["bound"] == 0)
     # Turns that differ in a range or an offset are pieces if nobody stopped to look, and otherwise refinements.
-    is_hurried = ~series["paused"] & (queries["start"][series["first"]] != NO_TIME)
+    is_hurried = (series["pause"] < PAUSE_MS) & (queries["start"][series["first"]] != NO_TIME)
     ranges = series["varying"] & ~series["bound"]
     is_window = ranges & ranges >> 1 != 0  # both ends move
     labels = np.full(len(queries), SUBGOAL, np.uint8)
