@@ -197,11 +197,22 @@ def test_a_column_of_ones_own_becomes_an_observation(tmp_path):
     assert load_model(tmp_path / "model.json").columns == ["clicked"]
     with pytest.raises(goalseg.InputError, match="whole numbers"):
         fitted.predict(log(1).with_columns(clicked=1.5))
-    assert "'clicked', which the input lacks" in run(SAMPLE, {"model": tmp_path / "model.json"}).account()[1]
+    for lacking in (goalseg.segment, lambda *log, **model: list(goalseg.watch(*log, **model))):
+        with pytest.raises(goalseg.InputError, match="'clicked', which the input lacks"):
+            lacking(SAMPLE, model=tmp_path / "model.json")
     stream = goalseg.Stream(model=tmp_path / "model.json")
     assert [stream.push(query)[-1].label for query in log(1).head(40).to_dicts()] == fitted.predict(log(1))[
         :40
     ].tolist()
+
+
+def test_a_model_remembers_its_lanes(tmp_path):
+    log = pl.DataFrame({"sql": "SELECT a FROM t", "worker": ["a", "b"] * 20, "goal": [0, 1] * 10 + [2, 3] * 10})
+    goalseg.train(log, model := tmp_path / "model.json", by="worker")
+    assert [len(run(log, {"model": model} | by).lanes.starts) - 1 for by in ({}, {"by": ""})] == [2, 1]
+    assert goalseg.Stream(model=model).by == ["worker"]
+    with pytest.raises(goalseg.InputError, match="cannot make lanes by 'worker'"):
+        goalseg.segment(log.drop("worker"), model=model)
 
 
 def test_pandas_and_a_file_give_the_same(tmp_path):

@@ -144,11 +144,11 @@ class _Namer:
         return is_read and self._spread[shape] <= max(len(self._usages) / 4, 1)
 
     def _scored(self, usage: Usage) -> list[tuple[int, float]]:
-        """Its usual shapes. Those that it always has and that others lack come first."""
+        """Its usual shapes and frequent writes. Those that it always has and that others lack come first."""
         scores = []
         least = min(max(usage.values(), default=0), USUAL)
         for number, share in usage.items():
-            if share >= least:
+            if share >= least or (share >= 2 * _MINOR and self._shapes[number].written):
                 spread = max(self._spread[number], 1)
                 rarity = log((len(self._usages) + 1) / spread) / spread
                 scores.append((number, share**2 * rarity * _weight(self._shapes[number])))

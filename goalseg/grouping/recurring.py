@@ -18,8 +18,7 @@ from goalseg.sql.shape import Kind, Shape
 if TYPE_CHECKING:
     from goalseg.grouping.table import GoalTable
 
-_CORE = 0.8  # the share of a task's goals that a shape must be in, to count for its id
-_SHAPES_AN_ID = 3
+_CORE = 0.7  # the share of a task's goals that a shape must be in, to count for its id
 _UPKEEP = -1  # the cluster of goals without a working shape
 
 
@@ -61,17 +60,31 @@ def find_tasks(goals: "GoalTable", tuning: Tuning = TUNING) -> Tasks:
 
 
 def _uses(goals: "GoalTable", hashes: Array) -> pl.DataFrame:
-    """Each `goal` with each working `shape` of it, in order, and the `key` by which goals are compared.
+    """Each `goal` with each working `shape` of it, in order, its `turns`, and the `key` by which goals are compared.
 
     Shapes that differ only in a date go by the first of them. One that a single goal has was written ad hoc, as a rule,
     so its key is that of its tables.
     """
     firsts, numbers = distinct(hashes)
     owners, shapes = goals.owners[goals.works], firsts[numbers][goals.shape_numbers[goals.works]]
-    pairs = distinct((owners << 32 | shapes).view(np.uint64)).firsts
+    pairs, of_query = distinct((owners << 32 | shapes).view(np.uint64))
     keys, once = hashes.copy(), np.flatnonzero(np.bincount(shapes[pairs]) == 1)
     keys[once] = _hashes(_by_tables(goals.shapes[shape]) for shape in once.tolist())
-    return pl.DataFrame({"goal": owners[pairs], "shape": shapes[pairs], "key": keys[shapes[pairs]]})
+    uses = pl.DataFrame(
+        {"goal": owners[pairs], "shape": shapes[pairs], "key": keys[shapes[pairs]], "turns": np.bincount(of_query)}
+    )
+    return uses.with_columns(key=pl.coalesce(_saves(uses, goals.shapes), "key"))
+
+
+def _saves(uses: pl.DataFrame, shapes: Sequence[Shape]) -> pl.Series:
+    """One key for all the ways to save a row that was just looked up. An ORM picks one by what it found and changed."""
+    tables = _hashes(without_dates(" ".join(shape.written or shape.tables[:1])) for shape in shapes)
+    reads = np.array([shape.kind == Kind.READ for shape in shapes])
+    saves = np.array([shape.text.startswith(("insert", "update")) and bool(shape.written) for shape in shapes])
+    own = uses["shape"].to_numpy()
+    place = tables[own] + uses["goal"].to_numpy().astype(np.uint64)
+    follows_a_read = np.roll(reads[own], 1) & (np.diff(place, prepend=np.uint64(0)) == 0)
+    return uses.select(pl.when(pl.Series(saves[own] & follows_a_read)).then(pl.Series(tables[own]))).to_series()
 
 
 def _by_tables(shape: Shape) -> str:
@@ -89,17 +102,25 @@ def _clusters(goals: pl.DataFrame, uses: pl.DataFrame, shapes: Sequence[Shape], 
         return sets.select("set", "cluster")
     entries = sets.join(uses, on="goal", maintain_order="left_right")
     firsts, numbers = distinct(entries["key"].to_numpy())
-    traits = _traits([shapes[shape] for shape in entries["shape"][firsts]], entries["key"][firsts].to_numpy())
+    loops = uses.group_by("key").agg(loops=(pl.min("turns") == 1) & ((pl.col("turns") > 1).mean() >= USUAL))
+    traits = _traits(entries[firsts].join(loops, on="key", maintain_order="left"), shapes)
     found = cluster_sets(Sets(entries["cluster"].to_numpy(), numbers, sets["goals"].to_numpy()), traits, tuning)
     return sets.select("set", cluster=pl.Series(found))
 
 
-def _traits(shapes: list[Shape], keys: Array) -> Traits:
+def _traits(keys: pl.DataFrame, all_shapes: Sequence[Shape]) -> Traits:
+    shapes = [all_shapes[shape] for shape in keys["shape"]]
     numbers: dict[tuple[str, ...], int] = {}
     tables = [numbers.setdefault(shape.written or shape.tables[:1], len(numbers)) for shape in shapes]
     updates = np.where([shape.text.startswith("update") for shape in shapes], tables, -1)
     reads = np.where([shape.kind == Kind.READ and bool(shape.tables) for shape in shapes], tables, -1)
-    return Traits(keys, np.array([bool(shape.written) for shape in shapes]), updates, reads)
+    return Traits(
+        keys["key"].to_numpy(),
+        np.array([bool(shape.written) for shape in shapes]),
+        keys["loops"].to_numpy(),
+        updates,
+        reads,
+    )
 
 
 def _usages(uses: pl.DataFrame, goals: pl.DataFrame, tasks: int) -> list[dict[int, float]]:
@@ -111,7 +132,7 @@ def _usages(uses: pl.DataFrame, goals: pl.DataFrame, tasks: int) -> list[dict[in
 
 
 def _ids(usages: Sequence[Usage], tags: list[str | None], shapes: Sequence[Shape], hashes: list[int]) -> list[str]:
-    """A hash of the tag, or of the rarest few of the shapes that nearly all of a task's goals have.
+    """A hash of the tag, or of the rarest among the shapes that most of a task's goals have.
 
     So a shape that comes and goes, or a change in what all tasks do, seldom changes an id.
     """
@@ -121,7 +142,7 @@ def _ids(usages: Sequence[Usage], tags: list[str | None], shapes: Sequence[Shape
         core = sorted((spread[shape], hashes[shape]) for shape, share in usage.items() if share >= _CORE)
         parts = [tag] if tag else [str(own) for _, own in core] or [_tables_in(usage, shapes)]
         # An id that is taken gives way to one of more shapes.
-        contents = (" ".join(sorted(parts[:size])) + "+" * (size - _SHAPES_AN_ID) for size in count(_SHAPES_AN_ID))
+        contents = (" ".join(sorted(parts[:size])) + "+" * (size - 1) for size in count(1))
         candidates = (f"t{_hashes([content])[0] >> 32:08x}" for content in contents)
         ids[next(candidate for candidate in candidates if candidate not in ids)] = None
     return list(ids)

@@ -8,7 +8,7 @@ from goalseg.compiled import Array, kernel
 from goalseg.distinct import distinct
 
 _TOGGLES = 3  # a bundle that comes and goes in this many otherwise equal sets is no task's own
-_INCIDENTAL = 0.1  # the most that a cache miss or a session refresh weighs
+_INCIDENTAL = 0.1  # the most that a cache miss, a session refresh or a loop that may be empty weighs
 _RARE = 1 / 3  # of the goals that do the same without it
 _ROUTINE = 0.9  # of the sets
 _STRAY = 0.15  # a set with under this share of a like one's goals may be a wrong cut of it
@@ -40,6 +40,7 @@ class Traits(NamedTuple):
 
     hashes: Array
     writes: Array
+    loops: Array  # most goals send it several times, but some only once
     updates: Array  # the number of the table that it does nothing but update, or -1
     reads: Array  # the number of the first table that it reads, or -1
 
@@ -118,10 +119,15 @@ def _essentiality(sets: Sets, traits: Traits, bundles: Array) -> Array:
     toggles, goals = np.bincount(own, paired, size), np.bincount(own, with_it, size)
     # One shape alone is too little to say that two sets do the same.
     plain = np.bincount(own, without * (np.bincount(sets.owners)[owners] - np.bincount(pairs) > 1), size)
-    is_miss = (np.bincount(bundles, traits.writes) == 0) & (goals <= _RARE * plain)
-    is_refresh = (np.bincount(bundles, ~_refreshes(sets, traits)) == 0) & ((toggles > 1) | (goals <= plain))
+
+    def all_of_it(flags: Array) -> Array:
+        return np.asarray(np.bincount(bundles, ~flags) == 0)
+
+    reads = all_of_it(~traits.writes)
+    is_miss, is_empty_loop = reads & (goals <= _RARE * plain), reads & all_of_it(traits.loops) & (plain > 0)
+    is_refresh = all_of_it(_refreshes(sets, traits)) & ((toggles > 1) | (goals <= plain))
     fraction: Array = 1 / (1 + 2 * np.maximum(toggles - _TOGGLES + 1, 0))
-    return np.where((toggles > 0) & (is_miss | is_refresh), np.minimum(fraction, _INCIDENTAL), fraction)
+    return np.where((toggles > 0) & (is_miss | is_empty_loop | is_refresh), np.minimum(fraction, _INCIDENTAL), fraction)
 
 
 def _refreshes(sets: Sets, traits: Traits) -> Array:

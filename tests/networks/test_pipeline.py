@@ -177,7 +177,7 @@ def test_without_wordnet_the_message_says_how_to_get_it(tmp_path, monkeypatch):
         wordnet.load_wordnet.__wrapped__()
 
 
-def test_kinds_of_goal_are_related_without_their_literals(tmp_path):
+def test_tasks_are_related_without_their_literals(tmp_path):
     texts = [
         "SELECT total FROM orders WHERE email = 'secret-1'",
         "SELECT total FROM orders WHERE email = 'secret-2'",
@@ -187,6 +187,6 @@ def test_kinds_of_goal_are_related_without_their_literals(tmp_path):
     ]
     graph = network(pl.DataFrame({"sql": texts, "trace": list("abcde")}), tmp_path / "net.graphml")
     facts = [(node["example"], node["count"], node["community_name"]) for node in graph.nodes.values()]
-    assert facts == [(0, 2, "orders"), (3, 1, "orders"), (4, 1, "")]
-    assert list(graph.edges) == [(0, 1)]
+    assert sorted(facts) == [(0, 2, "orders"), (2, 1, ""), (3, 1, "orders"), (4, 1, "")]
+    assert [[graph.nodes[end]["example"] for end in edge] for edge in graph.edges] == [[0, 3]]
     assert "secret" not in (tmp_path / "net.graphml").read_text()

@@ -50,9 +50,9 @@ def column(page, number):
 
 def test_a_click_leads_from_a_ranked_task_to_its_queries(visit, sample):
     page = visit(sample.html)
-    page.locator("#task-list").get_by_text("customers with their invoices").click()
+    page.locator("#task-list").get_by_text("read customers by tier with invoices").click()
     goal = page.locator("#goal")
-    expect(goal.locator("h3")).to_contain_text("Goal 0: customers with their invoices")
+    expect(goal.locator("h3")).to_contain_text("Goal 0: read customers by tier with invoices")
     expect(goal).to_be_in_viewport()
     expect(page.locator(".sources div")).to_contain_text(["shop", "billing"])
     expect(goal.locator("td:first-child")).to_have_text(["I Initial", "S Subgoal", "S Subgoal"])
