@@ -18,7 +18,7 @@ _WRITE_WEIGHT = 6
 _PLAIN_LENGTH = 200  # of a read that weighs 1
 USUAL = 0.5  # of a task's goals
 _LONGEST_MARK = 28
-_IMPLIED_BY = {"count": ("search", "read"), "read": ("insert", "update", "delete")}
+_IMPLIED_BY = {"count": ("search", "summarise", "read"), "read": ("insert", "update", "delete")}
 _CLAUSE = re.compile(r"\b(?:distinct|exists|for update|group by|having|limit|offset|order by|union)\b")
 _DATE = re.compile(
     r"(?<!\d)(?:(?:\d\d_){0,2}(?:19|20)\d\d(?:_?[a-z]?\d\d?)*(?!\d)|\d{6,})"
