@@ -33,6 +33,7 @@ WRITERS = [
     *(f"{name} -o out.{suffix}" for name in ("segment", "goals", "network") for suffix in TABLES),
     *(f"network -o out.{suffix}" for suffix in ("graphml", "gexf", "sqlite", "html")),
     *("cluster -o out.csv", "cluster --of queries -o out.json", "cluster --clusters out.jsonl", "profile -o out.jsonl"),
+    *("tasks -o out.csv", "tasks -o out.parquet"),
     *("evaluate -o out.csv", "report -o out.html", "train -o out", "goals --write-baseline out"),
 ]
 

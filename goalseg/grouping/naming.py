@@ -127,7 +127,7 @@ class _Namer:
         for shape, score in scored.items():
             action = terms.setdefault(self._terms[shape].action, self._terms[shape]).action
             # A write that many tasks make is bookkeeping, but many may have cause to read one table.
-            scores[action] += score / max(self._spread[action], 1) ** (1 if self._shapes[shape].written else 0.3)
+            scores[action] += score / max(self._spread[action], 1) ** (1 if self._shapes[shape].written else 0.5)
         # A request first loads what it is about. That leads, unless a write says more.
         opening = next((self._terms[shape] for shape in usage if shape in scored and self._is_own(shape)), None)
         if opening:
@@ -139,9 +139,12 @@ class _Namer:
         return [terms[action] for action in ranked[:_TERMS] if scores[action] >= _MINOR * scores[ranked[0]]]
 
     def _is_own(self, shape: int) -> bool:
-        """Whether it reads a table, and few other tasks have it."""
+        """Whether it is a read that few other tasks have, of a table that most do not read."""
+        tasks, term = len(self._usages), self._terms[shape]
         is_read = self._shapes[shape].kind == Kind.READ and bool(self._shapes[shape].tables)
-        return is_read and self._spread[shape] <= max(len(self._usages) / 4, 1)
+        return (
+            is_read and self._spread[shape] <= max(tasks / 4, 1) and self._spread[term.action] <= max(tasks * 0.75, 4)
+        )
 
     def _scored(self, usage: Usage) -> list[tuple[int, float]]:
         """Its usual shapes and frequent writes. Those that it always has and that others lack come first."""
