@@ -16,6 +16,7 @@ from goalseg.errors import InputError
 from goalseg.outputs import Output, output_kind
 
 _READ_WRITE = 0o6
+_IS_INPUT = "cannot write: it is also an input"
 
 
 def listed(inputs: object) -> list[Any]:
@@ -114,6 +115,9 @@ class Origin:
                 origin.folders |= other.folders
         return origin
 
+    def has(self, target: Path) -> bool:
+        return target.exists() and any(file.exists() and file.samefile(target) for file in self.files)
+
     def limit(self, target: Path, group_id: int) -> int:
         """The most open mode for a file of that group at this resolved path."""
         mode, shared = 0o777, set(target.parents)
@@ -139,10 +143,10 @@ UNKNOWN = Origin(limits={_OWNER_ONLY})
 
 
 def check_writable(path: str | Path, origin: Origin = UNKNOWN) -> None:
-    """Refuse now what would fail after all the work, or would replace an input."""
+    """Refuse now what would fail later, or would replace an input. A model or a baseline may be updated."""
     target = Path(os.path.realpath(path))
-    if target.exists() and any(file.exists() and file.samefile(target) for file in origin.files):
-        raise InputError("cannot write: it is also an input", path)
+    if origin.has(target) and output_kind(target) not in (Output.MODEL, Output.BASELINE):
+        raise InputError(_IS_INPUT, path)
     if not target.parent.is_dir():
         raise InputError("cannot write: its folder does not exist", path)
     if os.path.lexists(target) and not target.is_file():
@@ -160,6 +164,8 @@ def replacing(path: str | Path, origin: Origin = UNKNOWN) -> Iterator[Path]:
         check_writable(path, origin)
         _create(draft, target, origin)
         yield draft
+        if origin.has(target) and output_kind(draft) is not output_kind(target):
+            raise InputError(_IS_INPUT, path)
         draft.replace(target)
     except OSError as error:
         raise InputError(f"cannot write: {error.strerror or error}", path) from error

@@ -8,13 +8,15 @@ from pathlib import Path
 
 class Output(Enum):
     QUERIES = "what `segment` writes, which can be read as a log"
+    MODEL = "a model"
+    BASELINE = "a baseline, or what `goals` writes, which can be read as one"
     OTHER = "any other"
 
 
 _HEAD_SIZE = 4096
 _QUERY_COLUMNS = "index,goal,label,confidence,parsed,"
+_GOAL_COLUMNS = r"goal,name,(?:\w+,)*queries,round_trips,"
 _OTHER_COLUMNS = (
-    r"goal,name,(?:\w+,)*queries,round_trips,",
     r"(?:goal|index),cluster,name,left_out,",
     r"cluster,name,size,queries,",
     r"pane,seen,size,clusters,",
@@ -22,10 +24,12 @@ _OTHER_COLUMNS = (
     r"queries,true_goals,found_goals,",
     r"event,sequence,index,",
 )
+_JSON_FILES = {
+    Output.MODEL: rb'\W*"format":\s*"goalseg-',
+    Output.BASELINE: rb'\W*"findings":\s*\[\s*(?:\]|\{\s*"kind":)',
+}
 _OTHER_FILES = (
     rb"\[\n\]\n$",  # a table without records
-    rb'\{"format":"goalseg-',
-    rb'\{\n  "findings": \[(?:\]|\n    \{\n      "kind":)',
     rb"<!doctype html>.*<title>[^<]*goalseg",
     rb"<\?xml [^>]*>\s*<(?:graphml|gexf) ",
     rb"SQLite format 3\0.*CREATE TABLE communities \(id ",
@@ -46,11 +50,16 @@ def _kind(path: Path, _version: tuple[int, ...]) -> Output | None:
     """A folder that is followed is listed several times a second."""
     with path.open("rb") as file:
         head = file.read(_HEAD_SIZE)
+    for kind, opening in _JSON_FILES.items():
+        if re.match(opening, head):
+            return kind
     if re.match(b"|".join(_OTHER_FILES), head, re.DOTALL):
         return Output.OTHER
     columns = "".join(f"{name}," for name in _first_columns(path, head))
     if columns.startswith(_QUERY_COLUMNS):
         return Output.QUERIES
+    if re.match(_GOAL_COLUMNS, columns):
+        return Output.BASELINE
     return Output.OTHER if re.match("|".join(_OTHER_COLUMNS), columns) else None
 
 

@@ -165,9 +165,20 @@ def test_no_input_is_replaced(log, line):
 def test_no_input_is_replaced_from_python(log):
     shutil.copy(SHIPPED_MODEL, "model.json")
     for twin in (goalseg.segment_to, goalseg.train, goalseg.network):
-        for output in (log, "model.json"):
+        for output in [log] if twin is goalseg.train else [log, "model.json"]:
             with pytest.raises(InputError, match="also an input"):
                 twin("logs", output, model="model.json")
+
+
+def test_a_model_and_a_baseline_can_be_updated():
+    shutil.copy(SHIPPED_MODEL, "model.json")
+    command("train logs --model model.json -o model.json")
+    assert load_model("model.json").features and Path("model.json").read_bytes() != SHIPPED_MODEL.read_bytes()
+    command("goals logs -o known.jsonl")
+    for option in ("-o", "--write-baseline", "--write-baseline"):
+        command(f"goals logs --fail-on any --baseline known.jsonl {option} known.jsonl")
+    with pytest.raises(InputError, match="also an input"):
+        command("goals logs --model model.json --write-baseline model.json")
 
 
 def test_labelled_queries_are_a_folders_logs_only_if_it_has_no_other(log):

@@ -35,6 +35,7 @@ _LINE_FORMATS = {
 }
 _WHOLE_FILE_FORMATS = ("json", "parquet", "sql")
 TABLES = ("csv", "jsonl", "otel")  # the line formats that are no server's log
+DESTINATIONS = ("csvlog", "jsonlog", "postgres")  # PostgreSQL's, the surest to read first
 FORMATS = (*_LINE_FORMATS, *_WHOLE_FILE_FORMATS, *EXPORTS)
 HEAD_SIZE = 16 << 20  # a format has to show itself within this many bytes
 _HEAD_LINES = 5000

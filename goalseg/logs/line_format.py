@@ -95,6 +95,12 @@ class LineFormat(ABC):
     def assemble(self, entries: pl.DataFrame, final: bool) -> tuple[pl.DataFrame, int]:
         """Return the queries of the first entries, and how many entries are done with: all of them if `final`."""
 
+    def is_cut(self, last: bytes) -> bool:
+        """Whether a log's last record is cut short. Where no sign ends a record, only what is left open shows that."""
+        if self.record_ends:
+            return not last.endswith(self.record_ends)
+        return last.count(b"'") % 2 == 1 or last.count(b"(") > last.count(b")")
+
     def mask_state(self, sessions: dict[str, dict[str, str]], secrets: "Secrets") -> None:  # noqa: B027
         """Mask the secrets in a copy of what this format knows about sessions, before it is stored."""
 

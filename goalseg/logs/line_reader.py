@@ -125,7 +125,7 @@ class LineReader:
         cuts = self._format.cuts(self._pending, paused)
         if ended or len(self._pending) - cuts[-1] > LONGEST_RECORD:
             last = self._pending[cuts[-1] :].strip()
-            if self._format.is_server_log and last and not last.endswith(self._format.record_ends):
+            if self._format.is_server_log and last and self._format.is_cut(last):
                 self.account.truncated += 1
             cuts[-1] = len(self._pending)
         return self._parse(self._format, cuts)

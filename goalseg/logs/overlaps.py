@@ -53,7 +53,17 @@ def pair_up(
         _match(new, old, [], edge, 0, partners)
     shared = min(np.count_nonzero((rows["start"] >= first) & (rows["end"] <= last)) for rows in (new, old))
     agree = np.count_nonzero(partners >= 0) >= _AGREEMENT * shared and exact >= shared / 2
-    return partners if is_known or (agree and shared) else np.full(len(new), -1)
+    if is_known or (agree and shared):
+        return partners
+    # Where stamps are whole seconds, the two may share only a part of the first second and of the last.
+    return _overlapping_ends(new, old) if formats[0] and not skew else np.full(len(new), -1)
+
+
+def also_written(new: Array, old: Array) -> Array:
+    """Which new rows a server has also written to its other destination. The stamps are the same, or cut to seconds."""
+    unit = 1 if all((rows["end"] % _SECOND).any() for rows in (new, old)) else _SECOND
+    ours, theirs = (rows["asked"] * MULTIPLIER + (rows["end"] // unit).astype(np.uint64) for rows in (new, old))
+    return np.flatnonzero(np.isin(ours, theirs))
 
 
 def is_paired(count: int, partners: Array) -> Array:

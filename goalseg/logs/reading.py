@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from goalseg.logs.line_reader import ReaderState
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.repeats import Repeats
 from goalseg.logs.rotations import Member, arrange
+from goalseg.logs.secrets.layouts import TableColumns
 from goalseg.logs.secrets.masking import Secrets
 from goalseg.logs.sources import NoQueriesError, Source
 from goalseg.logs.spool import Spool
@@ -33,6 +34,7 @@ _JITTER_MS = 50  # by which one server's stamps may step back
 class Log:
     parts: Spool
     account: Account
+    tables: TableColumns = field(default_factory=TableColumns)  # where their secrets go, as far as the log shows
 
     @cached_property
     def table(self) -> pl.DataFrame:
@@ -44,23 +46,25 @@ def read_log(inputs: Inputs, options: ReadOptions = _DEFAULTS) -> Log:
 
     A server's rotated files come oldest first, and a query that several inputs have comes once.
     """
-    account = Account()
+    account, secrets = Account(), Secrets()
     only_files = len(paths_among(inputs)) == len(listed(inputs))  # a frame is held anyway
-    return Log(Spool(read_batches(inputs, options, account), may_spill=only_files), account)
+    return Log(Spool(read_batches(inputs, options, account, secrets), may_spill=only_files), account, secrets.tables)
 
 
-def read_batches(inputs: Inputs, options: ReadOptions, account: Account) -> Iterator[pl.DataFrame]:
+def read_batches(
+    inputs: Inputs, options: ReadOptions, account: Account, secrets: Secrets | None = None
+) -> Iterator[pl.DataFrame]:
     """Read as `read_log` does, in bounded memory. No batch is empty, and each has only the columns that it fills."""
-    all_given = listed(inputs)
+    all_given, secrets = listed(inputs), secrets or Secrets()
     if not all_given:
         raise InputError("no log to read")
     groups = [_members(given, account) for given in all_given]
     members = arrange([member for group in groups for member in group], options, account)
     in_folders = {path for group in groups if len(group) > 1 for path in paths_among(group)}
     if len(members) == 1:
-        yield from Source(members[0], Context(members[0].name, options, account), Secrets(), None).batches()
+        yield from Source(members[0], Context(members[0].name, options, account), secrets, None).batches()
         return
-    run, skipped = _Run(options, account, members), dict[str | None, NoQueriesError]()
+    run, skipped = _Run(options, account, secrets, members), dict[str | None, NoQueriesError]()
     for member in members:
         source = run.open(member)
         try:
@@ -96,8 +100,8 @@ class _Ending(NamedTuple):
 class _Run:
     """What is known across the inputs of one run."""
 
-    def __init__(self, options: ReadOptions, account: Account, members: list[Member]) -> None:
-        self._options, self._account, self._secrets = options, account, Secrets()
+    def __init__(self, options: ReadOptions, account: Account, secrets: Secrets, members: list[Member]) -> None:
+        self._options, self._account, self._secrets = options, account, secrets
         self._members = members
         self._repeats = Repeats(account)
         self._endings: dict[tuple[int, str], _Ending] = {}
@@ -167,4 +171,5 @@ def _is_another_server(first: pl.DataFrame, source: Source, latest: datetime | N
     if latest is None or "time" not in first or source.server_format == "mysql-audit":
         return False  # Aurora writes several audit files at once
     row = first.row(first["time"].is_not_null().arg_max() or 0, named=True)
-    return bool((latest - row["time"]) / timedelta(milliseconds=1) > (row.get("duration_ms") or 0) + _JITTER_MS)
+    jitter = _JITTER_MS if row["time"].microsecond else 1000  # a stamp may be cut to its second
+    return bool((latest - row["time"]) / timedelta(milliseconds=1) > (row.get("duration_ms") or 0) + jitter)

@@ -12,7 +12,8 @@ from goalseg.compiled import MULTIPLIER, Array
 from goalseg.distinct import distinct_values
 from goalseg.logs.account import Account
 from goalseg.logs.context import text_column
-from goalseg.logs.overlaps import ROW, SKEW, is_paired, pair_up
+from goalseg.logs.formats import DESTINATIONS
+from goalseg.logs.overlaps import ROW, SKEW, also_written, is_paired, pair_up
 from goalseg.logs.rotations import Member
 from goalseg.logs.spool import reporting_failure
 
@@ -87,6 +88,8 @@ class Repeats:
             places.append(np.flatnonzero(is_free & (rows["start"] <= last) & (rows["end"] >= first)))
             candidates.append(rows[places[-1]])
         old = np.concatenate(candidates)
+        if _are_destinations(current, earlier):
+            return also_written(new, old)
         if unstamped and len(before := old["end"][old["end"] < new["end"][unstamped]]):
             new = new.copy()
             new["start"][:unstamped] = new["end"][:unstamped] = before.max()
@@ -110,6 +113,12 @@ class Repeats:
         account.count(
             len(repeated), f"{member.name}, also in {original.name}", None, "Queries given twice, counted once"
         )
+
+
+def _are_destinations(one: _Input, other: _Input) -> bool:
+    """PostgreSQL names them alike but for the extension, and rotates each by its own size."""
+    kinds = {one.server_format, other.server_format}
+    return one.member.log == other.member.log and len(kinds) == 2 and kinds <= set(DESTINATIONS)
 
 
 def _rows(batch: pl.DataFrame, details: list[str], server_format: str | None) -> Array:

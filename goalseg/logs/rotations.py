@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +57,7 @@ class _Head(NamedTuple):
 def arrange(inputs: list[Input], options: ReadOptions, account: Account) -> list[Member]:
     """Each file once, in the order given, except that a server's rotated files take their places oldest first."""
     members: list[Member] = []
-    seen, logs, series = set[object](), dict[object, int](), dict[tuple[int, str], list[int]]()
+    seen, logs = set[object](), dict[object, int]()
     for given in inputs:
         member = Member(given, len(members) + 1, 0)
         if (identity := _identity(given)) in seen:
@@ -64,19 +66,34 @@ def arrange(inputs: list[Input], options: ReadOptions, account: Account) -> list
         seen.add(identity)
         name = _parts(member)
         log = logs.setdefault((Path(member.plain_path).parent, name["log"]), member.number)
-        series.setdefault((log, name["extension"] or ""), []).append(len(members))
         members.append(member._replace(log=log, extension=name["extension"] or ""))
-    heads = {member.number: _head(member, options) for member in members} if len(members) > 1 else {}
-    for places in series.values() if heads else ():
-        for place, member in zip(places, _oldest_first([members[place] for place in places], heads), strict=True):
-            members[place] = member
+    if len(members) == 1:
+        return members
+    heads = {member.number: _head(member, options) for member in members}
+    for places in _places_by(members, lambda file: file.log):
+        files = [members[place] for place in places]
+        if any(heads[file.number].format not in ("", *formats.TABLES) for file in files):
+            # A server's destinations name sessions differently, so each is read through before the next.
+            series = ([files[at] for at in own] for own in _places_by(files, lambda file: file.extension))
+            _put(members, places, [file for own in series for file in _oldest_first(own, heads)])
     # Of a query that both of MySQL's logs have, the first is kept, and only the slow log has its duration.
-    places = [at for at, member in enumerate(members) if heads and heads[member.number].format.startswith("mysql")]
+    places = [at for at, member in enumerate(members) if heads[member.number].format.startswith("mysql")]
     if len({Path(members[at].plain_path).parent for at in places}) == 1:
-        ordered = sorted((members[at] for at in places), key=lambda file: heads[file.number].format != "mysql-slow")
-        for place, member in zip(places, ordered, strict=True):
-            members[place] = member
+        files = [members[place] for place in places]
+        _put(members, places, sorted(files, key=lambda file: heads[file.number].format != "mysql-slow"))
     return members
+
+
+def _places_by(members: list[Member], key: Callable[[Member], object]) -> Iterable[list[int]]:
+    places = defaultdict(list)
+    for place, member in enumerate(members):
+        places[key(member)].append(place)
+    return places.values()
+
+
+def _put(members: list[Member], places: list[int], files: list[Member]) -> None:
+    for place, file in zip(places, files, strict=True):
+        members[place] = file
 
 
 def _identity(given: Input) -> object:
@@ -94,9 +111,7 @@ def _parts(member: Member) -> dict[str, str | None]:
 
 
 def _oldest_first(files: list[Member], heads: dict[int, _Head]) -> list[Member]:
-    """By their first stamps, since names can count either way or go round. Tables stay as they were given."""
-    if all(heads[file.number].format in ("", *formats.TABLES) for file in files):
-        return files
+    """By their first stamps, since names can count either way or go round."""
     files = sorted(files, key=_by_name)
     stamped = iter(
         sorted((file for file in files if heads[file.number].stamp), key=lambda file: heads[file.number].stamp)

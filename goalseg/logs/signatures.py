@@ -8,6 +8,7 @@ from goalseg.logs.json_records import KEYS, leniently
 
 SEVERITY = r"(?:LOG|ERROR|FATAL|WARNING|DETAIL|STATEMENT): "
 COLOUR = r"\x1b\[[\d;]*m"
+TAI = "@[0-9a-f]{24}"  # the stamp of s6 and runit
 # RFC 5424's header, whose groups are the stamp, the host, the program and its process.
 SYSLOG_5424 = r"^(?:\d+ )?<\d+>1 (\S+) (\S+) (\S+) (\S+) \S+(?: -|(?: ?\[[^\]]*=[^\]]*\])+)? "
 _COMMAND = r"\d+ (?:Connect|Query|Init DB|Prepare|Execute)\s"
@@ -37,8 +38,10 @@ _OPENING = re.compile(
 )
 _GAP = re.compile(r"^|(?<=[\s:|])")
 _ISO = r"\d{4}-\d\d-\d\dT\S+(?:Z|[+-]\d\d:?\d\d)"
-# The prefixes of Compose, kubectl, Docker and CRI, which need no opening to show where they end.
-_KNOWN = re.compile(rf"(?:[\w.@-]+ +\| |\[pod/\S+\] )(?:{_ISO} )?|{_ISO} (?:std(?:out|err) [FP] )?")
+# The prefixes of Compose, kubectl, Docker, CRI, journald and s6, which need no opening to show where they end.
+_KNOWN = re.compile(
+    rf"(?:[\w.@-]+ +\| |\[pod/\S+\] )(?:{_ISO} )?|{_ISO} (?:std(?:out|err) [FP] )?|\[ *\d+\.\d+\] \S+ \S+: |{TAI} "
+)
 # What PostgreSQL's own prefix may have before its stamp: a process, a user, a label, a session, or no word at all.
 _SERVERS_OWN = re.compile(r"\[\d+\]|[@=]|\b[0-9a-f]{8}\.[0-9a-f]+\b|^(?!\d{13}|.*\d:\d\d)[\W\d]*$")
 _PG_CTL = r"waiting for server to [a-z ]+\.+"  # which leaves its line open for the server's first

@@ -56,7 +56,7 @@ class SingleReader:
 
     def __init__(self, options: ReadOptions, names: Sequence[str]) -> None:
         self.account = Account()
-        self._context, self._secrets = Context("the stream", options, self.account), Secrets()
+        self._context, self.secrets = Context("the stream", options, self.account), Secrets()
         self._wanted = {*COLUMNS, *names}
         self._stated = {plain_name(theirs): ours for ours, theirs in (options.columns or {}).items()}
         self._ours = lru_cache(1024)(self._our_name)
@@ -76,13 +76,13 @@ class SingleReader:
         if len(row) < len(cells) or row.get("sql") is None:
             return None
         row = {name: value for name, value in row.items() if value is not None}
-        finish_row(row, self._context, self._secrets)
+        finish_row(row, self._context, self.secrets)
         return row
 
     def as_table(self, cells: Cells, *, again: bool = False) -> pl.DataFrame:
         """A row of an export may be no query. With `again`, the shortcut has read this query and counted it."""
         context = replace(self._context, account=replace(self.account), sample=[]) if again else self._context
-        return finish(self._converted(cells, context), context, self._secrets)
+        return finish(self._converted(cells, context), context, self.secrets)
 
     def _converted(self, cells: Cells, context: Context) -> pl.DataFrame:
         """Each query's own columns say what it is, and it may lack some that the options name."""
@@ -143,7 +143,7 @@ class SingleReader:
         if context.account.tallies or name not in table:
             raise _NoShortcutError
         if name not in _MASKED_LATER and may_hold_secret(str(value)):
-            table = self._secrets.mask_table(table)
+            table = self.secrets.mask_table(table)
         return table[name][0]
 
 

@@ -110,6 +110,26 @@ def test_a_file_may_begin_between_two_of_mariadbs_stamps(files, names):
     assert read_log(files({"h.log.1": lines[:13], "h.log": lines[13:]})).table["time", "sql"].equals(whole)
 
 
+@pytest.mark.parametrize("stamp", ["%F %T.%f", "%F %T"])
+def test_destinations_that_rotate_at_different_places_count_once(files, stamp):
+    chance, contents = random.Random(1), {}
+    for extension, size in (("log", 70), ("json", 45)):
+        for at in range(300):
+            time, sql = TEN + timedelta(milliseconds=20 * at), ["BEGIN", "SELECT 1", "END"][at % 3]
+            message = f"duration: 0.2 ms  statement: {sql}"
+            record = {"timestamp": f"{time:%F %T.%f} UTC", "session_id": "65e1a720.7", "error_severity": "LOG"}
+            plain = f"{time:{stamp}} UTC [7] ann@shop LOG:  {message}\n"
+            line = plain if extension == "log" else json.dumps(record | {"message": message}) + "\n"
+            contents.setdefault(f"pg-2024-03-01_{at // size * size:06}.{extension}", []).append(line)
+    table = read_log(files(dict(chance.sample(sorted(contents.items()), len(contents))))).table
+    assert (len(table), table["session"].n_unique()) == (300, 1)
+
+
+def test_whole_second_stamps_may_overlap_by_parts_of_two_seconds(files):
+    lines = [mariadb(f"SELECT {number}", number * 10) for number in range(300)]
+    assert len(read_log(files({"q.log.1": lines[:210], "q.log": lines[190:]})).table) == 300
+
+
 def test_real_repeats_stay(files):
     def count(**contents):
         return len(read_log(files({name.replace("_", "."): lines for name, lines in contents.items()})).table)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import goalseg
 from goalseg.logs import LineReader, Query, ReaderState, ReadOptions, Secrets, query_texts, read_log
+from goalseg.segmentation.live.watcher import Watcher
 
 USERS = "CREATE TABLE users (id int, email varchar(80), password text, PRIMARY KEY (id))"
 INSERT = "INSERT INTO users VALUES (1, 'kept', '§')"
@@ -143,6 +144,16 @@ def test_the_columns_are_known_in_later_files(tmp_path):
     (tmp_path / "1.jsonl").write_bytes(lines(USERS, "PREPARE p AS INSERT INTO users VALUES (1, $1, $2)"))
     (tmp_path / "2.jsonl").write_bytes(lines(INSERT))
     assert "hunter2" not in str(read_log(tmp_path).table.rows())
+
+
+def test_the_columns_are_known_from_a_warm_log(tmp_path):
+    (past := tmp_path / "past.jsonl").write_bytes(lines(USERS))
+    (log := tmp_path / "now.jsonl").write_bytes(lines(INSERT))
+    watcher = Watcher(log, {}, follow=False, checkpoint=None, window=50, idle=60, lateness=1, warm=past)
+    assert "hunter2" not in str([step.queries.rows() for step in watcher.steps()]) and watcher.account.masked == 1
+    stream = goalseg.Stream(warm=past)
+    stream.push(INSERT.replace("§", "hunter2"))
+    assert stream.account.masked == 1
 
 
 def test_the_columns_are_known_after_restarts():

@@ -214,10 +214,23 @@ def test_telemetry(read):
 
 def test_bad_records_are_counted_and_the_rest_is_read(read):
     good = lines("LOG:  statement: SELECT 1").encode()
-    log = read(good + b"noise\n" + good.replace(b"1\n", b"'caf\xe9'\n") + good[:-2])
-    assert texts(log) == ["SELECT 1", "SELECT 'caf\ufffde9'", "SELECT "]
+    log = read(good + b"noise\n" + good.replace(b"1\n", b"'caf\xe9'\n") + good[:-2] + b"f('a")
+    assert texts(log) == ["SELECT 1", "SELECT 'caf\ufffde9'", "SELECT f('a"]
     assert (log.account.unreadable, log.account.first_unreadable.line, log.account.truncated) == (1, 2, 1)
     assert "not UTF-8" in log.account.notes[0]
+
+
+def test_a_whole_log_needs_no_final_newline(read):
+    assert read(lines("LOG:  statement: SELECT f('a')").rstrip()).account.lines() == ["Read 1 query."]
+
+
+def test_any_space_of_a_message_may_be_a_no_break_space(read):
+    messages = ["LOG:  duration: 0.1 ms  bind a: SELECT($1)", "LOG:  duration: 0.2 ms  execute a: SELECT($1)"]
+    messages += ["DETAIL:  parameters: $1 = 'x'", "LOG:  statement: SELECT(2)"]
+    whole = "\n".join(messages)
+    wanted = read(lines(*messages), format="postgres").table
+    for at in (at for at, letter in enumerate(whole) if letter == " "):
+        assert read(lines(*f"{whole[:at]}\u00a0{whole[at + 1 :]}".split("\n")), format="postgres").table.equals(wanted)
 
 
 def test_logs_without_all_queries_say_so(read):

@@ -324,3 +324,8 @@ def test_an_export_that_went_through_a_spreadsheet(read):
     log = read("\n".join([*rows, f"12.0;SELECT 2;{_START};inf;0.0", ";;Total;1.500;"]))
     assert log.table.select("sql", "duration_ms", "error").rows() == [("SELECT 1", 1.5, None), ("SELECT 2", None, None)]
     assert log.account.tallies["Rows left out as having neither SQL nor a time"].count == 2
+
+
+@pytest.mark.parametrize("table", ["sql,duration_ms\nSELECT 1,2\nTotal,2", "user,sql\nsum,SELECT 1\nGrand total:,"])
+def test_a_row_of_totals_is_no_query_in_a_table_without_times(read, table):
+    assert read(table).table["sql"].to_list() == ["SELECT 1"]

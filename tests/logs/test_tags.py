@@ -77,7 +77,8 @@ def test_a_query_tag_can_name_the_dashboard():
 
 
 def test_tags_are_masked():
-    row = both_ways(sql=f"{SELECT} /*route='%2Fin%3Ftoken%3Dhunter2'*/", query_tag="postgres://a:hunter3@b/c")
+    pairs = "route='%2Fin%3Ftoken%3Dhunter2',db='x%3A%2F%2Fa%3Ahunter4%40b'"
+    row = both_ways(sql=f"{SELECT} /*{pairs}*/", query_tag="postgres://a:hunter3@b/c")
     assert "hunter" not in str(row) and work_tag(row) == "/in"
 
 

@@ -17,7 +17,8 @@ _CALENDAR = r"Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fr
 _WORDS = {
     r"\d{4}-\d\d-\d\dT\S+": r"(?P<collected_at>\d{4}-\d\d-\d\dT\S+)",
     r"\S*\d:\d\d:\d\S*": r"\S*\d:\d\d:\d\S*",
-    r"\W?\d[\d/-]*(?:\.\d+)?\W?\d?": r"\W?\d\S*",
+    r"\W?\d[\d/-]*(?:\.\d+)?\W?\d?": r"\W? *\d\S*",
+    signatures.TAI: signatures.TAI,
     rf"\W?(?:{_CALENDAR}),?": rf"\W?(?:{_CALENDAR}),?",
     r"std(?:out|err)": r"(?P<stream>std(?:out|err))",
     r"[FP]": r"(?P<partial>[FP])",
@@ -66,7 +67,7 @@ class Prefixed(Collected):
 def _pattern_of(prefix: str) -> str:
     """A regular expression for the prefixes that have the same words as this one."""
     parts: list[str] = []
-    for number, word in enumerate(prefix.split()):
+    for number, word in enumerate(re.sub(r"^\[ +", "[", prefix).split()):
         part = next((other for own, other in _WORDS.items() if re.fullmatch(own, word)), None)
         if part is None and (name := re.fullmatch(r"(\[?)\W*\w.*?([\]:|]?)", word)):
             opening, closing = name[1], name[2] if name[1] or name[2] != "]" else ""

@@ -24,11 +24,12 @@ IDENTITY = ("user", "source", "application")
 _UNKNOWN = "[unknown]"
 NO_NAME = ["", _UNKNOWN]
 
-_DURATION, _MS, _STATEMENT, _EXECUTE = map(constant, ("duration: ", " ms", "statement:", "execute "))
-_PARSE, _BIND, _FETCH, _AUDIT = map(constant, ("parse ", "bind ", "execute fetch from ", "AUDIT: "))
+_DURATION, _MS, _STATEMENT, _EXECUTE = map(constant, ("duration:", "ms", "statement:", "execute"))
+_PARSE, _BIND, _FETCH, _AUDIT = map(constant, ("parse", "bind", "fetch from ", "AUDIT: "))
+_NO_BREAK_SPACE = constant("\u00a0")  # of a log that was copied from a web page
 _UNNAMED = constant("<unnamed>")
 _CONNECT, _DISCONNECT = constant("connection authorized: "), constant("disconnection: ")
-_PARAMETERS, _PREPARE, _NULL, _ESCAPE = map(constant, ("arameters: $", "prepare: ", "null", "\\u00"))
+_PARAMETERS, _PREPARE, _NULL, _ESCAPE = map(constant, ("arameters:", "prepare: ", "null", "\\u00"))
 _HEX = constant("0123456789abcdef")
 _NINE, _EQUALS, _SLASH = b"9=/"
 _VALUES_ON_ERROR = r'(?s)portal(?: "[^"]*")? with (parameters: \$.*)'  # with log_parameter_max_length_on_error
@@ -121,7 +122,8 @@ def _classify(
             kinds[index], starts[index] = FAILURE, at
             continue
         if has_word(data, at, end, _DURATION):
-            durations[index], at = _decimal(data, at + len(_DURATION), end)
+            durations[index], at = _decimal(data, _skip_spaces(data, at + len(_DURATION), end), end)
+            at = _skip_spaces(data, at, end)
             at = _skip_spaces(data, at + len(_MS) * has_word(data, at, end, _MS), end)
             if at == end:
                 kinds[index], starts[index] = DURATION, at
@@ -130,7 +132,7 @@ def _classify(
         if has_names:  # `statement/portal: `
             names[0, index], at = _name(data, starts[index], end, _SLASH)
             names[1, index], at = _name(data, at + 1, end, -1) if peek(data, at, end) == _SLASH else (UNNAMED, at)
-            starts[index] = min(at + 1 + (peek(data, at + 1, end) == SPACE), end)
+            starts[index] = min(after_space(data, at + 1, end), end)
 
 
 @kernel
@@ -155,14 +157,14 @@ def _join_steps(kinds: Array, durations: Array, names: Array, sizes: Array, send
 def _kind(data: Array, at: int, end: int) -> tuple[int, int, bool]:
     """Also return where the words end, and whether names follow them."""
     if has_word(data, at, end, _STATEMENT):
-        at += len(_STATEMENT)
-        return QUERY, at + (peek(data, at, end) == SPACE), False
-    if has_word(data, at, end, _EXECUTE):
-        return (FETCH, at + len(_FETCH), True) if has_word(data, at, end, _FETCH) else (QUERY, at + len(_EXECUTE), True)
-    if has_word(data, at, end, _BIND):
-        return BIND, at + len(_BIND), True
-    if has_word(data, at, end, _PARSE):
-        return PARSE, at + len(_PARSE), True
+        return QUERY, after_space(data, at + len(_STATEMENT), end), False
+    if _is_word(data, at, end, _EXECUTE):
+        at = after_space(data, at + len(_EXECUTE), end)
+        return (FETCH, at + len(_FETCH), True) if has_word(data, at, end, _FETCH) else (QUERY, at, True)
+    if _is_word(data, at, end, _BIND):
+        return BIND, after_space(data, at + len(_BIND), end), True
+    if _is_word(data, at, end, _PARSE):
+        return PARSE, after_space(data, at + len(_PARSE), end), True
     for kind, words in ((AUDIT, _AUDIT), (CONNECT, _CONNECT), (DISCONNECT, _DISCONNECT)):
         if has_word(data, at, end, words):
             return kind, at + len(words), False
@@ -174,15 +176,31 @@ def _name(data: Array, at: int, end: int, other_end: int) -> tuple[int, int]:
     if has_word(data, at, end, _UNNAMED):
         return UNNAMED, at + len(_UNNAMED)
     hashed = np.uint64(0)
-    while at < end and data[at] != other_end and not (data[at] == COLON and peek(data, at + 1, end) <= SPACE):
+    while at < end and data[at] != other_end and not (data[at] == COLON and _is_gap(data, at + 1, end)):
         hashed, at = hashed * np.uint64(131) + data[at], at + 1
     return int(np.int64(mix(hashed, 0)) | 2), at
 
 
 @inlined
+def after_space(data: Array, at: int, end: int) -> int:
+    """Past the space that is here, if any."""
+    return at + (1 if peek(data, at, end) == SPACE else 2 * has_word(data, at, end, _NO_BREAK_SPACE))
+
+
+@inlined
+def _is_gap(data: Array, at: int, end: int) -> bool:
+    return peek(data, at, end) <= SPACE or has_word(data, at, end, _NO_BREAK_SPACE)
+
+
+@inlined
+def _is_word(data: Array, at: int, end: int, word: Array) -> bool:
+    return has_word(data, at, end, word) and _is_gap(data, at + len(word), end)
+
+
+@inlined
 def _skip_spaces(data: Array, at: int, end: int) -> int:
-    while at < end and data[at] == SPACE:
-        at += 1
+    while after_space(data, at, end) > at:
+        at = after_space(data, at, end)
     return at
 
 
@@ -215,10 +233,11 @@ def _convert_details(details: Texts, params: Texts, prepared: Array) -> None:
                     continue
                 if size > first:
                     target[size], size = COMMA, size + 1
-                if peek(data, at + 2, end) == QUOTE:
-                    at, size = _json_string(data, at + 3, end, target, size)
+                at = after_space(data, at + 1, end)
+                if peek(data, at, end) == QUOTE:
+                    at, size = _json_string(data, at + 1, end, target, size)
                 else:
-                    at, size = at + 1, copy(_NULL, 0, len(_NULL), target, size)
+                    size = copy(_NULL, 0, len(_NULL), target, size)
             target[size], size = CLOSE_BRACKET, size + 1
         params.offsets[index + 1] = size
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from goalseg.compiled import Array, inlined, kernel
 from goalseg.logs.line_format import Parsed, Piece
-from goalseg.logs.postgres.messages import IGNORED, SEVERITIES, Messages, read_messages
+from goalseg.logs.postgres.messages import IGNORED, SEVERITIES, Messages, after_space, read_messages
 from goalseg.logs.postgres.queries import PostgresFormat
 from goalseg.logs.spans import SPACE, TAB, TABBED_LINES, Spans, constant, find_byte, has_word, spans_of
 from goalseg.logs.times import read_stamps
@@ -80,7 +80,7 @@ def _find_records(piece: Piece, records: Array, unreadable: Array) -> int:
             count += 1
         if label >= 0 and count:
             span = _SPANS + 2 * _PARTS[label]
-            records[span, count - 1] = colon + 2 + (colon + 2 < stop and piece.data[colon + 2] == SPACE)
+            records[span, count - 1] = after_space(piece.data, after_space(piece.data, colon + 1, stop), stop)
         elif span < 0 or piece.data[start] not in (TAB, SPACE):
             unreadable[line], span = True, -1
             continue
@@ -94,7 +94,7 @@ def _find_label(data: Array, start: int, stop: int) -> tuple[int, int]:
     end = min(stop - 1, start + _LONGEST_PREFIX)
     at = find_byte(data, start, end, COLON)
     while at < end:
-        if data[np.uint64(at + 1)] == SPACE:
+        if after_space(data, at + 1, stop) > at + 1:
             for label in range(len(_LENGTHS)):
                 word = _WORDS[label, : _LENGTHS[label]]
                 if at - start >= len(word) and has_word(data, at - len(word), at, word):

@@ -20,7 +20,7 @@ QUALIFIED = {
 }
 _WORDS = ["pass", "pwd", "secret", "token", "credential", "identified", "crypt", "sessionid", "://", "s3(", "sql("]
 _WORDS += ["_pw", "authentication_s", "bearer", "sp_add", "sp_set", "sig=", "otp", "cvv", "cvc", "jwt", "mnemonic"]
-_WORDS += ["failing row"]
+_WORDS += ["failing row", "authorization", "%3a%2f%2f", "%3a%%2f%%2f", "pragma"]
 _INSERTS = ["insert", "replace", "upsert"]
 _ROUGH_HINT = re.compile("|".join(map(re.escape, [*_WORDS, *QUALIFIED, "pin"])))
 _ROUGH_INSERT = re.compile("|".join(_INSERTS))

@@ -32,13 +32,14 @@ _NAMES = {*with_role(Role.NAME, Role.TRUTH)} - {"dialect"}
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
-# Secrets in text that is not SQL: connection strings, URLs, JSON and error messages.
+# Secrets in text that is not SQL: connection strings, URLs, headers, JSON, PHP's serialised values and error messages.
 _INLINE = re.compile(
     rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]{{1,2000}})@
-    | \bbearer\s+(?P<bearer>[\w.~+/-]*\d[\w.~+/=-]*)
+    | %+3A%+2F%+2F[\w.-]*%+3A(?P<encoded_url>[\w.%~-]{{1,2000}})%+40
+    | (?:\bbearer\s+(?=[\w.~+/-]*\d)|\bauthorization["']?:\s*["']?basic\s+)(?P<bearer>[\w.~+/=-]+)
     | {NAME}%+3D(?P<encoded>(?:(?!%+26)[^\s;&'"*])+)
     | \({NAME}\)=\((?P<key>[^)]+)
-    | (?:{NAME}|identified\s+by|[?&]sig)\\?["']?\s*(?:[=:]\s*|\s)
+    | (?:{NAME}|identified\s+by|[?&]sig)\\?["']?\s*(?:(?:,\s*"value"\s*)?[=:]\s*|;s:\d+:|\s)
       (?P<quote>''|\\?['"])(?P<quoted>(?!(?P=quote))[^\n]+?)(?=(?P=quote)|\n|$)
     | (?:{NAME}|[?&]sig)(?:\s*=|:(?=\s))\s*(?P<bare>\{{[^}}]*\}}|<secret\ \d+>|[^\s;&'"]+?(?=\*/|[\s;&'"]|$))
     """
@@ -52,6 +53,7 @@ _UNQUOTED = re.compile(
     (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])
     (?P<bare>"[^"]+"|[\u2018\u201c][^\u2019\u201d]+[\u2019\u201d]|[^\s;'"]+)""".replace("NAME", NAME)
 )
+_QUOTED_SECRET = re.compile(rf'(?i)[\s(,.]"\w*{NAME}"\s*[=,)]')  # a name under MySQL's ANSI_QUOTES
 _MISQUOTED = re.compile(rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)')
 # A string that names the value after it, as a setting, an option or a key of JSON.
 _NAMING = re.compile(rf"""(?i)(?!.pass.$)['"][\w.${{-]{{0,100}}{NAME}\}}?['"]""")
@@ -245,7 +247,7 @@ class Secrets:
     def _mask_text(self, text: str, dialect: str) -> str:
         """Text that may be SQL, or may quote the current query."""
         if self._is_suspect(text):
-            text = self._mask_inline(self._mask_sql(text, dialect, set()))
+            text = self._mask_sql(self._mask_inline(text), dialect, set())
         return self._mask_quotations(text)
 
     def _read(self, sql: str, dialect: str) -> _Reading:
@@ -267,7 +269,8 @@ class Secrets:
         """Also add to `keys` the params that secret placeholders take."""
         own = self._read(sql, dialect)
         # A log's dialect may be a wrong guess, and people send what another system would take.
-        for other in own.shape.rereadings:
+        has_name_in_string = '"' in sql and '"' not in self._scan(sql, dialect)[2] and _QUOTED_SECRET.search(sql)
+        for other in (*own.shape.rereadings, *["postgres"] * bool(has_name_in_string)):
             sql = self._mask_reading(self._read(sql, other), set(), also_known, depth)
             own = self._read(sql, dialect)
         return self._mask_reading(own, keys, also_known, depth)

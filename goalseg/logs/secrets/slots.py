@@ -120,12 +120,17 @@ def _secret_values(tokens: list[str]) -> tuple[set[int], set[str]]:
             level.secret = True
         elif token == "case":
             level.in_case = level.secret or level.inherited
-        elif is_secret_name(token) or ".account.key." in token:  # Hadoop puts the account after it
+        elif _names_a_secret(previous, token):
             level.named = True
             level.names.add(level.member)
             if previous in ("=", "<>", "!=") or (previous == "as" and tokens[at - 2] == MARK):
                 found.update(level.slots)
     return found, variables
+
+
+def _names_a_secret(previous: str, token: str) -> bool:
+    """Hadoop puts the account after `account.key`."""
+    return is_secret_name(token) or ".account.key." in token or (previous == "pragma" and token in ("key", "rekey"))
 
 
 def _open(outer: _Level, previous: str, is_table: bool) -> _Level:

@@ -14,6 +14,7 @@ from goalseg.logs.tables.headers import plain_name
 # These say more about a query. An export may have them under our names, and the columns that give them stay.
 _EXTRAS = (*TAGS, *COSTS, "parent_job_id", "login")
 _PLAIN = Export("", (), {}, whole_durations=False)
+_TOTAL = r"(?i)^\s*(?:(?:grand |sub)?totals?|sum|average)\s*:?\s*$"
 _ESCAPES = {"\\\\": "\\", "\\'": "'", "\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
 
@@ -39,8 +40,10 @@ def to_queries(table: pl.DataFrame, context: Context) -> pl.DataFrame:
     own = pl.DataFrame([table[LINE], *(column.alias(name) for name, column in chosen.items())])
     queries = _convert(own, export, context).hstack([column for column in rest if column.name != LINE])
     is_empty, lines = queries["sql"].is_null(), table[LINE]
-    if "separator" in context.settled and "time" in queries:  # a spreadsheet's rows of totals or units
-        is_query = ~is_empty | queries["time"].is_not_null()
+    if "separator" in context.settled:  # a spreadsheet's rows of totals or units
+        is_total = table.to_series().str.contains(_TOTAL).fill_null(False)
+        is_query = ~is_empty | (queries["time"].is_not_null() if "time" in queries else ~is_total)
+        is_query &= ~(is_total & queries["sql"].eq_missing(table.to_series()))
         context.count(lines.filter(~is_query), "Rows left out as having neither SQL nor a time")
         queries, is_empty, lines = queries.filter(is_query), is_empty.filter(is_query), lines.filter(is_query)
     context.count(lines.filter(is_empty), "Rows without SQL, kept as empty queries")

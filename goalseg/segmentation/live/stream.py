@@ -65,10 +65,12 @@ class Stream:
         reading = read_options(options)
         self.model = model_of(options)
         self.by = names_in(options.get("by"))
+        self.tables: dict[str, str] = {}  # the columns that `warm` shows, by which an INSERT is masked
         if warm is None or isinstance(warm, Workload):
             self.workload = deepcopy(warm) or Workload()
         else:
-            self.workload = lanes_of(read_log(warm, reading).table, options, []).workload
+            past = read_log(warm, reading)
+            self.workload, self.tables = lanes_of(past.table, options, []).workload, past.tables.known
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known
@@ -89,6 +91,7 @@ class Stream:
         self.shelf = Shelf(schema_of(options), self.workload.sightings, self.engine.windows, learning=learn)
         self._status = status[0]
         self._intake = Intake(reading, self.shelf.book, self.model.columns, self.by)
+        self._intake.reader.secrets.tables.merge(self.tables)
         self.account = self._intake.reader.account  # of what `push` has read
         self._swept_at = 0
 

@@ -103,6 +103,7 @@ class Watcher:
         self._options = read_options(options)
         self._input = self._open(str(log), saved)
         self._reader = LineReader(self._options, self._start.reader, name=self._input.name, account=self.account)
+        self._reader.secrets.tables.merge(self.stream.tables)
         self._stopping = False
 
     def stop(self) -> None:

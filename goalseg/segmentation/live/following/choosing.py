@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from goalseg.logs import ReadOptions, formats
+from goalseg.logs.formats import DESTINATIONS
 from goalseg.segmentation.live.following.contents import Content, times_of
 from goalseg.segmentation.live.following.ledger import Ledger
 from goalseg.segmentation.live.following.log_file import HEAD, LogFile
 from goalseg.segmentation.live.following.names import generation_of
 
-_DESTINATIONS = ("csvlog", "jsonlog", "postgres")  # PostgreSQL's, the surest to read first
 _LATEST = 16  # files, by when they were written to, among which the newest is sought
 _ALIVE = 60  # seconds by which a format's last write may come before another's
 _LAG = 1  # seconds for which a query may be in one destination alone
@@ -77,7 +77,7 @@ class Chooser:
         last = max(map(self._written, logs), default=0)
         alive = {content.format for content in logs if self._written(content) >= last - _ALIVE}
         # By this order MySQL's general log comes before its slow log, which may have only some of the queries.
-        return next((name for name in (*_DESTINATIONS, *formats.FORMATS) if name in alive), None)
+        return next((name for name in (*DESTINATIONS, *formats.FORMATS) if name in alive), None)
 
     def _change_format(self) -> None:
         """Go over to another format, if the named file now has it or the server now writes its queries there alone."""
@@ -85,7 +85,7 @@ class Chooser:
         if not ledger.is_folder:
             state.format = next((c.format for c in others if ledger.holders[c].path == ledger.log), state.format)
             return
-        rivals = [other for other in others if state.clock is None or {other.format, state.format} <= {*_DESTINATIONS}]
+        rivals = [other for other in others if state.clock is None or {other.format, state.format} <= {*DESTINATIONS}]
         rival = max(rivals, key=self._written, default=None)
         if rival is None or max(self._times_in(rival, at_end=True), default=0) <= (state.clock or 0):
             self._ahead_since = None

@@ -18,7 +18,8 @@ class Content(msgspec.Struct, eq=False, omit_defaults=True):
 
     name: str  # where it was first found
     inode: int
-    checksums: dict[int, int] = {}  # as in `LogFile`
+    opening: int = 0  # as in `LogFile`
+    checksums: dict[int, int] = {}  # likewise
     size: int = 0  # how much of it has been seen
     ending: int = 0  # the checksum of the last bytes of that
     read: int = 0
@@ -43,6 +44,7 @@ class Content(msgspec.Struct, eq=False, omit_defaults=True):
     def grow(self, file: LogFile, size: int, ending: bytes) -> None:
         """Take note of a file that holds it, and has these bytes before `size`."""
         if size > self.size:
+            self.opening = file.opening
             self.checksums, self.size, self.ending = file.checksums, size, zlib.crc32(ending)
 
     def pass_over(self) -> None:

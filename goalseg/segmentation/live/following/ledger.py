@@ -148,7 +148,8 @@ class Ledger:
             is_own = content.inode == file.status.st_ino and not (file.is_compressed or content.has_times)
             return is_own, shared[content], shared[content] == content.size
 
-        shared = {content: content.shared_with(file) for content in self.state.contents}
+        openings = (0, file.opening)
+        shared = {c: c.shared_with(file) for c in self.state.contents if c.opening in openings or not openings[1]}
         fitting = [content for content, size in shared.items() if size]
         fitting = [c for c in fitting if not (self._is_succeeded(c, file) or self._differs_later(c, file))]
         return max(fitting, key=closeness, default=None)
@@ -172,7 +173,8 @@ class Ledger:
     def _add(self, file: LogFile) -> Content:
         contents, inode = self.state.contents, file.status.st_ino
         for content in contents:
-            content.inode *= content.inode != inode
+            if content.inode == inode:
+                content.inode = 0
         contents.insert(len(contents) - self.state.has_current, added := Content(names.storable(file.path), inode))
         return added
 

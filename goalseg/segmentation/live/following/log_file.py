@@ -55,6 +55,11 @@ class LogFile:
         """Seconds since it was written to."""
         return time.time() - self.status.st_mtime
 
+    @property
+    def opening(self) -> int:
+        """The checksum of its first line, or 0 until that is whole. It tells most files apart at once."""
+        return zlib.crc32(self.head[: self.head.find(b"\n") + 1])
+
     @cached_property
     def checksums(self) -> dict[int, int]:
         """Of its first n bytes, for each n at which a line of the head ends."""
