@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,17 @@ def encode(shapes: Sequence[Shape], keys: Sequence[int], catalog: Catalog, value
     return r.Store(records, flat, items, slots, np.zeros(r.PAIR_CACHE_SIZE, np.uint64), values)
 
 
+class _Answer(NamedTuple):
+    """What a shape returns. Edits of one query mostly share it."""
+
+    roles: dict[int, int]
+    keys: list[Column]
+    words: list[int]  # members of PROJECTIONS
+    names: int
+    member_bits: dict[int, int]
+    determinants: list[int] | None  # None if any column will do
+
+
 class _Encoder:
     def __init__(self, catalog: Catalog) -> None:
         self.items: list[tuple[int, int, int]] = []
@@ -49,28 +61,27 @@ class _Encoder:
         self._catalog = catalog
         self._count = 0
         self._columns: dict[Column, tuple[int, int]] = {}
+        self._answers: dict[object, _Answer] = {}
 
     def add(self, shape: Shape, key: int) -> tuple[object, ...]:
         """Append a shape's items, slots and set members, and return its record."""
-        roles: defaultdict[int, int] = defaultdict(int)
-        projected = projection(shape, self._catalog)
+        answer = self._answer(shape)
+        roles = defaultdict(int, answer.roles)
         self._add_tables(shape, roles)
-        self._add_outputs(shape, projected, roles)
+        for word in answer.words:
+            self._include(r.PROJECTIONS, word)
         first_item, first_slot = len(self.items), len(self.slots)
-        filter_level = self._add_constraints(shape, projected, roles)
-        columns = frozenset([column for _, column in projected])
-        minimal = determinants(columns, dependencies(shape, columns, self._catalog)) if columns else []
-        member_bits, masks = self._number_members(minimal or [])
-        self.items += [(name, roles[name], member_bits.get(name, 0)) for name in sorted(roles)]
+        filter_level = self._add_constraints(shape, answer.keys, roles)
+        self.items += [(name, roles[name], answer.member_bits.get(name, 0)) for name in sorted(roles)]
         self._count += 1
-        names = ",".join(sorted([name for name, _ in projected]))
+        masks = answer.determinants or []
         return (
             key,
             (first_item, len(self.items)),
             (first_slot, len(self.slots)),
-            hash_name(names) if projected else 0,
+            answer.names,
             masks + [0] * (r.DETERMINANTS - len(masks)),
-            minimal is None,
+            answer.determinants is None,
             all(map(self._catalog.keys_known, shape.tables)),
             shape.parsed,
             shape.kind,
@@ -102,18 +113,28 @@ class _Encoder:
             roles[own] |= r.TABLE | (r.WRITTEN | r.CREATED * creates) * (table in shape.written)
             self._include(r.TABLES, own)
 
-    def _add_outputs(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> None:
+    def _answer(self, shape: Shape) -> _Answer:
         pinned = pinned_columns(shape, self._catalog)
+        if known := self._answers.get(same := (shape.outputs, shape.tables, shape.joins, shape.grouped, pinned)):
+            return known
+        projected, roles, keys = projection(shape, self._catalog), defaultdict[int, int](int), []
         for name, column in projected:
             attribute, key = self._attribute(column)
             roles[attribute] |= r.PROJECTED | key | r.OPEN * (column not in pinned)
             roles[attribute ^ hash_name(name.lower())] |= r.OUTPUT
+            if key & r.KEY:
+                keys.append(column)
         # By name alone, so that a projection stays the same when the query moves to another table or adds a join.
-        names = {column.name for output in shape.outputs for column in output.columns}
-        for name in names.union([output.function for output in shape.outputs]) - {""}:
-            self._include(r.PROJECTIONS, hash_name(name))
+        words = {column.name for output in shape.outputs for column in output.columns}
+        words = words.union([output.function for output in shape.outputs]) - {""}
+        names = hash_name(",".join(sorted([name for name, _ in projected]))) if projected else 0
+        columns = frozenset([column for _, column in projected])
+        minimal = determinants(columns, dependencies(shape, columns, self._catalog)) if columns else []
+        bits, masks = self._number_members(minimal or [])
+        answer = _Answer(roles, keys, list(map(hash_name, words)), names, bits, None if minimal is None else masks)
+        return self._answers.setdefault(same, answer)
 
-    def _add_constraints(self, shape: Shape, projected: list[tuple[str, Column]], roles: defaultdict[int, int]) -> int:
+    def _add_constraints(self, shape: Shape, keys: list[Column], roles: defaultdict[int, int]) -> int:
         """Return the index in FILTERS of the shape's most selective constraint."""
         # Of a shape that does not parse, every literal is compared.
         slots = [(int(not shape.parsed), 0, 0)] * shape.text.count("?")
@@ -121,16 +142,12 @@ class _Encoder:
         constraints = shape.constraints
         names = {constraint.column.name.lower() for constraint in constraints}
         for constraint in constraints:
-            column, operator, slot = (
-                self._catalog.locate(constraint.column, shape.tables),
-                constraint.operator,
-                constraint.slot,
-            )
+            column = self._catalog.locate(constraint.column, shape.tables)
+            operator, slot = constraint.operator, constraint.slot
             attribute, key = self._attribute(column)
             bound = r.BOUND * (operator in ("=", "set") and slot >= 0)
             roles[attribute] |= key | bound
             if 0 <= slot < len(slots):
-                keys = (found for _, found in projected if self._attribute(found)[1] & r.KEY)
                 leads_back = bound and key and any(self._catalog.leads_back(found, column) for found in keys)
                 hints = r.LEADS_BACK * leads_back | r.LOOSE * (naming.type_column(column.name) in names)
                 slots[slot] = (
