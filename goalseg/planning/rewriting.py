@@ -9,11 +9,14 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.tokens import Tokenizer
 
-from goalseg.planning.blocks import Block, Link, Role, Walk, identities
-from goalseg.planning.joining import NoQuery, Tree, is_seed
-from goalseg.planning.queries import Query
-from goalseg.planning.statements import WRAPPERS, Field, Operator, conjuncts, parse_query, sides, unused
+from goalseg.planning.blocks import Block, Link, Role, Walk
+from goalseg.planning.joining import Joins, NoQuery, is_seed
+from goalseg.planning.queries import GoalQuery
+from goalseg.planning.statements import Field, Operator, parse_query, unused
+from goalseg.sql.clauses import WRAPPERS, conjuncts, sides
 from goalseg.sql.dialects import dialect_named
+from goalseg.sql.shape import Namespace
+from goalseg.sql.tables import TableName, bare
 
 MOST_PIECES = 100  # of a UNION ALL
 _HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
@@ -31,8 +34,10 @@ class Rewriter:
     def __init__(self, blocks: Sequence[Block], dialect: str, *, marked: bool) -> None:
         self._dialect, self._marked = dialect_named(dialect), marked
         self._engine = type(self._dialect).__name__
-        self._qualify = len({query.source for block in blocks for query in block.queries}) > 1
-        self._taken = {table for block in blocks for query in block.distinct for table in query.shape.tables}
+        namespaces = {Namespace.of(query.source, query.schema) for block in blocks for query in block.distinct}
+        sources = {namespace.source for namespace in namespaces}
+        self._needs_sources, self._needs_schemas = len(sources) > 1, len(namespaces) > len(sources)
+        self._taken = {bare(table) for block in blocks for query in block.distinct for table in query.shape.tables}
         self._ctes: list[exp.CTE] = []
         self._recursive = False
         self._names: dict[Block, str] = {}
@@ -42,10 +47,10 @@ class Rewriter:
     def block_sql(self, block: Block) -> str:
         """What a block's queries returned. The key of a loop or of summaries is added, to tell their turns apart."""
         is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.plain)
-        keys = [block.field_of(number) for number in block.varying or () if is_labelled]
+        keys = [block.field_of(number) for number in block.varying if is_labelled]
         return self._text(self._block(block, keys))
 
-    def goal_sql(self, blocks: Sequence[Block], tree: Tree) -> str:
+    def goal_sql(self, blocks: Sequence[Block], tree: Joins) -> str:
         if not tree:
             block = blocks[0]
             # Without rows a walk may be look-ups that merely return a reference. A list is right either way.
@@ -55,7 +60,7 @@ class Rewriter:
         prefixes: set[str] = set()
         outputs = []
         for block in blocks:
-            prefixes.add(prefix := unused(block.table, prefixes))
+            prefixes.add(prefix := unused(bare(block.table), prefixes))
             outputs += self._outputs(block, prefix)
         select = exp.Select(expressions=outputs).from_(_table(self._names[blocks[0]]), copy=False)
         inside = {blocks[0]}
@@ -76,7 +81,7 @@ class Rewriter:
             raise NoQuery("its queries define the same name with WITH")
         return _STAND_IN.sub(lambda found: self._lists.get(found[0], found[0]), text) if self._lists else text
 
-    def _literals(self, query: Query) -> list[str]:
+    def _literals(self, query: GoalQuery) -> list[str]:
         """A long list is kept from sqlglot, unless it needs translating."""
         texts = query.literal_texts(marked=self._marked)
         is_native = type(dialect_named(query.dialect)) is type(self._dialect)
@@ -86,23 +91,28 @@ class Rewriter:
                 self._lists[texts[at]] = literal.text
         return texts
 
-    def _tree(self, query: Query) -> exp.Query:
+    def _tree(self, query: GoalQuery) -> exp.Query:
         tree = parse_query(query.spelled(self._literals(query)), query.dialect)
         if tree is None:
             raise NoQuery("a query does not parse")
-        if self._qualify and query.source:
+        if self._needs_sources or self._needs_schemas:
             ctes = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
             for table in tree.find_all(exp.Table):
-                is_cte = not table.db and table.name.lower() in ctes
-                if (
-                    isinstance(table.this, exp.Identifier)
-                    and not is_cte
-                    and query.source not in (table.db, table.catalog)
-                ):
-                    table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
+                if isinstance(table.this, exp.Identifier) and (table.db or table.name.lower() not in ctes):
+                    self._qualify(table, query)
         return tree
 
-    def _select(self, query: Query) -> exp.Select:
+    def _qualify(self, table: exp.Table, query: GoalQuery) -> None:
+        if self._needs_schemas and not table.db:
+            path = TableName("", "", table.name).within(Namespace.of(None, query.schema)).schema
+            schemas = [name for name in map(str.strip, query.schema.split(",")) if name and name.lower() == path]
+            if not schemas:
+                raise NoQuery("its search path changes, and the log does not show which schema has each table")
+            table.set("db", _identifier(schemas[0]))
+        if self._needs_sources and query.source and query.source not in (table.db, table.catalog):
+            table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
+
+    def _select(self, query: GoalQuery) -> exp.Select:
         tree = self._tree(query)
         if not isinstance(tree, exp.Select):
             raise NoQuery("a set operation cannot be taken apart")
@@ -116,18 +126,18 @@ class Rewriter:
         self._taken.add(name := unused(stem, self._taken))
         return name
 
-    def _define(self, block: Block, tree: Tree) -> None:
+    def _define(self, block: Block, tree: Joins) -> None:
         """Add a block's answer as a CTE, with the hidden fields that its joins need."""
         if not block.statement.nameable:
             raise NoQuery("the columns of an answer cannot be told apart")
         feed = next((link for link in tree if link.child is block and link.conditions and not is_seed(link)), None)
-        keys = [known for link in tree if link.parent is block for known in link.near]
-        keys += [known for link in tree if link.child is block and not is_seed(link) for known in link.far]
+        keys = [field for link in tree if link.parent is block for field in link.near]
+        keys += [field for link in tree if link.child is block and not is_seed(link) for field in link.far]
         if feed and block.role is Role.LOOP and not block.poolable:
             body: exp.Query = self._lateral(block, feed, keys)
         else:
             body = self._block(block, keys, feed, named=True)
-        self._names[block] = self._fresh(f"{block.table}_rows")
+        self._names[block] = self._fresh(f"{bare(block.table)}_rows")
         self._add_cte(self._names[block], body)
 
     def _block(self, block: Block, keys: list[Field], feed: Link | None = None, *, named: bool = False) -> exp.Query:
@@ -136,7 +146,7 @@ class Rewriter:
             raise NoQuery("the log lacks the values that were bound")
         if (several or named) and block.statement.locks:
             raise NoQuery("it locks rows")
-        conditions = [block.statement.conditions[number] for number in block.varying or ()]
+        conditions = [block.statement.conditions[number] for number in block.varying]
         listable = block.keyed and block.poolable and all(c.operator is Operator.EQUAL for c in conditions)
         if several and not listable:
             return self._pieces(block, keys, named=named)
@@ -151,7 +161,7 @@ class Rewriter:
         elif feed and feed.replaces_values:
             _replace_conditions(select, feed.conditions, None)
         elif several:
-            _replace_conditions(select, block.varying or (), self._any_of(block, block.varying or ()))
+            _replace_conditions(select, block.varying, self._any_of(block, block.varying))
         select.set("limit", None)
         if named:
             select.set("order", None)
@@ -159,25 +169,25 @@ class Rewriter:
 
     def _expose(self, select: exp.Select, block: Block, keys: list[Field], *, named: bool) -> None:
         """Give each column of the answer a name of its own, and add the hidden fields among `keys`."""
-        hidden = [known for known in dict.fromkeys(keys) if known.hidden is not None]
+        hidden = [field for field in dict.fromkeys(keys) if field.hidden is not None]
         if hidden and not block.statement.plain:
             raise NoQuery("a summary does not return the key that it would be joined on")
         if named and not block.statement.star:
-            for known, node in zip(block.outputs, list(select.expressions), strict=True):
+            for field, node in zip(block.outputs, list(select.expressions), strict=True):
                 spelled = node.args.get("alias") or (node.this if isinstance(node, exp.Column) else None)
-                if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != known.name:
-                    spelled = _identifier(known.name)
+                if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != field.name:
+                    spelled = _identifier(field.name)
                     node.replace(exp.Alias(this=node.unalias().copy(), alias=spelled))
-                self._identifiers.setdefault((block, known.name), spelled)
-        for known in hidden:
-            column = sides(conjuncts(select)[known.hidden or 0])[0]
+                self._identifiers.setdefault((block, field.name), spelled)
+        for field in hidden:
+            column = sides(conjuncts(select)[field.hidden or 0])[0]
             if (
                 block.statement.star
-                and block.first.shape.outputs[0].columns[0].table == block.bindings[known.hidden or 0].table
+                and block.first.shape.outputs[0].columns[0].table == block.bindings[field.hidden or 0].table
             ):
-                self._identifiers[block, known.name] = column.this
+                self._identifiers[block, field.name] = column.this
             else:
-                alias = _identifier(known.name)
+                alias = _identifier(field.name)
                 named_so = column.this == alias
                 select.append("expressions", column.copy() if named_so else exp.Alias(this=column.copy(), alias=alias))
 
@@ -207,9 +217,9 @@ class Rewriter:
         turns = ([_among(s, list(v.values())) for s, v in zip(subjects, turn, strict=True)] for turn in lists)
         return exp.paren(exp.or_(*(exp.and_(*turn, copy=False) for turn in turns), copy=False), copy=False)
 
-    def _values(self, query: Query, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
+    def _values(self, query: GoalQuery, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
         """What a query binds in one condition. Only that condition is parsed, since loops are long."""
-        literals = query.statement.conditions[number].literals if query.statement else ()
+        literals = query.statement.conditions[number].literals
         spelled = self._literals(query)
         members: list[tuple[str, str, bool]] = []  # identity, text, and whether that has its casts
         for at in literals:
@@ -228,11 +238,11 @@ class Rewriter:
 
     def _can_recurse(self, block: Block, walk: Walk) -> bool:
         ends = walk.depth is not None or self._engine in _HAVE_RECURSIVE_UNION
-        return walk.regular and ends and len(identities(block.first, walk.condition)) == 1
+        return walk.regular and ends and len(block.first.identities(walk.condition)) == 1
 
     def _reached(self, block: Block, walk: Walk) -> exp.Expr:
         """Define the nodes that a traversal reaches, and return the condition for being one."""
-        name = self._fresh(f"{block.table}_reached")
+        name = self._fresh(f"{bare(block.table)}_reached")
         anchor, step = self._select(block.first), self._select(block.first)
         bound = sides(conjuncts(step)[walk.condition])[0].copy()
         if block.statement.star:
@@ -258,14 +268,14 @@ class Rewriter:
     def _lateral(self, block: Block, feed: Link, keys: list[Field]) -> exp.Select:
         """A loop whose turns each have a limit or a summary: the child runs once for each of the parent's keys."""
         conditions = [block.statement.conditions[number] for number in feed.conditions]
-        hidden = {known for known in keys if known.hidden is not None}
+        hidden = {field for field in keys if field.hidden is not None}
         if self._engine not in _HAVE_LATERAL or any(c.listed for c in conditions) or hidden - {*feed.far}:
             raise NoQuery("the limit or summary of each turn cannot be kept")
         if block.statement.locks or block.first.lacks_values or (hidden and block.statement.star):
             raise NoQuery("the turns of its loop cannot be merged")
         if feed.parent.is_sample:
             raise NoQuery("its loop follows a LIMIT without an order, which may pick other rows each time it is read")
-        near = [self._column(feed.parent, known) for known in feed.near]
+        near = [self._column(feed.parent, field) for field in feed.near]
         names = [f"key_{number}" for number in range(1, len(near) + 1)]
         values = exp.select(*(column.as_(name) for column, name in zip(near, names, strict=True))).distinct()
         values = values.from_(_table(self._names[feed.parent]))
@@ -278,7 +288,7 @@ class Rewriter:
         equalities = [sides(own[number])[0].eq(key) for number, key in zip(feed.conditions, given, strict=True)]
         _replace_conditions(turn, feed.conditions, exp.and_(*equalities))
         added = [
-            key.as_(_identifier(known.name)) for key, known in zip(given, feed.far, strict=True) if known in hidden
+            key.as_(_identifier(field.name)) for key, field in zip(given, feed.far, strict=True) if field in hidden
         ]
         select = exp.select(exp.Column(this=exp.Star(), table=_identifier("turn")), *added)
         select = select.from_(values.subquery("turn_keys"))
@@ -286,47 +296,47 @@ class Rewriter:
         select.append("joins", exp.Join(this=lateral, kind="CROSS"))
         return select
 
-    def _spelling(self, block: Block, known: Field) -> exp.Identifier:
-        if spelled := self._identifiers.get((block, known.name)):
+    def _spelling(self, block: Block, field: Field) -> exp.Identifier:
+        if spelled := self._identifiers.get((block, field.name)):
             return spelled.copy()
-        answered = next((name for name in block.columns if name.lower() == known.name), None)
-        return _identifier(answered or (known.column.name if known.column and known.hidden is None else known.name))
+        answered = next((name for name in block.columns if name.lower() == field.name), None)
+        return _identifier(answered or (field.column.name if field.column and field.hidden is None else field.name))
 
-    def _column(self, block: Block, known: Field) -> exp.Column:
-        return exp.Column(this=self._spelling(block, known), table=_identifier(self._names[block]))
+    def _column(self, block: Block, field: Field) -> exp.Column:
+        return exp.Column(this=self._spelling(block, field), table=_identifier(self._names[block]))
 
     def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
         # Logged rows may leave out bulky columns, so a star is spelled out only where the schema agrees with them.
         if block.statement.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
             return [exp.Column(this=exp.Star(), table=_identifier(self._names[block]))]
         return [
-            exp.Alias(this=self._column(block, known), alias=_identifier(f"{prefix}_{known.name}"))
-            for known in block.outputs
+            exp.Alias(this=self._column(block, field), alias=_identifier(f"{prefix}_{field.name}"))
+            for field in block.outputs
         ]
 
     def _on(self, link: Link) -> exp.Expr:
-        near = [self._column(link.parent, known) for known in link.near]
+        near = [self._column(link.parent, field) for field in link.near]
         if is_seed(link):
             return _among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
-        far = [self._column(link.child, known) for known in link.far]
+        far = [self._column(link.child, field) for field in link.far]
         return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
 
 
-def _is_portable(query: Query, at: int) -> bool:
+def _is_portable(query: GoalQuery, at: int) -> bool:
     """Whether a long list is the same in every dialect: plain values, after IN."""
     return bool(_OPENS_IN.search(query.pieces[at - 1]) and _PORTABLE.fullmatch(query.literals[at].text))
 
 
 def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:
     """Add the values that a piece was asked for, where its rows lack them."""
-    for known in keys:
+    for field in keys:
         if (
-            known.hidden is not None
+            field.hidden is not None
             and not block.statement.star
-            and not block.statement.conditions[known.hidden].listed
+            and not block.statement.conditions[field.hidden].listed
         ):
-            (value,) = sides(conjuncts(piece)[known.hidden])[1]
-            piece.append("expressions", exp.Alias(this=value.copy(), alias=_identifier(known.name)))
+            (value,) = sides(conjuncts(piece)[field.hidden])[1]
+            piece.append("expressions", exp.Alias(this=value.copy(), alias=_identifier(field.name)))
 
 
 def _identifier(name: str) -> exp.Identifier:

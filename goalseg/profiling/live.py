@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from goalseg.compiled import Array
-from goalseg.profiling.goals import attributes_of
+from goalseg.profiling.goal_schemas import attributes_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import Profiler, ProfilerState
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED
@@ -43,5 +43,5 @@ class LiveProfile:
                     self._panes.append(self._profiler.update(attributes))
             elif len(self._open.setdefault(goal, set())) < _MAX_ATTRIBUTES:
                 if shape not in known:
-                    known[shape] = attributes_of(shapes[shape])
+                    known[shape] = attributes_of(self._stream.shelf.catalog.names.identify(shapes[shape]))
                 self._open[goal] |= known[shape]

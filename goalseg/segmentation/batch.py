@@ -14,20 +14,24 @@ from goalseg.compiled import Array, blocks, first_at_least, in_threads, inlined,
 from goalseg.crf import decoding, scoring
 from goalseg.crf.model import LABEL_COUNT, MAX_SHIFT
 from goalseg.crf.scoring import Observed, Scorer
+from goalseg.distinct import Grouping
 from goalseg.errors import InputError
 from goalseg.features import habits, observe, relations
 from goalseg.features.habits import Habits
 from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
+from goalseg.garbage import without_collection
 from goalseg.logs import Spool
+from goalseg.segmentation.given_goals import set_apart
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.ordering import arrange, put_in_order
 from goalseg.segmentation.workload import Workload
-from goalseg.sql.catalog import Catalog, Sightings
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import Schema
 from goalseg.sql.scanner import hash_names
+from goalseg.sql.sightings import Sightings
 from goalseg.sql.texts import from_series
 
 _BLOCK = 16_384
@@ -58,6 +62,7 @@ class Decoded(NamedTuple):
     marginals: Array
 
 
+@without_collection()
 def build_lanes(
     table: pl.DataFrame | Spool,
     schema: Schema,
@@ -66,6 +71,7 @@ def build_lanes(
     custom_columns: Sequence[str] = (),
     workload: Workload | None = None,
     sightings: Sightings | None = None,
+    given: Array | None = None,
 ) -> Lanes:
     """Read a table into lanes and relate its queries.
 
@@ -78,6 +84,8 @@ def build_lanes(
     catalog = Catalog(schema, workload.sightings)
     store = encode(book.shapes, list(book.numbers), catalog, values)
     order, starts = arrange(queries, store.shapes, workload.votes, voting=folding, keys=keys_by(table, by))
+    if given is not None:
+        order, starts = set_apart(queries, Grouping(order, starts), given)
     put_in_order(queries, order)
     spans = blocks(len(queries), _BLOCK)
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)

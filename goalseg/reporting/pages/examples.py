@@ -7,13 +7,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from goalseg.grouping.table import GoalTable
 from goalseg.logs.context import text_column
 from goalseg.planning.explaining import Explained
 from goalseg.planning.plans import Plan
-from goalseg.reporting.pages.discretion import Discretion, cut
 from goalseg.reporting.pages.ledger import Ledger, source_names
-from goalseg.segmentation.pipeline import Segmented
-from goalseg.segmentation.reasons import reasons
+from goalseg.reporting.pages.redaction import Redactor, cut
 
 MOST_GOALS = 1200
 MOST_BYTES = 4_000_000
@@ -52,12 +51,12 @@ def choose_goals(ledger: Ledger) -> list[int]:
     return chosen
 
 
-def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion, texts: Texts) -> Iterator[Record]:
+def describe_goals(explained: Explained, ledger: Ledger, redactor: Redactor, texts: Texts) -> Iterator[Record]:
     """The chosen goals, for as long as the page has room."""
     chosen = choose_goals(ledger)
     if not chosen:
         return
-    runs = _runs(explained.segmented, chosen, discretion).partition_by("goal", as_dict=True, include_key=False)
+    runs = _runs(explained.goals, chosen, redactor).partition_by("goal", as_dict=True, include_key=False)
     in_order = ledger.goals.sort("time", "goal").with_columns(turn=pl.int_range(pl.len()).over("user"))
     facts = in_order.filter(pl.col("goal").is_in(chosen)).rows_by_key("goal", named=True, unique=True)
     size = 0
@@ -68,14 +67,14 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
             run.update({name: texts[run[name]] for name in ("sql", "reasons", "source")})
         record = {
             "id": goal,
-            "name": discretion.name(plan.name),
+            "name": plan.name,
             "userName": plan.user,
             **{name: facts[goal][name] for name in ("task", "user", "group", "turn", "time")},
             "queries": plan.round_trips,
             "ms": plan.duration_ms,
             "runs": [{name: value for name, value in run.items() if value is not None} for run in listed],
             "unlisted": own["count"][_RUNS_A_GOAL:].sum(),
-            **_plan(plan, discretion, texts),
+            **_plan(plan, redactor, texts),
         }
         size += len(msgspec.json.encode(record))
         yield record
@@ -83,26 +82,26 @@ def describe_goals(explained: Explained, ledger: Ledger, discretion: Discretion,
             return
 
 
-def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.DataFrame:
+def _runs(goals: GoalTable, chosen: list[int], redactor: Redactor) -> pl.DataFrame:
     """One row for each run of like queries in these goals."""
-    positions = np.flatnonzero(np.isin(segmented.goals, goals)[segmented.lanes.order])
-    rows = segmented.lanes.order[positions]
-    table, labels = segmented.log.table[rows], segmented.decoded.labels[positions]
+    positions = np.flatnonzero(np.isin(goals.ids, chosen)[goals.owners])
+    rows = goals.indexes[positions]
+    table = goals.log.table[rows]
     queries = pl.DataFrame(
         {
             "position": positions,
             "row": rows,
-            "goal": segmented.goals[rows],
-            "label": labels,
-            "confidence": segmented.decoded.marginals[positions, labels].astype(float),
-            "shape": segmented.shape_numbers[rows],
+            "goal": goals.ids[goals.owners[positions]],
+            "label": goals.labels[positions],
+            "confidence": goals.confidences[positions],
+            "shape": goals.shape_numbers[positions],
             "source": source_names(table),
             "ms": table.get_column("duration_ms", default=pl.Series([None] * len(rows), dtype=pl.Float64)),
             "error": text_column(table, "error"),
             "answer": text_column(table, "rows"),
         }
     ).with_columns(run=pl.struct("goal", "label", "shape", "source", pl.col("error").is_null()).rle_id())
-    turn = pl.int_range(pl.len()).over("run").clip(0, _TURNS_SHOWN * discretion.show_literals)
+    turn = pl.int_range(pl.len()).over("run").clip(0, _TURNS_SHOWN * redactor.show_literals)
     runs = queries.group_by("run", turn.alias("turn"), maintain_order=True).agg(
         pl.col("position", "row", "goal", "label", "source", "error", "answer").first(),
         pl.col("confidence").min().round(3),
@@ -113,13 +112,13 @@ def _runs(segmented: Segmented, goals: list[int], discretion: Discretion) -> pl.
     private = pl.col("error", "answer").map_elements(lambda text: cut(text, _LONGEST_ANSWER), pl.String)
     return runs.select(
         pl.exclude("run", "turn", "position", "row", "error", "answer"),
-        *[private] * discretion.show_literals,
-        sql=pl.Series(discretion.queries(runs["row"].to_list())),
-        reasons=reasons(segmented.lanes, segmented.decoded, segmented.model, runs["position"].to_numpy()),
+        *[private] * redactor.show_literals,
+        sql=pl.Series(redactor.queries(runs["row"].to_list())),
+        reasons=goals.reasons(runs["position"].to_numpy()),
     )
 
 
-def _plan(plan: Plan, discretion: Discretion, texts: Texts) -> Record:
+def _plan(plan: Plan, redactor: Redactor, texts: Texts) -> Record:
     steps = [step for step in plan.steps if step.role != "aside"]
     return {
         "steps": [
@@ -127,16 +126,16 @@ def _plan(plan: Plan, discretion: Discretion, texts: Texts) -> Record:
                 "number": step.number,
                 "role": step.role,
                 "count": len(step.queries),
-                "tables": discretion.name(", ".join(step.tables)),
+                "tables": redactor.name(", ".join(step.tables)),
                 "links": [
-                    {**edge, "from": parent.number, "key": discretion.name(edge["key"] or "")}
+                    {**edge, "from": parent.number, "key": redactor.name(edge["key"] or "")}
                     for parent, _, edge in plan.graph.in_edges(step, data=True)
                 ],
             }
             for step in steps[:_RUNS_A_GOAL]
         ],
         "unlistedSteps": len(steps[_RUNS_A_GOAL:]),
-        "sql": texts[discretion.rewrite(plan.sql, plan.queries)] if plan.sql and len(plan.queries) > 1 else None,
+        "sql": texts[redactor.rewrite(plan.sql, plan.queries)] if plan.sql and len(plan.queries) > 1 else None,
         "reason": plan.reason,
         "evidence": plan.evidence,
     }
