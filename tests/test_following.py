@@ -15,8 +15,11 @@ from experiments.restarts import servers, watched
 from experiments.restarts.servers import ROTATIONS, SERVERS, csvlog, general, json_line, stderr
 from experiments.restarts.trials import distinct, run_trial, run_with_processes
 from generators.shared import ROOT
+from goalseg.logs import ReadOptions
 from goalseg.segmentation.live import tail
 from goalseg.segmentation.live.following import choosing, follower, log_file
+from goalseg.segmentation.live.following.follower import Follower
+from goalseg.segmentation.live.following.ledger import LedgerState
 from goalseg.segmentation.live.watcher import Watcher
 
 BANNER = SERVERS["general"][0][1]
@@ -232,6 +235,21 @@ def test_a_server_that_changes_its_destinations_is_followed(watch, logs, state):
         assert len(watch.numbers) == numbers.stop
     watch.end()
     assert sorted(watch.finals) == list(range(25))
+
+
+def test_a_server_that_writes_two_destinations_is_followed_in_one(logs, monkeypatch):
+    """However slowly it is read, and though the reader's clock is behind while it waits for an outcome."""
+    moments = iter(range(0, 10**6, 10))
+    monkeypatch.setattr("time.monotonic", lambda: next(moments))
+    follower = Follower(logs, LedgerState(format="csvlog"), ReadOptions(), follow=True)
+    for number in range(1, 5):
+        append(logs / "pg.log", [number])
+        append(logs / "pg.csv", [number], csvlog)
+        follower.ledger.look()
+        follower.ledger.state.clock = number
+        for content in filter(follower.chooser.is_followed, follower.ledger.holders):
+            content.pass_over()
+        assert follower.chooser.next() is None
 
 
 def test_other_logs_and_outputs_in_the_folder_are_left_out_and_counted(watch, logs):

@@ -167,7 +167,7 @@ def logs(tmp_path_factory):
             seen.add(query["session"])
         (folder / name).write_text("".join(map(render, queries)), encoding="utf-8")
         with pytest.MonkeyPatch.context() as patch:  # a server's entries as they stand, with nothing followed or masked
-            patch.setattr(finishing, "STEPS", ())
+            patch.setattr(finishing, "_completed", lambda queries, *_: queries)
             table = read_log(folder / name).table
         made[name] = Raw(folder / name, table.select(pl.exclude("^\0.*$")).to_dicts(), {})
     rows = [query | {"time": query["time"].timestamp() * 1000, "dialect": "postgres"} for query in script("jsonl")]
@@ -335,10 +335,10 @@ def test_push_needs_no_table_for_forms_that_it_knows(logs, name, as_tables):
 
 
 def test_a_rule_that_only_tables_have_reaches_push(monkeypatch, taken, as_tables):
-    def unwrap(queries, *_):
+    def unwrap(queries):
         return queries.with_columns(effective_sql=pl.col("sql").str.extract(r"^CALL run\('(.*)'\)"))
 
-    monkeypatch.setattr(finishing, "STEPS", (finishing.Step(unwrap, lambda *_: None), *finishing.STEPS))
+    monkeypatch.setattr(finishing, "read_comments", unwrap)
     pushed([text for n in range(3) for text in ("SELECT 1", f"CALL run('SELECT a FROM t WHERE id = {n}')")])
     assert [query["shape"].tables for query in taken.values()] == [(), ("t",)] * 3 and len(as_tables) == 4
 

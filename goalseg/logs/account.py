@@ -39,6 +39,9 @@ class Account:
     def count(self, count: int, file: str, line: int | None, what: str = _UNREADABLE) -> None:
         self.tallies.setdefault(what, Tally(0, file, line)).count += count
 
+    def count_damage(self, file: str, line: int) -> None:
+        self.count(1, file, line, "Compressed files that are damaged or cut short, read up to there")
+
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)

@@ -55,13 +55,13 @@ TAG_CLUES = (
     *_pairs("job"),
     *_pairs("file", "file", "source_location", "line"),
     Clue("node_id", '"node_id"', r'"node_id":\s*"([^"]+)"'),
-    Clue("dashboard", "[Mm]etabase", rf"(?i)metabase[^\n]*?{_DASHBOARD}", "metabase:{}".format),
+    Clue("dashboard", "[Mm]etabase", rf"(?i)metabase[^\n]{{0,300}}?{_DASHBOARD}", "metabase:{}".format),
     Clue("dashboard", "ashboard", rf"""(?i)(?:^|--|/\*|[,{{\n])\s*"?{_DASHBOARD}"""),
     Clue("dashboard", "/reports/", r'"url":\s*"https://[\w.]*mode\w*\.com/[^/"]+/reports/(\w+)', "mode:{}".format),
     Clue("dashboard", "/workbook/", r'"sourceUrl":\s*"[^"]*/workbook/([\w-]+)', "sigma:{}".format),
     Clue("dashboard", "Hex query", r'Hex query metadata:[^\n]*?"project_id":\s*"([\w-]+)', "hex:{}".format),
 )
-_AROUND = (rf"^\s*(?:\w+\s*)?(?:{COMMENT}\s*)+", rf"(?:{COMMENT}[\s;]*)+$")
+_LEADING, _RUN = rf"^\s*(?:\w+\s*)?(?:{COMMENT}\s*)+", rf"(?:{COMMENT}[\s;]*)+"
 # A comment replaces what the input says in these columns, and that moves to another. Elsewhere it only fills a gap.
 _DISPLACED = {"user": "login"}
 
@@ -72,7 +72,7 @@ def read_comments(queries: pl.DataFrame) -> pl.DataFrame:
     if not len(rows):
         return queries
     texts, query_tags = queries["sql"][rows], text_column(queries, "query_tag")[rows]
-    around = [texts.str.extract(pattern, 0) for pattern in _AROUND]
+    around = [texts.str.extract(pattern, 0) for pattern in (_LEADING, f"{_RUN}$")]
     said = pl.select(pl.concat_str(*around, query_tags, separator="\n", ignore_nulls=True)).to_series()
     for column, values in (_found_in(texts, CLUES) | _found_in(said, TAG_CLUES)).items():
         said, given = spread(values, rows, len(queries)).alias(column), text_column(queries, column)
@@ -88,7 +88,8 @@ def read_comments_of(row: Row) -> None:
     sql = row["sql"]
     if "/*" not in sql and "--" not in sql and "query_tag" not in row:
         return
-    around = [found[0] for pattern in _AROUND if (found := re.search(pattern, sql))]
+    # Unlike Polars, `re` would look for the end from every comment of a run.
+    around = [*re.findall(_LEADING, sql), *(run[0] for run in re.finditer(_RUN, sql) if run.end() == len(sql))]
     said = "\n".join([*around, *filter(None, [row.get("query_tag")])])
     for column, value in (_found_in_one(sql, CLUES) | _found_in_one(said, TAG_CLUES)).items():
         if column in _DISPLACED and column in row:

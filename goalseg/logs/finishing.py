@@ -1,7 +1,6 @@
 """The steps that every format's queries go through, as a table or one at a time."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -13,13 +12,6 @@ from goalseg.logs.connections import follow_connection, follow_connections
 from goalseg.logs.context import LINE, OFFSET, Context, Row, text_column
 from goalseg.logs.secrets.masking import Secrets
 from goalseg.sql.dialects import SAMPLE_SIZE, dialect_named, guess_dialect
-
-
-class Step(NamedTuple):
-    """A step takes a table, or a row. Its rules are declared once, and both forms apply them."""
-
-    on_table: Callable[[pl.DataFrame, Context, Secrets], pl.DataFrame]
-    on_row: Callable[[Row, Context, Secrets], None]
 
 
 def no_queries() -> pl.DataFrame:
@@ -42,8 +34,7 @@ def finish(
     if is_server_log:
         queries = queries.select(column for column in queries if column.null_count() < len(column))
     queries = _with_dialect(queries, context, dialect)
-    for step in STEPS:
-        queries = step.on_table(queries, context, secrets)
+    queries = _completed(queries, context, secrets)
     context.account.read += len(queries)
     context.account.failed += text_column(queries, "error").count()
     return in_order(queries)
@@ -54,8 +45,10 @@ def finish_row(row: Row, context: Context, secrets: Secrets) -> None:
         dialect_named(row["dialect"])
     else:
         row["dialect"] = context.options.dialect or _guessed_dialect([row["sql"]], context)
-    for step in STEPS:
-        step.on_row(row, context, secrets)
+    follow_connection(row, context)
+    read_comments_of(row)
+    secrets.recall(context)
+    context.account.masked += secrets.mask_row(row)
     context.account.read += 1
     context.account.failed += "error" in row
 
@@ -93,24 +86,10 @@ def _guessed_dialect(texts: Sequence[str], context: Context) -> str:
     return context.settled["dialect"]
 
 
-def _mask_table(queries: pl.DataFrame, context: Context, secrets: Secrets) -> pl.DataFrame:
+def _completed(queries: pl.DataFrame, context: Context, secrets: Secrets) -> pl.DataFrame:
+    """`finish_row` takes the same steps."""
     secrets.recall(context)
     before = secrets.masked_queries
-    queries = secrets.mask_table(queries)
+    queries = secrets.mask_table(read_comments(follow_connections(queries, context)))
     context.account.masked += secrets.masked_queries - before
     return queries
-
-
-def _mask_row(row: Row, context: Context, secrets: Secrets) -> None:
-    secrets.recall(context)
-    context.account.masked += secrets.mask_row(row)
-
-
-STEPS = (
-    Step(
-        lambda queries, context, _: follow_connections(queries, context),
-        lambda row, context, _: follow_connection(row, context),
-    ),
-    Step(lambda queries, *_: read_comments(queries), lambda row, *_: read_comments_of(row)),
-    Step(_mask_table, _mask_row),
-)

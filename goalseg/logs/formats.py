@@ -46,26 +46,24 @@ _CONTAINER_KEYS = {"stream", "kubernetes", "container_name"}
 _WRAPPINGS = ("prefixed", "wrapped-json", "cloudwatch-csv", "azure", "syslog")
 
 
-def stated(options: ReadOptions) -> str | None:
-    """The format that the options name. An export's name leaves open whether it is CSV, JSON or Parquet."""
-    if options.format is not None and options.format not in FORMATS:
-        raise InputError(f"unknown format {options.format!r}; use one of {', '.join(FORMATS)}")
-    return None if options.format in EXPORTS else options.format
-
-
 def detect(head: bytes, options: ReadOptions) -> str | None:
     """Name the format by the first whole line that shows it, so that it does not matter how much more has arrived."""
     return next(filter(None, (_format_of(line, options) for line in head_lines(head))), None)
 
 
-def stated_or_wrapping(head: bytes, options: ReadOptions, ended: bool) -> str | None:
-    """As `stated`, but a server's format stands for its log inside another tool's too. None means not yet."""
-    name = stated(options)
-    if name not in signatures.SERVERS:
+def recognise(head: bytes, options: ReadOptions, *, ended: bool) -> str | None:
+    """The format that the options name, or else the one that shows. None means not yet, or none.
+
+    A server's format stands for its log inside another tool's too. An export may be CSV, JSON or Parquet.
+    """
+    name = options.format
+    if name is not None and name not in FORMATS:
+        raise InputError(f"unknown format {name!r}; use one of {', '.join(FORMATS)}")
+    if name not in (None, *EXPORTS, *signatures.SERVERS):
         return name
-    found = detect(head, options)
-    if found is None and not ended and head.count(b"\n") < _HEAD_LINES:
-        return None
+    found = detect(head + b"\n" if ended and len(head) < HEAD_SIZE else head, options)
+    if name not in signatures.SERVERS or (found is None and not ended and head.count(b"\n") < _HEAD_LINES):
+        return found
     return found if found in _WRAPPINGS and not (found == "syslog" and options.prefix) else name
 
 

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,7 @@ import polars as pl
 import pyarrow as pa
 
 from goalseg.errors import InputError
-from goalseg.files import list_folder
-from goalseg.logs.account import Account
+from goalseg.files import list_folder, paths_among
 from goalseg.logs.line_format import count_newlines
 
 CHUNK_SIZE = 16 << 20
@@ -39,6 +38,7 @@ _STEP, _ZSTD_STEP = 64 << 10, 4 << 10
 # A byte order mark, or ASCII with a zero in every other byte.
 _WIDE_TEXT = re.compile(rb"\xff\xfe|(?:\0\0)?\xfe\xff|\0{0,3}(?:[\t-~]\0(?:\0\0)?){3}")
 _MARK_BYTES = "goalseg.mark"
+DAMAGED = "the compressed data is damaged or cut short"
 BAD_BYTES = "bytes that are not UTF-8 are shown by their codes, first in line {line}; convert it to UTF-8."
 
 
@@ -47,13 +47,6 @@ def _mark_bytes(error: Any) -> tuple[str, int]:
 
 
 codecs.register_error(_MARK_BYTES, _mark_bytes)
-
-
-class DamagedError(InputError):
-    """Its `line` is the first that is lost."""
-
-    def count_in(self, account: Account) -> None:
-        account.count(1, str(self.file), self.line, "Compressed files that are damaged or cut short, read up to there")
 
 
 class ArrowStream(Protocol):
@@ -66,27 +59,36 @@ Input = str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | ArrowStream
 Inputs = Input | Sequence[Input]
 
 
-def files_in(folder: Path) -> list[Path]:
-    """As `list_folder`, where there has to be one."""
-    files = list_folder(folder).inputs
-    if not files:
-        raise InputError("the folder has no files to read", folder)
-    return files
+def files_in(given: str | os.PathLike[str]) -> list[str]:
+    """The files of a folder or of a pattern, or else the file itself."""
+    if os.fspath(given) == STANDARD_INPUT or not Path(given).is_dir():
+        return paths_among(given)
+    if files := list_folder(Path(given)).inputs:
+        return list(map(str, files))
+    raise InputError("the folder has no files to read", given)
 
 
 def name_of(path: str) -> str:
     return "standard input" if path == STANDARD_INPUT else path
 
 
-def read_chunks(path: str, chunk_size: int | None = None) -> Iterator[bytes]:
-    """A file's bytes, decompressed if need be. A damaged one gives its whole lines, and then a DamagedError."""
+def read_chunks(
+    path: str, chunk_size: int | None = None, on_damage: Callable[[int], None] | None = None
+) -> Iterator[bytes]:
+    """A file's bytes, decompressed if need be.
+
+    A damaged one gives its whole lines. The first that is lost goes to `on_damage`, or else into an error.
+    """
     try:
         with ExitStack() as stack:
             file: Any = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(Path(path).open("rb"))
             if not hasattr(file, "peek"):
                 file = io.BufferedReader(file)
             if read := decompressing(file):
-                yield from _decompressed(read, name_of(path), chunk_size or CHUNK_SIZE)
+                if lost := (yield from _decompressed(read, chunk_size or CHUNK_SIZE)):
+                    if on_damage is None:
+                        raise InputError(DAMAGED, name_of(path), lost)
+                    on_damage(lost)
                 return
             while chunk := file.read(chunk_size or CHUNK_SIZE):
                 yield chunk
@@ -118,7 +120,8 @@ def decompressing(file: Any) -> Callable[[], bytes] | None:
     return None
 
 
-def _decompressed(read: Callable[[], bytes], name: str, chunk_size: int) -> Iterator[bytes]:
+def _decompressed(read: Callable[[], bytes], chunk_size: int) -> Generator[bytes, None, int]:
+    """Return the first line that is lost, or 0."""
     rest, lines = b"", 0
     while True:
         parts, size, is_damaged = [rest], 0, False
@@ -136,7 +139,5 @@ def _decompressed(read: Callable[[], bytes], name: str, chunk_size: int) -> Iter
         chunk, rest, lines = chunk[:end], chunk[end:], lines + count_newlines(np.frombuffer(chunk, np.uint8))
         if chunk:
             yield chunk
-        if is_damaged:
-            raise DamagedError("the compressed data is damaged or cut short", name, lines + 1)
-        if size < chunk_size:
-            return
+        if is_damaged or size < chunk_size:
+            return lines + 1 if is_damaged else 0

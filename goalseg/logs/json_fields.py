@@ -62,12 +62,8 @@ def find_members(data: Array, at: int, end: int, members: Array) -> int:
     while goes_on:
         key_start, key_stop, start, stop, at = _member(data, at + 1, end)
         if start < stop:
-            members[count, 0], members[count, 1], members[count, 2], members[count, 3] = (
-                key_start,
-                key_stop,
-                start,
-                stop,
-            )
+            member = members[count]
+            member[0], member[1], member[2], member[3] = key_start, key_stop, start, stop
             count += 1
         goes_on = peek(data, at, end) == COMMA
     return count

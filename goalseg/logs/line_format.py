@@ -14,6 +14,7 @@ import polars as pl
 from goalseg.compiled import Array, kernel
 from goalseg.logs.context import Context
 from goalseg.logs.spans import NEWLINE, RETURN, Spans, find_byte
+from goalseg.sql.texts import from_series
 
 if TYPE_CHECKING:
     from goalseg.logs.secrets.masking import Secrets
@@ -31,6 +32,10 @@ class Piece(NamedTuple):
     def lines(self) -> Spans:
         return Spans(self.data, self.starts[:-1], self.stops)
 
+    def filled(self) -> Array:
+        """Whether each line has anything in it."""
+        return np.greater(self.stops, self.starts[:-1])
+
     def line_at(self, positions: Array) -> Array:
         return np.searchsorted(self.starts, positions, side="right") - 1
 
@@ -40,6 +45,12 @@ def piece_of(data: Array) -> Piece:
     piece = Piece(data, np.zeros(count + 1, np.int64), np.empty(count, np.int64))
     _find_lines(piece)
     return piece
+
+
+def joined(texts: pl.Series) -> tuple[Array, Array]:
+    """The bytes of texts one after another, and where each begins in them, with their end."""
+    packed = from_series(texts)
+    return packed.data[packed.offsets[0] : packed.offsets[-1]], packed.offsets - packed.offsets[0]
 
 
 @kernel

@@ -145,10 +145,7 @@ class LineReader:
 
     def _choose_format(self, ended: bool) -> LineFormat | None:
         context = self._context
-        name, options, head = context.settled.get("format"), context.options, self._pending + b"\n" * ended
-        if name is None:
-            is_stated = formats.stated(options) is not None
-            name = formats.stated_or_wrapping(head, options, ended) if is_stated else formats.detect(head, options)
+        name = context.settled.get("format") or formats.recognise(self._pending, context.options, ended=ended)
         if name is None:
             if (ended and self._pending.strip()) or len(self._pending) > formats.HEAD_SIZE:
                 raise InputError(formats.why_unknown(self._pending), context.name)

@@ -85,7 +85,7 @@ def _members(given: Input, account: Account) -> Sequence[Input]:
     if isinstance(given, str | os.PathLike) and given != "-" and Path(given).is_dir():
         for path in list_folder(Path(given)).labelled:
             account.note(f"Skipped {path}: it is an output of goalseg segment. Name it to have it read.")
-        return files_in(Path(given))
+        return files_in(given)
     return [given]
 
 

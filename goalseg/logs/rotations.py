@@ -17,8 +17,8 @@ from goalseg.logs.options import ReadOptions
 
 _DATE = r"\d{4}-?[01]\d-?[0-3]\d(?:[\d_T.:-]*\d)?"
 _NAME = re.compile(
-    rf"(?P<log>.*?)(?:[-_.]?{_DATE}|[-_.](?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*|(?<=postgresql)-\d\d|\.(?P<inner>\d+))?"
-    rf"(?P<extension>\.(?!old$)[A-Za-z]+)?(?P<suffix>\.old|\.(?P<age>[1-9]\d{{0,2}})|\.\d[\d._-]*|[-_]{_DATE})?",
+    rf"(?P<log>.*?)(?:[-_.]?{_DATE}|[-_.](?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*|(?<=postgresql)-\d\d|\.\d+)?"
+    rf"(?P<extension>\.(?!old$)[A-Za-z]+)?(?:\.old|\.\d[\d._-]*|[-_]{_DATE})?",
     re.DOTALL,
 )
 _STAMP = re.compile(r"(?m)^[^'\n]{0,200}?(\d{4}-\d\d-\d\d[ T][\d:.]{8,}|\b\d{6,8} +\d?\d:\d\d:\d\d|^\d{16})")
@@ -84,6 +84,12 @@ def arrange(inputs: list[Input], options: ReadOptions, account: Account) -> list
     return members
 
 
+def generation_of(path: Path) -> int:
+    """2 for `app.log.2.gz`, which is older than `app.log.1`."""
+    found = re.search(r"\.(\d{1,3})(?:\.[a-z]+)?$", COMPRESSED.sub("", path.name))
+    return int(found[1]) if found else 0
+
+
 def _places_by(members: list[Member], key: Callable[[Member], object]) -> Iterable[list[int]]:
     places = defaultdict(list)
     for place, member in enumerate(members):
@@ -122,7 +128,7 @@ def _oldest_first(files: list[Member], heads: dict[int, _Head]) -> list[Member]:
 def _by_name(file: Member) -> tuple[bool, int, str]:
     """`log.2` is older than `log.1`, and `log` is the newest."""
     name, path = _parts(file), file.plain_path
-    return path.endswith(f"{name['log']}{file.extension}"), -int(name["age"] or name["inner"] or 0), path
+    return path.endswith(f"{name['log']}{file.extension}"), -generation_of(Path(path)), path
 
 
 def _head(file: Member, options: ReadOptions) -> _Head:

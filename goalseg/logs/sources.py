@@ -10,13 +10,14 @@ from goalseg.errors import InputError
 from goalseg.logs import formats
 from goalseg.logs.context import Context
 from goalseg.logs.finishing import finish
-from goalseg.logs.inputs import COMPRESSED, DamagedError, read_chunks, refuse_wide_text
+from goalseg.logs.inputs import COMPRESSED, DAMAGED, read_chunks, refuse_wide_text
 from goalseg.logs.line_reader import LineReader, ReaderState
 from goalseg.logs.options import ReadOptions
 from goalseg.logs.rotations import Member
 from goalseg.logs.scripts import looks_like_script, read_script
 from goalseg.logs.secrets.masking import Secrets
 from goalseg.logs.tables import documents, frames
+from goalseg.logs.tables.exports import EXPORTS
 
 _SLOW_MS = 1  # a full log has queries quicker than this
 
@@ -52,7 +53,7 @@ class Source:
                 raise
         if is_empty:
             cause = self.reader.format.likely_cause if self.reader and self.reader.format else "it has no rows"
-            cause = "the compressed data is damaged or cut short" if self.is_damaged else cause
+            cause = DAMAGED if self.is_damaged else cause
             if unreadable := context.account.unreadable - unreadable_before:
                 cause += f" (unreadable records: {unreadable:,})"
             raise NoQueriesError(f"no queries: {cause}", context.name)
@@ -60,23 +61,19 @@ class Source:
     def _finish(self, table: pl.DataFrame) -> pl.DataFrame:
         return finish(table, self._context, self._secrets)
 
-    def _chunks(self, path: str) -> Iterator[bytes]:
-        try:
-            yield from read_chunks(path)
-        except DamagedError as error:
-            self.is_damaged = True
-            error.count_in(self._context.account)
+    def _count_damage(self, line: int) -> None:
+        self.is_damaged = True
+        self._context.account.count_damage(self._context.name, line)
 
     def _read_file(self, path: str) -> Iterator[pl.DataFrame]:
         context, options = self._context, self._context.options
-        self._rest = self._chunks(path)
+        self._rest = read_chunks(path, on_damage=self._count_damage)
         head = next(self._rest, b"")
         chunks: Iterator[bytes] = chain([head], self._rest)
         if not re.search(rb"\S", head):
             raise NoQueriesError("the file is empty", context.name)
         refuse_wide_text(head, context.name)
-        name = formats.stated_or_wrapping(head + b"\n" if len(head) < formats.HEAD_SIZE else head, options, ended=True)
-        name = name or _recognise(path, head, options)
+        name = _recognise(path, head, options)
         # A table's queries may hold LF all the same, and a server's may hold CR.
         is_table = name in (None, "csv", "jsonl")
         if re.match(rb"[^\0\r\n]*\r+[^\r\n]", head) and name != "parquet" and (is_table or b"\n" not in head):
@@ -120,15 +117,14 @@ class Source:
 
 
 def _recognise(path: str, head: bytes, options: ReadOptions) -> str | None:
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    if COMPRESSED.sub("", path).lower().endswith(".sql"):
-        return "sql"
-    if _is_document(head, options):
-        return "json"
-    return formats.detect(head + b"\n" if len(head) < formats.HEAD_SIZE else head, options) or (
-        "sql" if looks_like_script(head) else None
-    )
+    if options.format in (None, *EXPORTS):
+        if head.startswith(b"PAR1"):
+            return "parquet"
+        if COMPRESSED.sub("", path).lower().endswith(".sql"):
+            return "sql"
+        if _is_document(head, options):
+            return "json"
+    return formats.recognise(head, options, ended=True) or ("sql" if looks_like_script(head) else None)
 
 
 def _is_document(head: bytes, options: ReadOptions) -> bool:

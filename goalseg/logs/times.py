@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array, inlined, kernel
-from goalseg.logs.context import Context
+from goalseg.logs.context import Context, nulls
 from goalseg.logs.spans import Spans, only_where
 from goalseg.logs.tables.clock_changes import from_local, hours_put_back
 
@@ -66,6 +66,14 @@ def to_utc(clocks: pl.Series, zones: pl.Series, context: Context, in_order: bool
 
 def start_time(end: pl.Expr, duration_ms: pl.Expr) -> pl.Expr:
     return end - (duration_ms * 1000).round().cast(pl.Int64, strict=False).fill_null(0).cast(pl.Duration("us"))
+
+
+def ends_of(queries: pl.DataFrame) -> pl.Series:
+    """In microseconds since 1970; null without a time."""
+    starts = queries.get_column("time", default=nulls(len(queries))).to_physical().cast(pl.Int64)
+    if "duration_ms" not in queries:
+        return starts
+    return starts + (queries["duration_ms"] * 1000).round().cast(pl.Int64, strict=False).fill_null(0)
 
 
 def _shifted(clocks: pl.Series, offsets: pl.Series) -> pl.Series:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.logs import Account
-from goalseg.logs.inputs import name_of
+from goalseg.logs.inputs import files_in, name_of
 from goalseg.networks import meaning, paper
 from goalseg.networks.edges import Relatedness
 from goalseg.networks.words import as_matrix, words_of
-from goalseg.profiling.lines import paths_of, text_lines
+from goalseg.profiling.lines import text_lines
 
 Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Line = tuple[str, int, str]  # file, number, text
@@ -53,7 +53,7 @@ def text_files(files: Files) -> list[str]:
     given = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not all(isinstance(file, str | os.PathLike) for file in given):
         raise InputError("keywords are read from files, one query a line; for a list, see keyword_network")
-    return [path for file in given for path in paths_of(file)]
+    return [path for file in given for path in files_in(file)]
 
 
 def read_lines(paths: list[str]) -> Iterator[Line]:

@@ -1,17 +1,10 @@
 """A text file as numbered lines."""
 
 import io
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from goalseg.files import text_of
-from goalseg.logs.inputs import files_in, name_of, read_chunks
-
-
-def paths_of(given: str | os.PathLike[str]) -> list[str]:
-    """The file itself, or the files of a folder."""
-    return [str(file) for file in files_in(Path(given))] if Path(given).is_dir() else [os.fspath(given)]
+from goalseg.logs.inputs import name_of, read_chunks
 
 
 def text_lines(path: str) -> Iterator[tuple[int, str]]:

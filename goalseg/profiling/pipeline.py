@@ -12,11 +12,10 @@ import polars as pl
 from goalseg.errors import InputError
 from goalseg.grouping.table import GoalTable, read_goals, total
 from goalseg.logs import Account, Inputs
-from goalseg.logs.inputs import name_of
+from goalseg.logs.inputs import files_in, name_of
 from goalseg.options import GoalOptions, ProfileOptions, among, checked, documented, refuse
 from goalseg.profiling.documents import MALFORMED, key_paths, read_documents
 from goalseg.profiling.goal_schemas import closed_goals, schemas_of
-from goalseg.profiling.lines import paths_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import PERIOD, Profiler
 
@@ -142,7 +141,7 @@ def _documents(inputs: Documents, account: Account, files: list[str]) -> Iterato
         if isinstance(given, Mapping):
             yield given
         elif isinstance(given, str | os.PathLike):
-            for file in paths_of(given):
+            for file in files_in(given):
                 files.append(file)
                 yield from read_documents(file, account)
         else:

@@ -53,6 +53,7 @@ NAMING = {
     "grep": lambda host, text: f"{host}.log:{text}",
     "aws logs tail": lambda host, text: f"2024-03-01T10:00:00.123000+00:00 {host} {text}",
     "journalctl": lambda host, text: f"2024-03-01T10:00:00+0000 vm {host}[90]: " + text.replace("\t", " " * 8),
+    "journalctl, monotonic": lambda host, text: f"[{len(text) * 150:12.6f}] vm {host}[90]: {text}",
     "rsyslog": lambda host, text: f"Mar  1 10:00:00 vm {host}[90]: " + text.replace("\t", "#011"),
     "RFC 5424": lambda host, text: f"<134>1 {AT} vm {host} 90 - - {text}",
     "journalctl -o json": lambda host, text: record(__CURSOR="s=1", _HOSTNAME="vm", CONTAINER_NAME=host, MESSAGE=text),

@@ -149,7 +149,7 @@ def test_the_columns_are_known_in_later_files(tmp_path):
 def test_the_columns_are_known_from_a_warm_log(tmp_path):
     (past := tmp_path / "past.jsonl").write_bytes(lines(USERS))
     (log := tmp_path / "now.jsonl").write_bytes(lines(INSERT))
-    watcher = Watcher(log, {}, follow=False, checkpoint=None, window=50, idle=60, lateness=1, warm=past)
+    watcher = Watcher(log, {"warm": past})
     assert "hunter2" not in str([step.queries.rows() for step in watcher.steps()]) and watcher.account.masked == 1
     stream = goalseg.Stream(warm=past)
     stream.push(INSERT.replace("§", "hunter2"))

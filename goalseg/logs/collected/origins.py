@@ -8,9 +8,8 @@ import polars as pl
 from goalseg.logs import formats, signatures
 from goalseg.logs.connections import NEW_SESSION
 from goalseg.logs.context import HOST, LINE, Context
-from goalseg.logs.line_format import LineFormat, piece_of
+from goalseg.logs.line_format import LineFormat, joined, piece_of
 from goalseg.logs.secrets.masking import Secrets
-from goalseg.sql.texts import from_series
 
 # The columns of an unwrapped line, with what they hold where the wrapping does not say.
 # A line whose HOST is null belongs with the one before.
@@ -100,8 +99,7 @@ class Collected(LineFormat):
             self._servers[kind] = formats.line_format(kind, self.context)
         server = self._servers[kind]
         texts = lines.select(pl.col("text") + pl.when("is_partial").then(pl.lit("")).otherwise(pl.lit("\n")))
-        joined = from_series(texts.to_series())
-        data, offsets = joined.data[joined.offsets[0] : joined.offsets[-1]], joined.offsets - joined.offsets[0]
+        data, offsets = joined(texts.to_series())
         whole = len(lines) if is_quiet else int(offsets.searchsorted(server.cuts(data.tobytes(), False)[-1]))
         whole = len(lines) if len(lines) - whole > _LONGEST_RECORD else whole
         stop = lines[_PLACE][whole] if whole < len(lines) else lines[_PLACE][-1] + 1
@@ -126,6 +124,5 @@ class Collected(LineFormat):
             context.sessions[_RESUME][origin.name] = str(stop)
             if len(bad := origin.unreadable.filter(_place < stop)[LINE].sort()):
                 context.account.count(len(bad), context.name, bad[0])
-        return queries.with_columns(
-            dialect=pl.lit(context.options.dialect or server.dialect)
-        ) if done else queries, limit
+        dialect = pl.lit(context.options.dialect or server.dialect)
+        return queries.with_columns(dialect=dialect) if done else queries, limit

@@ -55,13 +55,9 @@ class Prefixed(Collected):
         )
         # Where the tool stamps events and not lines, an event's further lines have no prefix. Others are its own.
         is_event = r"\d" in pattern and r"\|" not in pattern and "stream" not in fields
-        kept = (
-            prefixes.is_not_null() | (is_event & ~lines.str.contains("^-- (?:Boot|Logs|Journal) .* --$"))
-        ).to_numpy()
-        kept = kept | lines.str.starts_with("\t").to_numpy()
-        return Parsed(
-            entries.filter(kept), np.flatnonzero(kept), np.flatnonzero(~kept & (piece.stops > piece.starts[:-1]))
-        )
+        is_rest = is_event & ~lines.str.contains("^-- (?:Boot|Logs|Journal) .* --$") | lines.str.starts_with("\t")
+        kept = (prefixes.is_not_null() | is_rest).to_numpy()
+        return Parsed(entries.filter(kept), np.flatnonzero(kept), np.flatnonzero(~kept & piece.filled()))
 
 
 def _pattern_of(prefix: str) -> str:

@@ -21,7 +21,7 @@ def group_lines(piece: Piece, opens: Array) -> tuple[Array, Array, Array]:
         is_banner[is_banner] = piece.lines().take(is_banner).column().str.contains(_BANNER).to_numpy()
     firsts = np.flatnonzero(opens | is_banner)
     lasts = np.append(firsts[1:], len(opens))[: len(firsts)] - 1
-    stray = np.flatnonzero((piece.stops > piece.starts[:-1])[: firsts[0] if len(firsts) else None])
+    stray = np.flatnonzero(piece.filled()[: firsts[0] if len(firsts) else None])
     return firsts[~is_banner[firsts]], lasts[~is_banner[firsts]], stray
 
 

@@ -24,5 +24,5 @@ class Csvlog(PostgresFormat):
         lines = piece.line_at(records.bounds[:-1])
         whole = np.flatnonzero(records.widths >= _FEWEST_FIELDS)
         entries, rows = read_fields({name: records.field(index, whole) for name, index in _FIELDS.items()})
-        broken = (records.widths < _FEWEST_FIELDS) & (piece.stops[lines] > piece.starts[lines])
+        broken = (records.widths < _FEWEST_FIELDS) & piece.filled()[lines]
         return Parsed(entries, lines[whole[rows]], lines[broken])

@@ -29,7 +29,7 @@ class Jsonlog(PostgresFormat):
         readable = whole & (fields["severity"].starts >= 0)
         fields["severity"].starts[~readable] = -1
         entries, lines = read_fields(fields)
-        return Parsed(entries, lines, np.flatnonzero(~readable & (piece.stops > piece.starts[:-1])))
+        return Parsed(entries, lines, np.flatnonzero(~readable & piece.filled()))
 
 
 class _PodLine(msgspec.Struct):

@@ -11,16 +11,7 @@ from goalseg.distinct import Distinct, distinct, distinct_values, grouped
 from goalseg.logs.context import LINE, Context, spread
 from goalseg.logs.literals import fingerprints
 from goalseg.logs.postgres.linking import ENTRY, LATE, NONE, first_waiting, link
-from goalseg.logs.postgres.messages import (
-    BIND,
-    DURATION,
-    FAILURE,
-    FETCH,
-    PARSE,
-    QUERY,
-    SIMPLE,
-    UNNAMED,
-)
+from goalseg.logs.postgres.messages import BIND, DURATION, FAILURE, FETCH, PARSE, QUERY, SIMPLE, UNNAMED
 from goalseg.logs.secrets.masking import Query, Secrets
 from goalseg.logs.times import UTC_TIME, start_time
 

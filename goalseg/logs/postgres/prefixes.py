@@ -72,8 +72,9 @@ class Prefixes:
         return entries.with_columns(clock=pl.coalesce(clocks))
 
     def _fields_of(self, distinct: pl.DataFrame) -> pl.DataFrame:
-        stated = self._stated
-        fields = _stated_fields(distinct, stated, self._name) if stated is not None else _guessed_fields(distinct)
+        fields = _guessed_fields(distinct) if self._stated is None else _extract(distinct, _pattern(self._stated))
+        if self._stated is not None and not distinct["prefix"].str.contains(_pattern(self._stated)).any():
+            raise InputError(f"its lines do not begin as --prefix {self._stated!r} says", self._name)
         stamps, _ = read_stamps(spans_of(fields["stamp"]))
         epochs = (pl.col("epoch").cast(pl.Float64) * 1000).round().cast(pl.Int64, strict=False) * 1000
         return fields.select(
@@ -83,13 +84,6 @@ class Prefixes:
             zone=pl.when(pl.col("epoch").is_null()).then("zone").otherwise(pl.lit("UTC")),
             session=pl.coalesce("session", "pid"),
         )
-
-
-def _stated_fields(distinct: pl.DataFrame, stated: str, name: str) -> pl.DataFrame:
-    pattern = _pattern(stated)
-    if not distinct["prefix"].str.contains(pattern).any():
-        raise InputError(f"its lines do not begin as --prefix {stated!r} says", name)
-    return _extract(distinct, pattern)
 
 
 def _guessed_fields(distinct: pl.DataFrame) -> pl.DataFrame:

@@ -9,11 +9,10 @@ import polars as pl
 
 from goalseg.logs.context import HOST, LINE
 from goalseg.logs.json_records import decode_lines
-from goalseg.logs.line_format import Parsed, Piece, piece_of
+from goalseg.logs.line_format import Parsed, Piece, joined, piece_of
 from goalseg.logs.postgres.queries import PostgresFormat
 from goalseg.logs.postgres.stderr import FOLLOWER, OPENER, or_stamped, parse_stderr
 from goalseg.logs.signatures import SYSLOG_5424
-from goalseg.sql.texts import from_series
 
 _STRAGGLE = 1000  # lines of other processes that may come between the parts of one message
 _FIRST_LABEL = f"^[^\t]{{0,1000}}?({OPENER}|{FOLLOWER})"
@@ -52,10 +51,10 @@ class _Wrapped(PostgresFormat):
         breaks = pl.col("label").is_not_null() | pl.col("text").str.starts_with("\t")
         lines = lines.sort("owner", maintain_order=True)
         texts = lines.select(pl.when(breaks).then(pl.lit("\n")).otherwise(pl.lit(self.joint)) + pl.col("text"))
-        joined = from_series(texts.to_series())
-        piece = piece_of(joined.data[joined.offsets[0] : joined.offsets[-1]])
+        data, offsets = joined(texts.to_series())
+        piece = piece_of(data)
         parsed = parse_stderr(piece, prefixes_suffice=False)
-        firsts = lines[np.searchsorted(joined.offsets - joined.offsets[0], piece.starts[parsed.lines], "right") - 1]
+        firsts = lines[offsets.searchsorted(piece.starts[parsed.lines], "right") - 1]
         return parsed.entries.hstack(firsts.select("owner", "stamp", HOST, "pid", LINE))
 
     def _count_orphans(self, lines: pl.DataFrame, done: int) -> None:
@@ -89,7 +88,7 @@ class Syslog(_Wrapped):
             pl.col("text").str.replace_many(["#011", "#012", "#015"], ["\t", "\n", "\r"]),
             may_open=pl.col("part").fill_null("1") == "1",
         )
-        return Parsed(entries, np.flatnonzero(matched), np.flatnonzero(~matched & (piece.stops > piece.starts[:-1])))
+        return Parsed(entries, np.flatnonzero(matched), np.flatnonzero(~matched & piece.filled()))
 
     def _with_year(self, stamps: pl.Series) -> pl.Series:
         yearless = stamps.str.contains("^[A-Z]").fill_null(False)

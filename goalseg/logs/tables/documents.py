@@ -9,14 +9,8 @@ from goalseg.errors import InputError
 from goalseg.logs.context import Context
 from goalseg.logs.json_records import leniently
 
-_WRAPPERS = (
-    "data",
-    "queries",
-    "results",
-    "records",
-    "entries",
-    "events",
-)  # keys under which tools put their list of rows
+# The keys under which tools put their list of rows.
+_WRAPPERS = ("data", "queries", "results", "records", "entries", "events")
 _DOCUMENT = rf'\s*(?:\[\s*[{{\]]|\{{\s*\n|\{{\s*"(?:meta|{"|".join(_WRAPPERS)})"\s*:\s*\[\s*\{{)'.encode()
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from goalseg.errors import InputError
 from goalseg.logs.context import LINE, Context
+from goalseg.logs.inputs import COMPRESSED
 from goalseg.logs.json_records import column_of, encode
 from goalseg.logs.tables.conversion import to_queries
 
@@ -31,22 +32,13 @@ def read_frame(frame: Any, context: Context) -> Iterator[pl.DataFrame]:
 
 
 def read_parquet(path: str, chunks: Iterator[bytes], context: Context) -> Iterator[pl.DataFrame]:
-    is_plain_file = Path(path).is_file() and Path(path).suffix not in (".gz", ".bz2", ".xz", ".zst")
+    is_plain_file = Path(path).is_file() and not COMPRESSED.search(path)
     try:
         table = pl.scan_parquet(Path(path).absolute() if is_plain_file else io.BytesIO(b"".join(chunks)), glob=False)
-        starts = range(0, table.select(pl.len()).collect().item(), _BATCH)
-    except (pl.exceptions.PolarsError, OSError):
-        raise _damaged(context) from None
-    for start in starts:
-        try:
-            batch = table.slice(start, _BATCH).collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise _damaged(context) from None
-        yield _numbered(batch, start, context)
-
-
-def _damaged(context: Context) -> InputError:
-    return InputError("not a Parquet file, or a damaged one", context.name)
+        for start in range(0, table.select(pl.len()).collect().item(), _BATCH):
+            yield _numbered(table.slice(start, _BATCH).collect(), start, context)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError("not a Parquet file, or a damaged one", context.name) from None
 
 
 def _numbered(batch: pl.DataFrame, start: int, context: Context) -> pl.DataFrame:

@@ -7,8 +7,8 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Iterator
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,7 +17,7 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.logs import Account, ReaderState
-from goalseg.logs.inputs import STANDARD_INPUT, DamagedError, name_of, read_chunks
+from goalseg.logs.inputs import STANDARD_INPUT, name_of, read_chunks
 
 CHUNK = 4 << 20
 PAUSE = 0.1  # seconds without input after which what has come is taken to be whole
@@ -49,7 +49,7 @@ class Tail:
         self._file = sys.stdin.buffer if name == STANDARD_INPUT else open_log(Path(name))
         is_pipe = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
         self.is_behind = not is_pipe  # whether more was ready than the last read gave
-        self._chunks = None if is_pipe else _chunks(name, account)
+        self._chunks = None if is_pipe else read_chunks(name, on_damage=partial(account.count_damage, self.name))
         self._unread, self._skip = b"", offset
         self._restarts, self._resumed = False, Mark()
         if offset:
@@ -115,13 +115,6 @@ class Tail:
         if not (mark.size and mark.fits(self._unread)):
             logging.getLogger("goalseg").warning(NOT_THE_SAME)
             self._skip, self._restarts = 0, True
-
-
-def _chunks(name: str, account: Account) -> Iterator[bytes]:
-    try:
-        yield from read_chunks(name)
-    except DamagedError as error:
-        error.count_in(account)
 
 
 def open_log(path: Path) -> BinaryIO:

@@ -15,6 +15,7 @@ import polars as pl
 from goalseg.errors import InputError
 from goalseg.logs import Account, LineReader, ReaderState
 from goalseg.logs.inputs import COMPRESSED, STANDARD_INPUT, name_of
+from goalseg.logs.times import ends_of
 from goalseg.options import File, Options, WatchOptions, among, checked, documented
 from goalseg.segmentation.live import checkpoint as checkpoints
 from goalseg.segmentation.live.events import Event, Final, GoalClosed, Labelled, Relabelled
@@ -179,9 +180,8 @@ class Watcher:
         if everything or "time" not in waiting.columns or len(waiting) == 0:
             self._waiting = pl.DataFrame()
             return waiting
-        length = pl.col("duration_ms").fill_null(0) if "duration_ms" in waiting.columns else pl.lit(0)
-        end = pl.col("time").dt.epoch("us") / 1000 + length
-        is_recent = (end > end.last() - 1000 * self._lateness) & (pl.len() - pl.int_range(pl.len()) <= _MAX_WAITING)
+        end = pl.lit(ends_of(waiting))
+        is_recent = (end > end.last() - 1e6 * self._lateness) & (pl.len() - pl.int_range(pl.len()) <= _MAX_WAITING)
         held = waiting.select(is_recent.fill_null(False)).to_series()
         self._waiting = waiting.filter(held)
         return waiting.filter(~held)

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from goalseg.logs import ReadOptions, formats
 from goalseg.logs.formats import DESTINATIONS
+from goalseg.logs.rotations import generation_of
 from goalseg.segmentation.live.following.contents import Content, times_of
 from goalseg.segmentation.live.following.ledger import Ledger
 from goalseg.segmentation.live.following.log_file import HEAD, LogFile
-from goalseg.segmentation.live.following.names import generation_of
 
 _LATEST = 16  # files, by when they were written to, among which the newest is sought
 _ALIVE = 60  # seconds by which a format's last write may come before another's
@@ -20,7 +20,7 @@ class Chooser:
     def __init__(self, ledger: Ledger, options: ReadOptions) -> None:
         self._ledger, self._state, self._options = ledger, ledger.state, options
         self._times: dict[tuple[Content, int, int], list[int]] = {}
-        self._ahead_since: float | None = None  # when another destination was first seen to have more
+        self._ahead_since: dict[object, float] = {}  # when another destination was first seen to have more than this
 
     def start(self) -> None:
         """Begin with the newest file, and pass over what the others have by now."""
@@ -39,7 +39,6 @@ class Chooser:
             unread = self._unread()
         if not unread:
             return None
-        self._ahead_since = None
         return self._ledger.current if self._ledger.current in unread else self.in_order(unread)[0]
 
     def is_followed(self, content: Content) -> bool:
@@ -88,11 +87,12 @@ class Chooser:
         rivals = [other for other in others if state.clock is None or {other.format, state.format} <= {*DESTINATIONS}]
         rival = max(rivals, key=self._written, default=None)
         if rival is None or max(self._times_in(rival, at_end=True), default=0) <= (state.clock or 0):
-            self._ahead_since = None
-        elif self._ahead_since is None:
-            self._ahead_since = time.monotonic()
-        elif time.monotonic() - self._ahead_since > _LAG:
-            last = max(map(self._written, filter(self.is_followed, ledger.holders)), default=0)
+            return
+        # A reader waits for outcomes, so another destination is often ahead. That counts once this one stands still.
+        last = max(map(self._written, filter(self.is_followed, ledger.holders)), default=0)
+        place, now = (state.clock, last), time.monotonic()
+        self._ahead_since = {place: self._ahead_since.get(place, now)}
+        if now - self._ahead_since[place] > _LAG:
             state.format = rival.format
             for content in filter(self.is_followed, others):
                 if self._written(content) < last - _ALIVE:

@@ -59,7 +59,7 @@ class Content(msgspec.Struct, eq=False, omit_defaults=True):
         if not (shown := formats.detect(head + b"\n", options)) and len(head) == HEAD:
             head = file.read(0, formats.HEAD_SIZE)
             shown = formats.detect(head, options)
-        name = formats.stated_or_wrapping(head + b"\n", options, ended=True) or shown
+        name = formats.recognise(head, options, ended=True)
         if name and (name in formats.TABLES or name != shown):
             reader = LineReader(options, ReaderState(settled={"format": name}))
             try:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from goalseg.errors import InputError
-from goalseg.logs.inputs import COMPRESSED, files_in
+from goalseg.files import list_folder
+from goalseg.logs.inputs import COMPRESSED
 
 _NUMBER = r"\d[\dT_.:-]*"  # or date
 
@@ -14,10 +14,7 @@ _NUMBER = r"\d[\dT_.:-]*"  # or date
 def files_of(log: Path, patterns: list[str]) -> list[Path]:
     """`patterns` are those of further names, as `pattern_of` gives them."""
     if log.is_dir():
-        try:
-            return files_in(log)
-        except InputError:  # it has none yet
-            return []
+        return list_folder(log).inputs
     name, stem, suffix = map(re.escape, (log.name, log.stem, log.suffix))
     rotated = rf"{name}(?:[._-](?:{_NUMBER}|old))?|{stem}(?:\.|[._-](?=\d{{4}}-?\d\d)){_NUMBER}{suffix}"
     wanted = re.compile("|".join([rotated, *patterns]))
@@ -45,9 +42,3 @@ def pattern_of(path: Path, log: Path) -> str:
 def storable(path: Path) -> str:
     """A name need not be valid UTF-8."""
     return str(path).encode(errors="backslashreplace").decode()
-
-
-def generation_of(path: Path) -> int:
-    """2 for `app.log.2.gz`, which is older than `app.log.1`."""
-    found = re.search(r"\.(\d{1,3})(?:\.[a-z]+)?$", COMPRESSED.sub("", path.name))
-    return int(found[1]) if found else 0

@@ -12,6 +12,7 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.logs import Account, ReaderState, ReadOptions, read_batches
+from goalseg.logs.times import ends_of
 from goalseg.segmentation.live.following.contents import Content
 from goalseg.segmentation.live.following.follower import Follower
 from goalseg.segmentation.live.following.ledger import Ledger, logger
@@ -38,7 +39,7 @@ def find_place(
     ledger.state.format = ledger.state.format or follower.chooser.first_format()
     contents = follower.chooser.in_order([*filter(follower.chooser.is_followed, ledger.holders)])
     with np.load(checkpoint, allow_pickle=False) as arrays:
-        clock = int(max([0, *arrays["latest.rows"][:, _END], *_ends(waiting)]))
+        clock = int(max([0, *arrays["latest.rows"][:, _END], *ends_of(waiting).drop_nulls()]))
     ledger.state.clock = clock if taken else None
 
     def count_begun() -> int:
@@ -75,16 +76,9 @@ def _fits(ledger: Ledger, content: Content, mark: Mark, reader: ReaderState) -> 
 
 def _is_past(ledger: Ledger, content: Content, clock: int, options: ReadOptions) -> bool:
     with suppress(OSError), LogFile(ledger.holders[content].path) as file:
-        ends = _ends(content.queries_at(file, 0, options))
+        ends = ends_of(content.queries_at(file, 0, options)).drop_nulls().to_list()
         return bool(ends) and (ends[0] < clock or ends[-1] <= clock)
     return False
-
-
-def _ends(queries: pl.DataFrame) -> list[int]:
-    if "time" not in queries:
-        return []
-    length = (pl.col("duration_ms") * 1000).round().fill_null(0) if "duration_ms" in queries else pl.lit(0)
-    return queries.select(pl.col("time").dt.epoch("us") + length.cast(pl.Int64)).to_series().drop_nulls().to_list()
 
 
 def _count(path: Path, options: ReadOptions) -> int:
