@@ -80,7 +80,7 @@ class TableNames:
         return shape.renamed(rename)
 
     def depends_on_namespace(self, shape: Shape) -> bool:
-        return bool(self._unlike) and any(bare(table) in self._unlike for table in shape.tables)
+        return any(name in self._unlike and not self._of(name).are_copies for name in map(bare, shape.tables))
 
     def short(self, table: str, namespace: Namespace = NOWHERE, *, is_exact: bool = False) -> str:
         key = table, namespace, is_exact
@@ -96,10 +96,12 @@ class TableNames:
         return self._meant.get(short) or table_name(short)
 
     def origin(self, shape: Shape, namespace: Namespace) -> Namespace:
-        """Where a query's rows come from: its namespace, unless its text picks one of several namesakes."""
-        for source, schema, name in map(table_name, shape.tables):
-            if (source or schema) and len(self._of(name).places) > 1:
-                return Namespace(source or namespace.source, schema)
+        """Where a query's rows come from: its namespace, unless it picks one of several namesakes."""
+        for table in shape.tables:
+            are_copies = self._of(bare(table)).are_copies
+            source, schema, _ = table_name(table) if are_copies else self.meant(self.short(table, shape.home))
+            if source or schema:
+                return Namespace(source or namespace.source, schema or namespace.path)
         return namespace
 
     def _of(self, name: str) -> "_Namesakes":
@@ -112,21 +114,21 @@ class _Namesakes:
     def __init__(self, declared: Iterable[TableName], homes: Mapping[str, Collection[int]]) -> None:
         seen = {table_name(table)[:2]: shapes for table, shapes in homes.items()}
         known = {*(table[:2] for table in declared), *seen}
-        self._are_copies = len(known) > MAX_NAMESAKES
-        self.places = {(_sole(source), _sole(path)) for source, path in known}
+        self.are_copies = len(known) > MAX_NAMESAKES
+        self._places = {(_sole(source), _sole(path)) for source, path in known}
         # One text that reaches several of them shows that they serve alike, as shards or tenants do.
         self._shared = [_spans_several(seen, part) for part in range(2)]
 
     def meant(self, table: TableName, namespace: Namespace, is_exact: bool) -> TableName:
-        if self._are_copies:
+        if self.are_copies:
             return TableName("", "", table.name)
         source, path = (
             SEVERAL if shared and not is_exact else part for part, shared in zip(namespace, self._shared, strict=True)
         )
         source, path, name = table.within(Namespace(source, path))
         source = _sole(source)
-        sources = {source, *(own for own, _ in self.places)}
-        schemas = {schema for own, schema in self.places if not source or own in (source, "")}
+        sources = {source, *(own for own, _ in self._places)}
+        schemas = {schema for own, schema in self._places if not source or own in (source, "")}
         schema = _sole(path) or next((own for own in (path or DEFAULT_PATH).split(",") if own in schemas), "")
         return TableName(source * (len(sources - {""}) > 1), schema * (len({schema, *schemas} - {""}) > 1), name)
 
