@@ -9,8 +9,8 @@ from operator import eq
 from typing import NamedTuple
 
 from goalseg.planning.queries import GoalQuery, Row, groups_by
-from goalseg.planning.statements import Field, Operator, Statement, unused
-from goalseg.sql.shape import Column, Namespace
+from goalseg.planning.statements import Field, Statement, unused
+from goalseg.sql.shape import Column, Match, Namespace
 
 
 class Role(StrEnum):
@@ -154,7 +154,7 @@ class Block:
     def slides(self) -> bool:
         """Whether its queries differ only in ranges whose two ends move together."""
         conditions = self.statement.conditions
-        if not self.varying or any(conditions[number].operator is not Operator.RANGE for number in self.varying):
+        if not self.varying or any(conditions[number].match is not Match.RANGE for number in self.varying):
             return False
         ranges = [
             [[end for number in same for end in query.identities(number)] for query in self.distinct]
@@ -167,18 +167,22 @@ class Block:
     def poolable(self) -> bool:
         """Whether one query for all its values returns what the queries for each did."""
         is_limit_idle = self.statement.one_row and self.first.limit not in (None, "0")
-        return self.statement.plain and (not self.first.shape.limited or is_limit_idle)
+        return self.statement.clauses.plain and (not self.first.shape.limited or is_limit_idle)
 
     @property
     def is_sample(self) -> bool:
         """Whether a LIMIT without an order leaves open which rows it returns."""
-        return self.first.shape.limited and not self.statement.ordered and not self.statement.one_row
+        return self.first.shape.limited and self.statement.clauses.order is None and not self.statement.one_row
 
     @cached_property
     def fields(self) -> list[Field]:
         """Those of its answer, and then the hidden ones."""
         fields = list(self.statement.fields)
-        origin = self.first.shape.outputs[0].columns[0] if self.statement.star and self.statement.nameable else None
+        origin = (
+            self.first.shape.outputs[0].columns[0]
+            if self.statement.clauses.star and self.statement.clauses.nameable
+            else None
+        )
         if origin and self.columns:
             fields = [Field(name.lower(), origin._replace(name=name.lower())) for name in self.columns]
         for number, column in self.bindings.items():

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk
 from goalseg.planning.queries import Wait
-from goalseg.planning.statements import Field, Operator
+from goalseg.planning.statements import Field
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
-from goalseg.sql.shape import Column
+from goalseg.sql.shape import Column, Match
 from goalseg.sql.tables import bare
 
 _PARENTS_TRIED = 40
@@ -240,7 +240,7 @@ def _is_filtered_out(link: Link) -> bool:
         not child.bound([theirs]) <= parent.bound([ours])
         for near, theirs in zip(link.near, link.conditions, strict=True)
         for ours, column in parent.bindings.items()
-        if column == near.column and parent.statement.conditions[ours].operator is Operator.EQUAL
+        if column == near.column and parent.statement.conditions[ours].match is Match.EQUAL
     )
 
 
@@ -256,7 +256,9 @@ def _may_be_parts(first: Block, second: Block) -> bool:
         {(block.first.source, naming.stem(bare(name))) for name in block.first.shape.tables}
         for block in (first, second)
     ]
-    return not tables[0] & tables[1] and all(block.statement.plain and not block.is_sample for block in (first, second))
+    return not tables[0] & tables[1] and all(
+        block.statement.clauses.plain and not block.is_sample for block in (first, second)
+    )
 
 
 def _may_be_browsing(link: Link) -> bool:

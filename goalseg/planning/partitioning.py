@@ -7,9 +7,9 @@ from operator import attrgetter
 from goalseg.planning.blocks import Block, Link, Role
 from goalseg.planning.keys import KeyFinder
 from goalseg.planning.queries import GoalQuery, Wait, groups_by
-from goalseg.planning.statements import Condition, Operator
+from goalseg.planning.statements import Condition
 from goalseg.sql import naming
-from goalseg.sql.shape import STAR, Kind
+from goalseg.sql.shape import STAR, Kind, Match
 from goalseg.sql.tables import bare
 
 _FORM = attrgetter("form")
@@ -65,9 +65,9 @@ def _role(query: GoalQuery) -> Role:
 
 def _filters(query: GoalQuery, *, ranges: bool) -> set[object]:
     return {
-        (condition.operator, condition.column and condition.column[:2], condition.caps, values)
+        (condition.match, condition.column and condition.column[:2], condition.caps, values)
         for condition, values in _comparisons(query)
-        if ranges or condition.operator is not Operator.RANGE
+        if ranges or condition.match is not Match.RANGE
     }
 
 
@@ -121,17 +121,17 @@ def _are_pieces(queries: list[GoalQuery]) -> bool:
         pairs = pairwise(queries)
         return all(_exclude(one, other) if other.wait is Wait.UNKNOWN else not other.paused for one, other in pairs)
     answers = [{tuple(row.values()) for row in query.rows or ()} for query in queries]
-    has_rows = all(query.statement.plain for query in queries)
+    has_rows = all(query.statement.clauses.plain for query in queries)
     return has_rows or sum(map(len, answers)) == len(set().union(*answers))
 
 
 def _exclude(first: GoalQuery, second: GoalQuery) -> bool:
     """Whether they set a column to different values, or the range of one ends where that of the other begins."""
     for (one, ours), (other, theirs) in product(_comparisons(first), _comparisons(second)):
-        if one.column and other.column and one.column[:2] == other.column[:2] and one.operator is other.operator:
-            if one.operator is Operator.EQUAL and not set(ours) & set(theirs):
+        if one.column and other.column and one.column[:2] == other.column[:2] and one.match is other.match:
+            if one.match is Match.EQUAL and not set(ours) & set(theirs):
                 return True
-            if one.operator is Operator.RANGE and one.caps != other.caps and ours == theirs:
+            if one.match is Match.RANGE and one.caps != other.caps and ours == theirs:
                 return True
     return False
 

@@ -17,11 +17,11 @@ from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.logs.columns import NO_VALUE
 from goalseg.planning.literals import fold, split
-from goalseg.planning.statements import Operator, Statement, marker, read_statement
+from goalseg.planning.statements import Statement, marker, read_statement
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
-from goalseg.sql.shape import Kind, Namespace, Shape
+from goalseg.sql.shape import Kind, Match, Namespace, Shape
 from goalseg.sql.texts import Texts, pack
 
 _UNREAD = Statement()
@@ -134,7 +134,7 @@ class GoalQuery:
     def digests(self, condition: int) -> list[int]:
         own = self.statement.conditions[condition]
         literals = [self.literals[number] for number in own.literals]
-        if own.operator is Operator.ARRAY and len(literals) == 1 and literals[0].text.startswith("'{"):
+        if own.match is Match.ARRAY and len(literals) == 1 and literals[0].text.startswith("'{"):
             return _digests_of(literals[0].text[2:-2].split(","))
         found: list[int] = []
         for literal in literals:
@@ -278,7 +278,7 @@ def _identify_values(query: GoalQuery, hashes: Any, catalog: Catalog) -> None:
     query.opaque = any(literal.kind == PLACEHOLDER for literal in query.literals)
     # Of the values that the log lacks, keys are taken to change from query to query, and the rest to stay.
     for condition in query.statement.conditions if query.opaque else ():
-        if condition.operator is Operator.EQUAL and condition.column and catalog.identifies(*condition.column[:2]):
+        if condition.match is Match.EQUAL and condition.column and catalog.identifies(*condition.column[:2]):
             for number in condition.literals:
                 if query.literals[number].kind == PLACEHOLDER:
                     query.literals[number] = query.literals[number]._replace(identity=f"?{query.place}.{number}")

@@ -12,10 +12,10 @@ from sqlglot.tokens import Tokenizer
 from goalseg.planning.blocks import Block, Link, Role, Walk
 from goalseg.planning.joining import Joins, NoQuery, is_seed
 from goalseg.planning.queries import GoalQuery
-from goalseg.planning.statements import Field, Operator, parse_query, unused
+from goalseg.planning.statements import Field, parse_query, unused
 from goalseg.sql.clauses import WRAPPERS, conjuncts, sides
 from goalseg.sql.dialects import dialect_named
-from goalseg.sql.shape import Namespace
+from goalseg.sql.shape import Match, Namespace
 from goalseg.sql.tables import TableName, bare
 
 MOST_PIECES = 100  # of a UNION ALL
@@ -46,7 +46,7 @@ class Rewriter:
 
     def block_sql(self, block: Block) -> str:
         """What a block's queries returned. The key of a loop or of summaries is added, to tell their turns apart."""
-        is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.plain)
+        is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.clauses.plain)
         keys = [block.field_of(number) for number in block.varying if is_labelled]
         return self._text(self._block(block, keys))
 
@@ -128,7 +128,7 @@ class Rewriter:
 
     def _define(self, block: Block, tree: Joins) -> None:
         """Add a block's answer as a CTE, with the hidden fields that its joins need."""
-        if not block.statement.nameable:
+        if not block.statement.clauses.nameable:
             raise NoQuery("the columns of an answer cannot be told apart")
         feed = next((link for link in tree if link.child is block and link.conditions and not is_seed(link)), None)
         keys = [field for link in tree if link.parent is block for field in link.near]
@@ -144,10 +144,10 @@ class Rewriter:
         several = len(block.distinct) > 1
         if len(block.queries) > 1 and any(query.lacks_values for query in block.queries):
             raise NoQuery("the log lacks the values that were bound")
-        if (several or named) and block.statement.locks:
+        if (several or named) and block.statement.clauses.locks:
             raise NoQuery("it locks rows")
         conditions = [block.statement.conditions[number] for number in block.varying]
-        listable = block.keyed and block.poolable and all(c.operator is Operator.EQUAL for c in conditions)
+        listable = block.keyed and block.poolable and all(c.match is Match.EQUAL for c in conditions)
         if several and not listable:
             return self._pieces(block, keys, named=named)
         if not several and not named:
@@ -170,9 +170,9 @@ class Rewriter:
     def _expose(self, select: exp.Select, block: Block, keys: list[Field], *, named: bool) -> None:
         """Give each column of the answer a name of its own, and add the hidden fields among `keys`."""
         hidden = [field for field in dict.fromkeys(keys) if field.hidden is not None]
-        if hidden and not block.statement.plain:
+        if hidden and not block.statement.clauses.plain:
             raise NoQuery("a summary does not return the key that it would be joined on")
-        if named and not block.statement.star:
+        if named and not block.statement.clauses.star:
             for field, node in zip(block.outputs, list(select.expressions), strict=True):
                 spelled = node.args.get("alias") or (node.this if isinstance(node, exp.Column) else None)
                 if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != field.name:
@@ -182,7 +182,7 @@ class Rewriter:
         for field in hidden:
             column = sides(conjuncts(select)[field.hidden or 0])[0]
             if (
-                block.statement.star
+                block.statement.clauses.star
                 and block.first.shape.outputs[0].columns[0].table == block.bindings[field.hidden or 0].table
             ):
                 self._identifiers[block, field.name] = column.this
@@ -245,7 +245,7 @@ class Rewriter:
         name = self._fresh(f"{bare(block.table)}_reached")
         anchor, step = self._select(block.first), self._select(block.first)
         bound = sides(conjuncts(step)[walk.condition])[0].copy()
-        if block.statement.star:
+        if block.statement.clauses.star:
             found: exp.Expr = exp.Column(this=self._spelling(block, walk.found), table=bound.copy().args.get("table"))
         else:
             found = step.expressions[block.outputs.index(walk.found)].unalias().copy()
@@ -271,7 +271,7 @@ class Rewriter:
         hidden = {field for field in keys if field.hidden is not None}
         if self._engine not in _HAVE_LATERAL or any(c.listed for c in conditions) or hidden - {*feed.far}:
             raise NoQuery("the limit or summary of each turn cannot be kept")
-        if block.statement.locks or block.first.lacks_values or (hidden and block.statement.star):
+        if block.statement.clauses.locks or block.first.lacks_values or (hidden and block.statement.clauses.star):
             raise NoQuery("the turns of its loop cannot be merged")
         if feed.parent.is_sample:
             raise NoQuery("its loop follows a LIMIT without an order, which may pick other rows each time it is read")
@@ -307,7 +307,7 @@ class Rewriter:
 
     def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
         # Logged rows may leave out bulky columns, so a star is spelled out only where the schema agrees with them.
-        if block.statement.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
+        if block.statement.clauses.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
             return [exp.Column(this=exp.Star(), table=_identifier(self._names[block]))]
         return [
             exp.Alias(this=self._column(block, field), alias=_identifier(f"{prefix}_{field.name}"))
@@ -332,7 +332,7 @@ def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:
     for field in keys:
         if (
             field.hidden is not None
-            and not block.statement.star
+            and not block.statement.clauses.star
             and not block.statement.conditions[field.hidden].listed
         ):
             (value,) = sides(conjuncts(piece)[field.hidden])[1]

@@ -3,27 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
-from goalseg.sql.shape import STAR, Column, Form, Shape
+from goalseg.sql.shape import STAR, Clauses, Column, Match, Shape
 
 # A marker stands for the literal of that number. It is all digits, so that it parses wherever a literal does.
 _FIRST_MARKER = 7_391_000_000_000
 MARKER = re.compile(r"'?\b7391(\d{9})\b'?")
 _WHOLE_MARKER = re.compile(r"""(?<![\w'"`.\[])(?:'7391\d{9}'|7391\d{9})(?![\w'"`.\]])""")
 
-Operator = Form
-
 
 class Condition(NamedTuple):
     """A `Conjunct` of one query, with the numbers of its literals."""
 
-    operator: Operator
+    match: Match
     column: Column | None
     literals: tuple[int, ...]
     listed: bool = False
@@ -38,21 +35,16 @@ class Field(NamedTuple):
     hidden: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(NamedTuple):
     """A single query that only reads."""
 
     fields: tuple[Field, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    clauses: Clauses = Clauses()
     limit: int | None = None  # the numbers of the literals in those clauses
     offset: int | None = None
-    star: bool = False
-    nameable: bool = False  # each column of the answer can be referred to from outside
-    plain: bool = False  # but for a LIMIT, each row of the answer is independent of the others
     one_row: bool = False
     looks_up: bool = False  # it sets a key, or a reference to one
-    locks: bool = False
-    ordered: bool = False
     seeks: bool = False  # it is ordered by a column that it compares with a bound
 
     def bindings(self) -> dict[int, Column]:
@@ -60,7 +52,7 @@ class Statement:
         return {
             number: condition.column
             for number, condition in enumerate(self.conditions)
-            if condition.column and condition.operator in (Operator.EQUAL, Operator.ARRAY)
+            if condition.column and condition.match in (Match.EQUAL, Match.ARRAY)
         }
 
 
@@ -91,32 +83,28 @@ def read_statement(shape: Shape, slots: Sequence[int], constants: Container[int]
     def values_in(own: Sequence[int]) -> tuple[int, ...]:
         return tuple(sorted(number for slot in own for number in numbers[slot] if number not in constants))
 
-    def condition(form: Form, own: Sequence[int], listed: bool) -> Condition:
+    def condition(match: Match, own: Sequence[int], listed: bool) -> Condition:
         literals = values_in(own)
         constraint = by_slot.get(slots[literals[0]]) if literals else None
         column = catalog.locate(constraint.column, shape.tables) if constraint else None
-        if form is Form.RANGE:
-            return Condition(form, column, literals, caps=constraint is not None and "<" in constraint.operator)
-        is_whole = literals and (form is Form.ARRAY or len(literals) == sum(len(numbers[slot]) for slot in own))
-        return Condition(form, column, literals, listed) if is_whole else Condition(Form.OTHER, column, literals)
+        if match is Match.RANGE:
+            return Condition(match, column, literals, caps=constraint is not None and "<" in constraint.operator)
+        is_whole = literals and (match is Match.ARRAY or len(literals) == sum(len(numbers[slot]) for slot in own))
+        return Condition(match, column, literals, listed) if is_whole else Condition(Match.OTHER, column, literals)
 
     conditions = tuple(condition(*conjunct) for conjunct in clauses.where)
-    equal = [(c.column[:2], c.listed) for c in conditions if c.column and c.operator is Operator.EQUAL]
-    ranged = {c.column.name.lower() for c in conditions if c.column and c.operator is Operator.RANGE}
+    equal = [(c.column[:2], c.listed) for c in conditions if c.column and c.match is Match.EQUAL]
+    ranged = {c.column.name.lower() for c in conditions if c.column and c.match is Match.RANGE}
     table, *others = shape.tables
     by_key = any(key and all(((table, name), False) in equal for name in key) for key in catalog.keys(table))
     return Statement(
         _fields(shape, catalog),
         conditions,
+        clauses,
         limit=next(iter(values_in(clauses.limit)), None),
         offset=next(iter(values_in(clauses.offset)), None),
-        star=clauses.star,
-        nameable=clauses.nameable,
-        plain=clauses.plain,
         one_row=clauses.totals or (by_key and not others and not clauses.joins),
         looks_up=any(catalog.identifies(*name) for name, _ in equal),
-        locks=clauses.locks,
-        ordered=clauses.order is not None,
         seeks=not ranged.isdisjoint(clauses.order or ()),
     )
 

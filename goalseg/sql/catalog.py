@@ -9,7 +9,7 @@ from goalseg.sql import naming
 from goalseg.sql.ddl import Schema, Table
 from goalseg.sql.shape import STAR, Column, Namespace
 from goalseg.sql.sightings import Name, Sightings
-from goalseg.sql.tables import DEFAULT_PATH, TableNames, bare, dotted, table_name
+from goalseg.sql.tables import DEFAULT_PATH, TableName, TableNames, bare, dotted, table_name
 
 
 class _Known(NamedTuple):
@@ -221,11 +221,16 @@ def _placed(schema: Schema, sightings: Sightings) -> Schema:
     is_foreign = bool(sources) and sources.isdisjoint(table_name(name).source for name in sightings.columns)
     qualified = {bare(name) for name, table in schema.items() if table_name(name).schema and table.columns}
     placed: Schema = {}
-    for name, table in schema.items():
-        source, own_schema, own = table_name(name)
-        if not own_schema and own in qualified and table.columns:
-            own_schema = "public"
-        placed.setdefault(dotted("" if is_foreign else source, own_schema, own), Table()).add(table)
+
+    def kept(name: TableName) -> str:
+        return dotted("" if is_foreign else name.source, name.schema, name.name)
+
+    for written, table in schema.items():
+        name = table_name(written)
+        if not name.schema and name.name in qualified and table.columns:
+            name = name._replace(schema="public")
+        references = [(own, kept(table_name(parent)), theirs) for own, parent, theirs in table.references]
+        placed.setdefault(kept(name), Table()).add(Table(table.columns, table.keys, references))
     return placed
 
 

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from goalseg.sql.shape import STAR, Clauses, Conjunct, Form, Output
+from goalseg.sql.shape import STAR, Clauses, Conjunct, Match, Output
 
 WRAPPERS = (exp.Paren, exp.Cast, exp.Date)  # around a value that a rewrite may put in a list
 _RANGES = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
@@ -83,10 +83,10 @@ def _conjunct(node: exp.Expr) -> Conjunct:
     if isinstance(subject, exp.Column) and values:
         are_literals = all(isinstance(unwrapped(value, WRAPPERS), exp.Literal) for value in values)
         if are_literals and len(values) == len(slots):  # the length in a cast's type has a slot too
-            return Conjunct(Form.EQUAL, slots, isinstance(node, exp.In))
+            return Conjunct(Match.EQUAL, slots, isinstance(node, exp.In))
         if isinstance(values[0], exp.Any) and not values[0].find(exp.Query):
-            return Conjunct(Form.ARRAY, slots, True)
-    return Conjunct(Form.RANGE if isinstance(node, _RANGES) else Form.OTHER, slots, False)
+            return Conjunct(Match.ARRAY, slots, True)
+    return Conjunct(Match.RANGE if isinstance(node, _RANGES) else Match.OTHER, slots, False)
 
 
 def _slots(node: exp.Expr | None) -> tuple[int, ...]:

@@ -9,29 +9,12 @@ from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
 from goalseg.sql.clauses import OPERATIONS, clauses_of, function_name, operation_of, unwrapped
+from goalseg.sql.comparisons import MIRRORED, QUERIES, expression_name, operands, restricts, sign_of
 from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction, stored
 from goalseg.sql.tables import bare, dotted
 
-_OPERATORS: dict[type, str] = {
-    exp.EQ: "=",
-    exp.NullSafeEQ: "=",
-    exp.NEQ: "<>",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-    exp.Like: "like",
-    exp.ILike: "like",
-    exp.RegexpLike: "like",
-    exp.Is: "null",
-    exp.Column: "true",
-}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_NEGATED = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _RECURSIVE_UNASKED = ("TSQL", "Oracle", "SQLite", "Snowflake")
 _WITHOUT_SCHEMAS = ("MySQL", "ClickHouse", "Doris", "StarRocks", "SingleStore")  # a qualifier names a database
-_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
-_AROUND_VALUES = (exp.Paren, exp.Cast, exp.Collate, exp.Date, exp.TsOrDsToDate, exp.StrToDate, exp.Timestamp, exp.Any)
 # sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
 _NOT_STATEMENTS = (exp.Alias, exp.Condition, exp.Tuple, exp.Star)
 
@@ -80,7 +63,7 @@ class Resolver:
         """Return False if they are no statements, or too deep to walk."""
         try:
             for statement in statements:
-                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, _QUERIES):
+                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, QUERIES):
                     return False
                 self._outputs = self._statement(statement, Scope()) or self._outputs
         except RecursionError:
@@ -126,7 +109,7 @@ class Resolver:
     def _body(self, node: exp.Expr, scope: Scope) -> list[Output]:
         if with_clause := node.args.get("with_"):
             self._define_ctes(with_clause, scope)
-        for clause in map(node.args.get, ("order", "limit")) if isinstance(node, _QUERIES) else [node]:
+        for clause in map(node.args.get, ("order", "limit")) if isinstance(node, QUERIES) else [node]:
             if clause:
                 self._survey(clause)
         if isinstance(node, exp.Select):
@@ -218,7 +201,7 @@ class Resolver:
                 name = f"{self._name(node.args.get('db'))}.{name}"
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
             return self._relation(node.this, scope)
-        elif isinstance(node, (exp.Subquery, exp.Lateral)) and isinstance(node.this, _QUERIES):
+        elif isinstance(node, (exp.Subquery, exp.Lateral)) and isinstance(node.this, QUERIES):
             outputs = self._statement(node.this, scope)
         else:
             self._survey(node)
@@ -236,7 +219,7 @@ class Resolver:
         if not isinstance(target, exp.Table):
             return []
         body = node.args.get("expression")
-        if isinstance(body, _QUERIES):
+        if isinstance(body, QUERIES):
             self._statement(body, scope)
         table = self._relation(target, scope)
         self.written.append(table)
@@ -297,7 +280,7 @@ class Resolver:
             elif isinstance(node, exp.Literal):
                 if node.this.isdecimal():
                     slots.append(int(node.this))
-            elif isinstance(node, _QUERIES):
+            elif isinstance(node, QUERIES):
                 columns += [column for output in self._statement(node, scope) for column in output.columns]
             elif not isinstance(node, exp.DataType):
                 pending += node.iter_expressions(reverse=True)
@@ -324,71 +307,37 @@ class Resolver:
             required &= requires_all
             return junction(requires_all, [self._predicate(part, negated, required, scope) for part in node.flatten()])
         required &= isinstance(node, exp.EQ) and not negated
-        parts = []
-        for left, operator, right in _operands(node):
-            operator = _NEGATED.get(operator, f"not {operator}") if negated else operator
-            parts.append(self._compare(left, operator, right, required, scope))
+        parts = [self._compare(*each, required, scope) for each in operands(node, negated)]
         return junction(isinstance(node, exp.In) == negated, parts)
 
     def _compare(self, left: exp.Expr, operator: str, right: exp.Expr, required: bool, scope: Scope) -> Predicate:
         left, right = unwrapped(left), unwrapped(right)
-        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *_QUERIES)):
+        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *QUERIES)):
             joined = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
             if joined:
                 self._equate(self._resolve(left, scope), joined[0])
             return NO_FILTER
         (columns, left_slots), (others, slots) = self._gather(left, scope), self._gather(right, scope)
         if not columns and left_slots:
-            columns, slots, operator = others, left_slots, _MIRRORED.get(operator, operator)
+            columns, slots, operator = others, left_slots, MIRRORED.get(operator, operator)
             left, right = right, left
         pins = required and isinstance(left, exp.Column) and isinstance(right, exp.Literal)
         column = columns[0] if columns else Column("", left.key)
-        sign = isinstance(right, exp.Null) if operator.endswith(("null", "true")) else _sign(right)
+        sign = isinstance(right, exp.Null) if operator.endswith(("null", "true")) else sign_of(right)
         subject = self._subject(left, scope) if sign and not operator.endswith("other") else ""
-        self._has_opaque_filter |= not subject and _restricts(left, operator, right)
+        self._has_opaque_filter |= not subject and restricts(left, operator, right)
         slots = slots or left_slots or [-1]
         return junction(False, [Constraint(column, operator, slot, pins, subject, sign < 0) for slot in slots])
 
     def _subject(self, node: exp.Expr, scope: Scope) -> str:
-        """An expression over columns alone has a name. With a literal inside, it differs from query to query."""
         if isinstance(node, exp.Column):
             output = self._resolve(node, scope)
             return output.name if output.function else output.columns[0].name
-        if node.find(exp.Literal, exp.Select, exp.Null):
-            return ""
-        copy = node.copy()
-        for column in copy.find_all(exp.Column):
-            column.args = {"this": exp.to_identifier(column.name)}
-        return copy.sql(copy=False).lower()
+        return expression_name(node)
 
     def _equate(self, left: Output, right: Output) -> None:
         if not left.function and not right.function and left.columns != right.columns:
             self._joins.append((left.columns[0], right.columns[0]))
-
-
-def _operands(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr]]:
-    if isinstance(node, exp.Between):
-        return [(node.this, ">=", node.args["low"]), (node.this, "<=", node.args["high"])]
-    if isinstance(node, exp.In):
-        return [(node.this, "=", member) for member in node.expressions or [node.args.get("query") or exp.Null()]]
-    left, right = (node.this, node.expression) if isinstance(node, exp.Binary) and node.this else (node, None)
-    return [(left, _OPERATORS.get(type(node), "other"), right or exp.Null())]
-
-
-def _sign(node: exp.Expr) -> int:
-    """1 for an operand that is just a literal or an array of them, -1 for a literal after a minus sign, else 0."""
-    node = unwrapped(node, _AROUND_VALUES)
-    if isinstance(node, exp.Neg):
-        return -_sign(node.this)
-    if isinstance(node, exp.Array) and node.expressions and node.find_ancestor(exp.Any):
-        return _sign(node.expressions[0])
-    return int(isinstance(node, exp.Literal) and node.name.isdecimal())
-
-
-def _restricts(left: exp.Expr, operator: str, right: exp.Expr) -> bool:
-    """False for what only relates rows to each other, and for a constant such as `1 = 1`."""
-    relates = all(isinstance(side, (exp.Column, *_QUERIES)) for side in (left, right)) and "other" not in operator
-    return not relates and not isinstance(left, (exp.Exists, exp.Literal, exp.Boolean, exp.Null))
 
 
 def _find(name: str, relations: Iterable[list[Output]]) -> Output:

@@ -117,7 +117,7 @@ def constraints_in(predicate: Predicate) -> list[Constraint]:
     return [constraint for part in predicate.parts for constraint in constraints_in(part)]
 
 
-class Form(IntEnum):
+class Match(IntEnum):
     """How a conjunct restricts the rows."""
 
     EQUAL = 1  # it sets a bare column to one value, or to any of a list
@@ -129,7 +129,7 @@ class Form(IntEnum):
 class Conjunct(NamedTuple):
     """One of the terms that AND joins in a WHERE clause. Its part of the predicate is that with its slots."""
 
-    form: Form
+    match: Match
     slots: tuple[int, ...]
     listed: bool  # IN or ANY
 

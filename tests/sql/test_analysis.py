@@ -268,10 +268,10 @@ def test_a_dump_gives_the_keys_that_the_server_has(postgres, tmp_path):
     (tmp_path / "dump.sql").write_text(postgres.run("pg_dump", "--schema-only", database="dumped"))
     schema = read_schema(tmp_path / "dump.sql", "postgres")
     assert {name: table.keys for name, table in schema.items()} == {
-        "buyers": [["id"], ["email"]],
-        "orders": [["id"], ["who", "total"]],
+        "public.buyers": [["id"], ["email"]],
+        "public.orders": [["id"], ["who", "total"]],
     }
-    assert schema["orders"].references == [(["who"], "buyers", ["id"])]
+    assert schema["public.orders"].references == [(["who"], "public.buyers", ["id"])]
 
 
 @pytest.mark.parametrize(
