@@ -64,7 +64,7 @@ def test_a_click_leads_from_a_ranked_task_to_its_queries(visit, sample):
     expect(goal.get_by_text("Copied")).to_be_visible()
     assert " JOIN " in " ".join(page.evaluate("getSelection().toString()").split())
     page.locator(".stretch").nth(1).click()
-    expect(goal.locator("h3")).to_contain_text("stock, by region")
+    expect(goal.locator("h3")).to_contain_text("read stock by region")
 
 
 def test_an_address_opens_its_goal(visit, sample):
