@@ -36,7 +36,7 @@ def cluster(inputs: Inputs, **options: Unpack[ClusterOptions]) -> pl.DataFrame:
     `name`, and `left_out`, which says why one took no part. A goal has its `task` too.
 
     >>> queries = pl.DataFrame({"sql": ["SELECT a FROM t WHERE b = 1", "SELECT t.a FROM t WHERE 2 = b", "TABLE u"]})
-    >>> cluster(goals, of="queries")["cluster"].to_list()
+    >>> cluster(queries, of="queries")["cluster"].to_list()
     [0, 0, -1]
     """
     return cluster_inputs(inputs, checked(ClusterOptions, options)).frame()
