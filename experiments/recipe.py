@@ -23,16 +23,16 @@ from goalseg.segmentation.truth import Labelled, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
 
 _GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
-SETTINGS = Settings(max_features=1800, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
+SETTINGS = Settings(max_features=2200, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS, WAREHOUSES, AGENTS = 1300, 400, 200
+APPLICATIONS, WAREHOUSES, AGENTS = 1300, 400, 70
 # Where links were learned, they cut better than the CRF can: each observation that let it overrule them did worse on
 # applications that it had not seen. So there it sees their beliefs and what tells roles apart, and it trains only on
 # logs that they cut right.
-_ROLE_LINKS = "recursive fed key_fed complete_overlap same_source same_names other_values repeat same_table"
+_ROLE_LINKS = "fed complete_overlap same_source same_names other_values same_table"
 _SEEN_WITH_LINKS = {
     *("footing", "arrangement", "serves", "opens_by_links", "sure_link", "opener"),
-    *("kind", "parsed", "failed", "row_count", "filter", "run", "run_fed"),
+    *("kind", "parsed", "failed", "row_count", "filter", "earlier_turns", "later_turns"),
     *(f"{name}_{side}" for name in _ROLE_LINKS.split() for side in ("back", "ahead")),
 }
 _UNSEEN_WITH_LINKS = [row for row, name in enumerate(NAMES) if name not in _SEEN_WITH_LINKS]
@@ -169,7 +169,7 @@ def _made_up_applications() -> list[Labelled]:
         length = int(random.choice((15, 60, 200, 200, 700, 1500, 2000)))
         is_serial = seed % 5 < (3 if length < 700 else 2)
         traffic: dict[str, Any] = {"clients": 1} if is_serial else {}
-        table = as_table(application_log(seed, length, **traffic), with_rows=seed % 7 == 0)
+        table = as_table(application_log(seed, length, **traffic), with_rows=seed % 4 == 0)
         table = table if "rows" in table else table.drop("label")  # its truth knows more than such a log shows
         table = table.with_columns(lane="user") if is_serial and length >= 700 else table
         parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
@@ -185,14 +185,14 @@ def _made_up_warehouses() -> list[Labelled]:
     random = np.random.default_rng(FIRST_SEED)
     parts = []
     for seed in range(FIRST_SEED, FIRST_SEED + WAREHOUSES):
-        table = as_table(warehouse_log(seed, int(random.choice((8, 25, 60, 200, 900)))), with_rows=seed % 7 == 0)
+        table = as_table(warehouse_log(seed, int(random.choice((8, 25, 60, 200, 900)))), with_rows=False).drop("label", strict=False)
         if seed % 5 == 0:
             table = table.with_columns(pl.col("time").dt.truncate("1s"))
         parts.append(_examples(_some_goals(table.drop("session") if seed % 3 == 0 else table, random, 60)))
     for seed in range(FIRST_SEED, FIRST_SEED + AGENTS):
         log = warehouse_log(seed, int(random.choice((15, 40, 120))), actor="agent", databases=int(random.integers(1, 7)))
-        table = as_table(log, with_rows=False).drop("session", "row_count", strict=False)
-        parts.append(_examples(table if seed % 2 else table.drop("time")))
+        table = as_table(log, with_rows=False).drop("session", "label", strict=False)
+        parts.append(_examples(table))
     return parts
 
 

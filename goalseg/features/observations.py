@@ -197,6 +197,9 @@ _BELIEFS = (0.005, 0.02, 0.08, 0.2, 0.35, 0.5, 0.65, 0.8, 0.92, 0.98, 0.995)
 OPENS_BY_LINKS = _measure("opens_by_links", "by the learned links, the chance that it opens a goal", _BELIEFS, "%")
 SURE_LINK = _measure("sure_link", "the belief in the link that it was given", _BELIEFS[4:], "%")
 OPENER = _measure("opener", "by the learned links, queries of its shape that open a goal", _RATES, "%")
+_TURNS = ("none", "neither pieces nor a loop", "pieces of one answer", "a loop over earlier answers")
+EARLIER_TURNS = _declare("earlier_turns", "it and earlier queries of its shape look like", _TURNS)
+LATER_TURNS = _declare("later_turns", "it and later queries of its shape look like", _TURNS)
 AT_ONCE = _declare("at_once", "it ran at the same time as the previous query")
 
 # The user's own columns; a model says which.

@@ -56,6 +56,7 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         for index in range(r.HABIT_OBSERVATIONS):
             seen[o.HABITS + index] = query["habits"][index]
     seen[o.SETTING] = seen[o.FOOTING] = _setting(lane, position, seen)
+    seen[o.EARLIER_TURNS] = 1 + query["turn_role"]
     if not query["linked"] and seen[o.ROUTINE] <= 3 and _roams_databases(lane, position, store):
         seen[o.FOOTING] = o.SEVERAL_DATABASES
     if query["linked"]:
@@ -175,6 +176,11 @@ def observe_future(lane: Array, position: int, store: Store, seen: Array) -> Non
     scopes = (0, 0, 0, 0)
     for distance in range(1, min(len(lane) - position, r.REACH_AHEAD + 1)):
         scopes = _widen(scopes, distance, lane[np.uint64(position + distance)]["links"][np.uint64(distance - 1)])
+    turn, seen[o.LATER_TURNS] = 0, 1
+    for distance in range(1, min(len(lane) - position, r.REACH_AHEAD + 1)):
+        later = lane[np.uint64(position + distance)]
+        if later["turn_back"] == distance - turn:
+            turn, seen[o.LATER_TURNS] = distance, 1 + later["turn_role"]
     _write_scopes(seen, o.LINKS + 1, scopes, _unknown(lane[position], store))
     if position == 0:
         return

@@ -44,6 +44,9 @@ QUERY = np.dtype(
         ("open_after", "?"),
         ("run", "u1"),  # how many earlier queries of its shape came in close succession
         ("fed_turns", "u1"),  # how many of that run's first queries were fed by an earlier answer
+        ("turn_back", "u1"),  # how far back its goal seems to have sent its shape last; 0 if it has not
+        ("turns_before", "u1"),
+        ("turn_role", "u1"),  # the label that the rule gives those, by the queries so far
         ("new_connection", "?"),
         ("linked", "u1"),  # how its user's links run, if they were learned: 1 + their arrangement; else 0
         ("beliefs", "u1", 3),  # in 255ths: that it opens a goal; in its link; that its shape opens one. See `release`.

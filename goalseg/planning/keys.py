@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from itertools import islice, permutations, product
 from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk
 from goalseg.planning.queries import Wait
-from goalseg.planning.statements import Field, Operator
+from goalseg.planning.statements import Field
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
-from goalseg.sql.shape import Column
+from goalseg.sql.shape import Column, Match
+from goalseg.sql.tables import bare
 
 _PARENTS_TRIED = 40
 _MOST_PAIRINGS = 16
@@ -114,7 +115,7 @@ class KeyFinder:
     def _side(self, block: Block, *, hidden: bool = False) -> _Side:
         """An answer can have hundreds of fields, and they are the same in each goal that has its shape."""
         unseen = block.fields[len(block.outputs) :] if hidden else []
-        key = block.first.shape.text, block.first.dialect, tuple(block.columns), *unseen
+        key = block.first.shape.text, block.first.shape.tables, block.first.dialect, tuple(block.columns), *unseen
         if key not in self._sides:
             self._sides[key] = self._arranged(block.outputs + unseen)
         return self._sides[key]
@@ -141,8 +142,15 @@ class KeyFinder:
         return ((near, far) for near in own.keys for far in self._alike(near, others))
 
     def _alike(self, fields: Sequence[Field], others: _Side) -> Iterator[tuple[Field, ...]]:
-        choices = [others.by_attribute.get(self._attribute(field.column), []) for field in fields]
+        alike = [others.by_attribute.get(self._attribute(field.column), []) for field in fields]
+        choices = [
+            [other for other in own if self._may_join(field, other)] for field, own in zip(fields, alike, strict=True)
+        ]
         return (choice for choice in islice(product(*choices), _MOST_PAIRINGS) if len(set(choice)) == len(choice))
+
+    def _may_join(self, *fields: Field) -> bool:
+        columns = permutations((field.column for field in fields if field.column), 2)
+        return not any(self._catalog.refers_elsewhere(one, other.table) for one, other in columns)
 
     def _by_key(self, parent: Block, child: Block) -> Iterator[Link]:
         conditions = {child.field_of(number): number for number in child.bindings}
@@ -182,13 +190,12 @@ class KeyFinder:
 
 
 def _keyless_loop(parents: list[Block], child: Block) -> list[Link]:
-    """With no key to go by, only a program's pace makes a loop. A loop over the same values is its sibling."""
+    """A link to the nearest parent. A loop over the same values is more likely a sibling."""
 
     def is_sibling(block: Block) -> bool:
         return any(set(block.first.identities(number)) <= set(child.first.values) for number in block.varying)
 
-    by_hand = any(query.wait is Wait.THOUGHT for query in child.queries[1:])
-    if not parents or len(child.distinct) == 1 or by_hand or _types_named(child):
+    if not parents or len(child.distinct) == 1 or _types_named(child):
         return []
     return [Link(min(parents, key=is_sibling), (), child, (), guessed=True)]
 
@@ -233,7 +240,7 @@ def _is_filtered_out(link: Link) -> bool:
         not child.bound([theirs]) <= parent.bound([ours])
         for near, theirs in zip(link.near, link.conditions, strict=True)
         for ours, column in parent.bindings.items()
-        if column == near.column and parent.statement.conditions[ours].operator is Operator.EQUAL
+        if column == near.column and parent.statement.conditions[ours].match is Match.EQUAL
     )
 
 
@@ -246,9 +253,12 @@ def _strength(link: Link) -> tuple[bool, bool, bool]:
 def _may_be_parts(first: Block, second: Block) -> bool:
     """Whether two answers look like parts to be joined, and not like samples, summaries or tries at one question."""
     tables = [
-        {(block.first.source, naming.stem(name)) for name in block.first.shape.tables} for block in (first, second)
+        {(block.first.source, naming.stem(bare(name))) for name in block.first.shape.tables}
+        for block in (first, second)
     ]
-    return not tables[0] & tables[1] and all(block.statement.plain and not block.is_sample for block in (first, second))
+    return not tables[0] & tables[1] and all(
+        block.statement.clauses.plain and not block.is_sample for block in (first, second)
+    )
 
 
 def _may_be_browsing(link: Link) -> bool:

@@ -21,17 +21,20 @@ from goalseg.features.habits import Habits
 from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.features.shapes import encode
+from goalseg.garbage import without_collection
 from goalseg.logs import Spool
 from goalseg.segmentation.given_goals import set_apart
 from goalseg.segmentation.ingest import ShapeBook, ingest
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.needs import EVERYTHING, HABITS, SETS, is_needed
+from goalseg.segmentation.needs import EVERYTHING, HABITS, SETS, TURNS, is_needed
 from goalseg.segmentation.ordering import arrange, put_in_order
 from goalseg.segmentation.sure_cuts import demand_cut, find_sure_cut
+from goalseg.segmentation.turns import Scratch, follow_turns, new_scratch
 from goalseg.segmentation.workload import Workload
-from goalseg.sql.catalog import Catalog, Sightings
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import Schema
 from goalseg.sql.scanner import hash_names
+from goalseg.sql.sightings import Sightings
 from goalseg.sql.texts import from_series
 
 _BLOCK = 16_384
@@ -63,6 +66,7 @@ class Decoded(NamedTuple):
     marginals: Array
 
 
+@without_collection()
 def build_lanes(
     table: pl.DataFrame | Spool,
     schema: Schema,
@@ -93,7 +97,7 @@ def build_lanes(
     in_threads(lambda span: _prepare(queries, starts, store, *span), spans)
     in_threads(lambda span: _link(queries, starts, store, *span), spans)
     # Neither of these can be shared among threads, but they can run side by side.
-    steps = [partial(_follow_runs, queries, starts)]
+    steps = [partial(_follow_runs, queries, starts, store, needs, new_scratch())]
     steps += [partial(_count_habits, queries, starts, store, workload.habits, needs)] * folding
     in_threads(call, steps)
     in_threads(lambda span: _recall(queries, starts, store, workload.habits, needs, *span), spans)
@@ -190,10 +194,12 @@ def _link(queries: Array, starts: Array, store: Store, start: int, stop: int) ->
 
 
 @kernel
-def _follow_runs(queries: Array, starts: Array) -> None:
+def _follow_runs(queries: Array, starts: Array, store: Store, needs: int, scratch: Scratch) -> None:
     for number in range(len(starts) - 1):
         for position in range(starts[number + 1] - starts[number]):
             relations.follow_run(queries[starts[number] :], position)
+            if is_needed(TURNS, queries[starts[number] + position], needs):
+                follow_turns(queries[starts[number] :], position, store, scratch)
 
 
 @kernel

@@ -13,16 +13,16 @@ from goalseg.distinct import distinct
 from goalseg.features import records as r
 from goalseg.features import relations
 from goalseg.features.records import Store
-from goalseg.sql.scanner import hash_values
 from goalseg.sql.shape import Kind
-from goalseg.sql.texts import pack
 
 PAUSE_MS = 50  # a longer wait is a sleep or a person, not the work between two turns of a loop
+THOUGHT_MS = 2000  # after a longer wait, a person or an agent has read the answer
 MASK_BITS = 63  # later slots, and series further back, are not looked at
 _READ = int(Kind.READ)
 _HALF = np.uint64(32)
 _MANY = 2**31  # rows
 _NO_VALUE = -1
+_ONE = 0x27C275CE  # the high half of the hash of the value 1, which stored state fixes
 
 SERIES = np.dtype(
     [
@@ -37,7 +37,7 @@ SERIES = np.dtype(
         ("fed", "i8"),  # and which hold a value from an earlier answer
         ("parents", "i8"),  # bit n: the series n places back fed it. Bit 0 is for a walk, which feeds itself.
         ("reads", "?"),  # a table, and did not fail
-        ("paused", "?"),  # before any query but its first
+        ("pause", "f4"),  # the longest before any of its queries but the first
     ],
     align=True,
 )
@@ -58,14 +58,14 @@ def observe_feeding(queries: Array, store: Store, opens: Array) -> Feeding:
     is_new[distinct(numbers.astype(np.uint64) << _HALF | queries["text"]).firsts] = True
     feeding = Feeding(np.zeros(len(firsts), SERIES), numbers, np.zeros(len(queries), np.int64))
     feeding.series["first"], feeding.series["goal"] = firsts, goals[firsts]
-    _gather_turns(queries, store, feeding, is_new, int(hash_values(pack(["1"]))[0] >> _HALF))
-    _find_parents(queries, store, feeding)
+    gather_turns(queries, store, feeding, is_new)
+    find_parents(queries, store, feeding, 0)
     return feeding
 
 
 @kernel
-def _gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array, one: int) -> None:
-    """`one` is the hash of the value 1."""
+def gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array) -> None:
+    """`is_new` says which queries have values that their series has not had yet."""
     for position in range(len(queries)):
         query, number = queries[position], feeding.numbers[position]
         own, shape = feeding.series[number], store.shapes[query["shape"]]
@@ -73,7 +73,7 @@ def _gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array,
             own["bound"] = _slots_with(r.BOUND, query, store)
             own["reads"] = shape["kind"] == _READ and shape["table_count"] > 0 and query["failed"] != r.YES
         else:
-            own["paused"] |= query["idle"] >= PAUSE_MS
+            own["pause"] = query["idle"] if query["idle"] > own["pause"] else own["pause"]
             # Of the values that the log lacks, keys are taken to change from query to query, and the rest to stay.
             filled, varying = _compare_slots(query, queries[own["first"]], store)
             unseen = _slots_with(r.BOUND | r.KEY, query, store) & ~filled
@@ -82,11 +82,12 @@ def _gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array,
             own["varying"] |= varying | _compare_slots(queries[own["first"]], query, store)[1] or unseen
             feeding.next_turns[own["last"]] = position
         own["last"], own["turns"] = position, own["turns"] + 1
-        own["rows"] += query["row_count"] if query["row_count"] >= 0 else _most_rows(query, store, one)
+        own["rows"] += query["row_count"] if query["row_count"] >= 0 else _most_rows(query, store)
 
 
 @kernel
-def _find_parents(queries: Array, store: Store, feeding: Feeding) -> None:
+def find_parents(queries: Array, store: Store, feeding: Feeding, first: int) -> None:
+    """For the series from number `first` on. Of the earlier ones, only what the later need is found."""
     goal_start = 0
     for number in range(len(feeding.series)):
         own = feeding.series[number]
@@ -95,9 +96,10 @@ def _find_parents(queries: Array, store: Store, feeding: Feeding) -> None:
         if reach and query["links"][0] & relations.COMPLETE_OVERLAP:
             before = feeding.series[number - 1]
             own["pieces"], own["rows"] = min(before["pieces"] + 1, MASK_BITS), own["rows"] + before["rows"]
-        if query["failed"] == r.YES:
+        if query["failed"] == r.YES or number < first:
             continue
         may_feed = _within_reach(number, reach, queries, store, feeding)
+        of_all = -1 * (own["varying"] & ~own["bound"] == 0)  # the answers that hold all in which its turns differ
         for slot in range(MASK_BITS):
             if not own["bound"] >> slot:
                 break
@@ -107,11 +109,14 @@ def _find_parents(queries: Array, store: Store, feeding: Feeding) -> None:
                 parents = _loop_parents(number, slot, may_feed, queries, store, feeding)
                 if _walks(number, slot, queries, store, feeding):
                     parents |= 1 | _look_up_parents(number, slot, may_feed, queries, store, feeding)
+                of_all &= parents
             else:
                 parents = _look_up_parents(number, slot, may_feed, queries, store, feeding)
             own["fed"] |= (parents != 0) << slot
             # A value that all turns share says nothing of where the others came from.
             own["parents"] |= parents * (own["turns"] == 1 or own["varying"] >> slot & 1)
+        if own["pause"] >= THOUGHT_MS and query["answer_size"] < 0:  # turns by hand need more to count as a loop
+            own["parents"] &= of_all
 
 
 @inlined
@@ -132,7 +137,7 @@ def _within_reach(number: int, reach: int, queries: Array, store: Store, feeding
 
 @inlined
 def _is_quick(own: Record) -> bool:
-    return bool(own["turns"] > 1 and not own["paused"])
+    return bool(own["turns"] > 1 and own["pause"] < PAUSE_MS)
 
 
 @inlined
@@ -162,7 +167,7 @@ def _loop_parents(number: int, slot: int, may_feed: int, queries: Array, store: 
             guessed |= int(_count(r.PROJECTED | r.KEY, asked, store) > 0) << back
         elif bound["roles"] & r.KEY and store.shapes[query["shape"]]["any_determines"]:
             guessed |= int(_count(r.PROJECTED | r.LOOSE, asked, store) > 0) << back
-    return named or guessed
+    return named or guessed * (own["pause"] < THOUGHT_MS)
 
 
 @inlined
@@ -241,10 +246,10 @@ def _has_value(query: Record, attribute: int, value: int, store: Store) -> bool:
 
 
 @inlined
-def _most_rows(query: Record, store: Store, one: int) -> int:
+def _most_rows(query: Record, store: Store) -> int:
     """How many rows a query may have returned, where the log does not count them."""
     limit = _slots_with(r.ROW_LIMIT, query, store)  # at most one bit, whose place is the count of those below it
-    takes_one = limit and _value(query, count_bits(np.uint64(limit - 1)), store) == one
+    takes_one = limit and _value(query, count_bits(np.uint64(limit - 1)), store) == _ONE
     return 1 if takes_one or store.shapes[query["shape"]]["any_determines"] else _MANY
 
 

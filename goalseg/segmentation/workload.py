@@ -7,7 +7,7 @@ from goalseg.features.counts import Counts
 from goalseg.features.habits import Habits
 from goalseg.segmentation.lanes import new_workers
 from goalseg.segmentation.untangling.untangler import Knowledge
-from goalseg.sql.catalog import Sightings
+from goalseg.sql.sightings import Sightings
 
 MOST_KNOWN = 32  # users whose routines are kept
 

@@ -3,52 +3,29 @@
 sqlglot's own qualifier costs three times the parse and wants a schema, so this does the part that features need.
 """
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
 
-from goalseg.sql.clauses import clauses_of, function_name, operations_of, unwrapped
-from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction
+from goalseg.sql.clauses import OPERATIONS, clauses_of, function_name, operation_of, unwrapped
+from goalseg.sql.comparisons import MIRRORED, QUERIES, expression_name, operands, restricts, sign_of
+from goalseg.sql.shape import NO_FILTER, STAR, Column, Constraint, Kind, Output, Predicate, Shape, junction, stored
+from goalseg.sql.tables import bare, dotted
 
-_OPERATORS: dict[type, str] = {
-    exp.EQ: "=",
-    exp.NullSafeEQ: "=",
-    exp.NEQ: "<>",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
-    exp.Like: "like",
-    exp.ILike: "like",
-    exp.RegexpLike: "like",
-    exp.Is: "null",
-    exp.Column: "true",
-}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_NEGATED = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _RECURSIVE_UNASKED = ("TSQL", "Oracle", "SQLite", "Snowflake")
-_QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
-_AROUND_VALUES = (exp.Paren, exp.Cast, exp.Collate, exp.Date, exp.TsOrDsToDate, exp.StrToDate, exp.Timestamp, exp.Any)
+_WITHOUT_SCHEMAS = ("MySQL", "ClickHouse", "Doris", "StarRocks", "SingleStore")  # a qualifier names a database
 # sqlglot reads stray words, such as a misspelt `selec name`, as an expression.
 _NOT_STATEMENTS = (exp.Alias, exp.Condition, exp.Tuple, exp.Star)
 
 
-@dataclass(slots=True)
 class Scope:
     """The names that one SELECT can see. Every relation is its outputs; a stored table's is a star."""
 
-    parent: "Scope | None" = None
-    relations: dict[str, list[Output]] = field(default_factory=dict)
-    ctes: dict[str, list[Output]] = field(default_factory=dict)
-
-    def chain(self) -> Iterator["Scope"]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.parent
+    def __init__(self, parent: "Scope | None" = None) -> None:
+        self.relations: dict[str, list[Output]] = {}
+        self.ctes: dict[str, list[Output]] = parent.ctes.copy() if parent else {}
+        self.visible: list[dict[str, list[Output]]] = [self.relations, *(parent.visible if parent else ())]
 
 
 def identifier_name(identifier: exp.Expr, dialect: Dialect) -> str:
@@ -59,9 +36,19 @@ def identifier_name(identifier: exp.Expr, dialect: Dialect) -> str:
     return name.swapcase() if dialect.normalization_strategy is NormalizationStrategy.UPPERCASE else name.lower()
 
 
+def table_of(table: exp.Table, dialect: Dialect) -> str:
+    """Its name with the qualifiers that are written."""
+    parts = map(table.args.get, ("catalog", "db", "this"))
+    source, schema, name = [identifier_name(part, dialect) if isinstance(part, exp.Expr) else "" for part in parts]
+    if schema and not source and type(dialect).__name__ in _WITHOUT_SCHEMAS:
+        return dotted(schema, "", name)
+    return dotted(source, schema, name)
+
+
 class Resolver:
     def __init__(self, dialect: Dialect) -> None:
-        self.tables: Counter[str] = Counter()
+        self.tables: dict[str, None] = {}
+        self._uses: dict[str, int] = {}  # by a table's own name
         self.written: list[str] = []
         self._dialect = dialect
         self._outputs: list[Output] = []
@@ -69,13 +56,14 @@ class Resolver:
         self._joins: list[tuple[Column, Column]] = []
         self._groups: list[Column] = []
         self._functions: list[str] = []
+        self._operations: set[str | None] = set()
         self._has_opaque_filter = self._in_set_operation = False
 
     def read(self, statements: list[exp.Expr]) -> bool:
         """Return False if they are no statements, or too deep to walk."""
         try:
             for statement in statements:
-                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, _QUERIES):
+                if isinstance(statement, _NOT_STATEMENTS) and not isinstance(statement, QUERIES):
                     return False
                 self._outputs = self._statement(statement, Scope()) or self._outputs
         except RecursionError:
@@ -99,7 +87,7 @@ class Resolver:
             limited=bool(last.args.get("limit")),
             has_opaque_filter=self._has_opaque_filter,
             groups=tuple(self._groups),
-            operations=operations_of(statements),
+            operations=tuple(sorted(filter(None, self._operations))),
             functions=tuple(self._functions),
             clauses=clauses_of(last, self._outputs) if is_query else None,
         )
@@ -107,30 +95,38 @@ class Resolver:
     def _name(self, identifier: exp.Expr | None) -> str:
         return identifier_name(identifier, self._dialect) if isinstance(identifier, exp.Expr) else ""
 
+    def _survey(self, root: exp.Expr) -> None:
+        """Note the operations in a part whose names need no tracing."""
+        self._operations.update(map(operation_of, root.find_all(*OPERATIONS)))
+
     def _statement(self, node: exp.Expr, outer: Scope) -> list[Output]:
         first = len(self._filters)
         outputs = self._body(node, Scope(outer))
-        self._filters[first:] = [junction(True, self._filters[first:])]
+        if len(self._filters) > first + 1:
+            self._filters[first:] = [junction(True, self._filters[first:])]
         return outputs
 
     def _body(self, node: exp.Expr, scope: Scope) -> list[Output]:
         if with_clause := node.args.get("with_"):
             self._define_ctes(with_clause, scope)
+        for clause in map(node.args.get, ("order", "limit")) if isinstance(node, QUERIES) else [node]:
+            if clause:
+                self._survey(clause)
         if isinstance(node, exp.Select):
             return self._select(node, scope)
         if isinstance(node, exp.SetOperation):
             return self._set_operation(node, scope)
-        if isinstance(node, exp.Subquery | exp.Paren):
+        if isinstance(node, (exp.Subquery, exp.Paren)):
             return self._statement(node.this, scope)
-        if isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge | exp.Create | exp.Copy):
+        if isinstance(node, (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Create, exp.Copy)):
             return self._write(node, scope)
         if isinstance(node, exp.Describe) and not isinstance(node.this, exp.Table):
             return self._statement(node.this, scope)
         if isinstance(node, exp.Show) and node.args.get("target"):
-            self.tables[self._name(node.args["target"])] += 1
+            self.tables[dotted(self._name(node.args["target"]))] = None
         for table in node.find_all(exp.Table):
             name = self._relation(table, scope)
-            if isinstance(node, exp.Alter | exp.Drop | exp.TruncateTable):
+            if isinstance(node, (exp.Alter, exp.Drop, exp.TruncateTable)):
                 self.written.append(name)
         return []
 
@@ -156,6 +152,7 @@ class Resolver:
     def _set_operation(self, node: exp.Expr, scope: Scope) -> list[Output]:
         first, was_inside, self._in_set_operation = len(self._filters), self._in_set_operation, True
         while isinstance(node, exp.SetOperation):
+            self._operations.add(operation_of(node) if isinstance(node, exp.Except) else None)
             self._statement(node.expression, scope)
             node = node.this
         outputs = self._statement(node, scope)
@@ -181,6 +178,7 @@ class Resolver:
 
     def _join(self, node: exp.Expr, scope: Scope) -> None:
         for join in node.args.get("joins") or ():
+            self._operations.add(operation_of(join))
             left = list(scope.relations.values())
             self._relation(join.this, scope)
             right = list(scope.relations.values())[len(left) :]
@@ -191,26 +189,28 @@ class Resolver:
                 self._condition(condition, scope)
 
     def _relation(self, node: exp.Expr, scope: Scope) -> str:
-        """Bring a FROM item into scope, and return its name."""
+        """Bring a FROM item into scope, and return its name if it is a table."""
         alias = node.args.get("alias")
-        name, outputs = "", []
+        name, table, outputs = "", "", []
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            name = self._name(node.this)
-            visible = (seen.ctes[name] for seen in scope.chain() if name in seen.ctes and not node.args.get("db"))
-            cte = next(visible, None)
-            outputs = [Output(STAR, (Column(name, STAR, self.tables[name]),))] if cte is None else cte
-            if cte is None:
-                self.tables[name] += 1
-        elif isinstance(node, exp.Table) and isinstance(node.this, exp.Func):
-            self._functions.append(function_name(node.this))
+            name = bare(table := table_of(node, self._dialect))
+            if (cte := None if node.args.get("db") else scope.ctes.get(name)) is None:
+                self.tables[table], self._uses[name] = None, self._uses.get(name, -1) + 1
+            outputs = [stored(table, STAR, self._uses[name])] if cte is None else cte
+            if name in scope.relations:  # namesakes without aliases are told apart by their schemas
+                name = f"{self._name(node.args.get('db'))}.{name}"
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
             return self._relation(node.this, scope)
-        elif isinstance(node, exp.Subquery | exp.Lateral) and isinstance(node.this, _QUERIES):
+        elif isinstance(node, (exp.Subquery, exp.Lateral)) and isinstance(node.this, QUERIES):
             outputs = self._statement(node.this, scope)
+        else:
+            self._survey(node)
+            if isinstance(node, exp.Table) and isinstance(node.this, exp.Func):
+                self._functions.append(function_name(node.this))
         label = (self._name(alias.this) if isinstance(alias, exp.Expr) else "") or name
         scope.relations[label or str(len(scope.relations))] = self._renamed(outputs, alias)
         self._join(node, scope)
-        return name
+        return table
 
     def _write(self, node: exp.Expr, scope: Scope) -> list[Output]:
         target = node.this.this if isinstance(node.this, exp.Schema) else node.this
@@ -219,7 +219,7 @@ class Resolver:
         if not isinstance(target, exp.Table):
             return []
         body = node.args.get("expression")
-        if isinstance(body, _QUERIES):
+        if isinstance(body, QUERIES):
             self._statement(body, scope)
         table = self._relation(target, scope)
         self.written.append(table)
@@ -233,7 +233,7 @@ class Resolver:
         if isinstance(body, exp.Values) and body.expressions:
             assignments += zip(node.this.expressions, body.expressions[0].expressions, strict=False)
         for name, value in assignments:
-            column = Column(table, self._name(name), self.tables[table] - 1)
+            column = Column(table, self._name(name), self._uses.get(bare(table), -1))
             slots = self._gather(value, scope)[1]
             self._filters += [Constraint(column, "set", slot) for slot in slots or [-1]]
         returning = node.args.get("returning")
@@ -258,13 +258,15 @@ class Resolver:
         return outputs
 
     def _resolve(self, column: exp.Expr, scope: Scope) -> Output:
-        name, qualifier = self._name(column.this), self._name(column.args.get("table"))
-        for seen in scope.chain():
-            if qualifier in seen.relations:
-                return _find(name, [seen.relations[qualifier]])
-            if seen.relations and not qualifier:
-                return _find(name, list(seen.relations.values()))
-        return Output(name, (Column("", name),))
+        name, table = self._name(column.this), column.args.get("table")
+        qualifier = self._name(table) if table else ""
+        in_full = f"{self._name(schema)}.{qualifier}" if table and (schema := column.args.get("db")) else ""
+        for relations in scope.visible:
+            if relations and not qualifier:
+                return _find(name, relations.values())
+            if qualifier in relations:
+                return _find(name, [relations[in_full if in_full in relations else qualifier]])
+        return stored("", name, 0)
 
     def _gather(self, root: exp.Expr, scope: Scope) -> tuple[list[Column], list[int]]:
         """Collect the columns and the literals' slots under an expression."""
@@ -278,10 +280,12 @@ class Resolver:
             elif isinstance(node, exp.Literal):
                 if node.this.isdecimal():
                     slots.append(int(node.this))
-            elif isinstance(node, _QUERIES):
+            elif isinstance(node, QUERIES):
                 columns += [column for output in self._statement(node, scope) for column in output.columns]
             elif not isinstance(node, exp.DataType):
                 pending += node.iter_expressions(reverse=True)
+                if isinstance(node, OPERATIONS):
+                    self._operations.add(operation_of(node))
         return columns, slots
 
     def _condition(self, root: exp.Expr, scope: Scope) -> None:
@@ -292,7 +296,9 @@ class Resolver:
     def _predicate(self, node: exp.Expr, negated: bool, required: bool, scope: Scope) -> Predicate:
         """`required` says that every row of the answer passes it."""
         negated ^= bool(node.args.get("negate"))
-        if isinstance(node, exp.Paren | exp.Not | exp.Escape):
+        if isinstance(node, (exp.Not, exp.Is)):
+            self._operations.add(operation_of(node))
+        if isinstance(node, (exp.Paren, exp.Not, exp.Escape)):
             return self._predicate(node.this, negated ^ isinstance(node, exp.Not), required, scope)
         if isinstance(node, exp.Is) and isinstance(node.expression, exp.Boolean):
             return self._predicate(node.this, negated == node.expression.this, required, scope)
@@ -301,74 +307,40 @@ class Resolver:
             required &= requires_all
             return junction(requires_all, [self._predicate(part, negated, required, scope) for part in node.flatten()])
         required &= isinstance(node, exp.EQ) and not negated
-        parts = []
-        for left, operator, right in _operands(node):
-            operator = _NEGATED.get(operator, f"not {operator}") if negated else operator
-            parts.append(self._compare(left, operator, right, required, scope))
+        parts = [self._compare(*each, required, scope) for each in operands(node, negated)]
         return junction(isinstance(node, exp.In) == negated, parts)
 
     def _compare(self, left: exp.Expr, operator: str, right: exp.Expr, required: bool, scope: Scope) -> Predicate:
         left, right = unwrapped(left), unwrapped(right)
-        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *_QUERIES)):
+        if isinstance(left, exp.Column) and operator == "=" and isinstance(right, (exp.Column, *QUERIES)):
             joined = [self._resolve(right, scope)] if isinstance(right, exp.Column) else self._statement(right, scope)
             if joined:
                 self._equate(self._resolve(left, scope), joined[0])
             return NO_FILTER
         (columns, left_slots), (others, slots) = self._gather(left, scope), self._gather(right, scope)
         if not columns and left_slots:
-            columns, slots, operator = others, left_slots, _MIRRORED.get(operator, operator)
+            columns, slots, operator = others, left_slots, MIRRORED.get(operator, operator)
             left, right = right, left
         pins = required and isinstance(left, exp.Column) and isinstance(right, exp.Literal)
         column = columns[0] if columns else Column("", left.key)
-        sign = isinstance(right, exp.Null) if operator.endswith(("null", "true")) else _sign(right)
+        sign = isinstance(right, exp.Null) if operator.endswith(("null", "true")) else sign_of(right)
         subject = self._subject(left, scope) if sign and not operator.endswith("other") else ""
-        self._has_opaque_filter |= not subject and _restricts(left, operator, right)
+        self._has_opaque_filter |= not subject and restricts(left, operator, right)
         slots = slots or left_slots or [-1]
         return junction(False, [Constraint(column, operator, slot, pins, subject, sign < 0) for slot in slots])
 
     def _subject(self, node: exp.Expr, scope: Scope) -> str:
-        """An expression over columns alone has a name. With a literal inside, it differs from query to query."""
         if isinstance(node, exp.Column):
             output = self._resolve(node, scope)
             return output.name if output.function else output.columns[0].name
-        if node.find(exp.Literal, exp.Select, exp.Null):
-            return ""
-        bare = node.copy()
-        for column in bare.find_all(exp.Column):
-            column.args = {"this": exp.to_identifier(column.name)}
-        return bare.sql(copy=False).lower()
+        return expression_name(node)
 
     def _equate(self, left: Output, right: Output) -> None:
         if not left.function and not right.function and left.columns != right.columns:
             self._joins.append((left.columns[0], right.columns[0]))
 
 
-def _operands(node: exp.Expr) -> list[tuple[exp.Expr, str, exp.Expr]]:
-    if isinstance(node, exp.Between):
-        return [(node.this, ">=", node.args["low"]), (node.this, "<=", node.args["high"])]
-    if isinstance(node, exp.In):
-        return [(node.this, "=", member) for member in node.expressions or [node.args.get("query") or exp.Null()]]
-    left, right = (node.this, node.expression) if isinstance(node, exp.Binary) and node.this else (node, None)
-    return [(left, _OPERATORS.get(type(node), "other"), right or exp.Null())]
-
-
-def _sign(node: exp.Expr) -> int:
-    """1 for an operand that is just a literal or an array of them, -1 for a literal after a minus sign, else 0."""
-    node = unwrapped(node, _AROUND_VALUES)
-    if isinstance(node, exp.Neg):
-        return -_sign(node.this)
-    if isinstance(node, exp.Array) and node.expressions and node.find_ancestor(exp.Any):
-        return _sign(node.expressions[0])
-    return int(isinstance(node, exp.Literal) and node.name.isdecimal())
-
-
-def _restricts(left: exp.Expr, operator: str, right: exp.Expr) -> bool:
-    """False for what only relates rows to each other, and for a constant such as `1 = 1`."""
-    relates = all(isinstance(side, (exp.Column, *_QUERIES)) for side in (left, right)) and "other" not in operator
-    return not relates and not isinstance(left, exp.Exists | exp.Literal | exp.Boolean | exp.Null)
-
-
-def _find(name: str, relations: list[list[Output]]) -> Output:
+def _find(name: str, relations: Iterable[list[Output]]) -> Output:
     """Look a column up among relations. Behind several stars, only a catalog can tell its table."""
     stars = []
     for relation in relations:
@@ -377,4 +349,4 @@ def _find(name: str, relations: list[list[Output]]) -> Output:
                 return output
             if output.name == STAR:
                 stars.append(output.columns[0])
-    return Output(name, (Column(stars[0].table, name, stars[0].use) if len(stars) == 1 else Column("", name),))
+    return stored(stars[0].table, name, stars[0].use) if len(stars) == 1 else stored("", name, 0)

@@ -1,13 +1,15 @@
 """What is known of every query of one shape: the paper's Table 1, less what differs from query to query."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from enum import IntEnum
+from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
 STAR = "*"
+SEVERAL = "\x01"  # no name has it
 RANGES = ("<", "<=", ">", ">=")
 
 
@@ -25,6 +27,28 @@ class Kind(IntEnum):
     OTHER = 11
 
 
+class Namespace(NamedTuple):
+    """Where a query's names are looked up. A part is empty if the log lacks it."""
+
+    source: str = ""
+    path: str = ""  # schemas, with commas between them
+
+    @classmethod
+    def of(cls, source: str | None, schema: str | None) -> "Namespace":
+        """From a query's columns. The schema named after its user seldom exists."""
+        schemas = (name.strip() for name in (schema or "").lower().split(","))
+        return cls((source or "").lower(), ",".join(name for name in schemas if name not in ("$user", "pg_catalog")))
+
+    def joined(self, other: "Namespace") -> "Namespace":
+        """What holds for the queries of both."""
+        return Namespace(
+            *(SEVERAL if one and two and one != two else one or two for one, two in zip(self, other, strict=True))
+        )
+
+
+NOWHERE = Namespace()
+
+
 class Column(NamedTuple):
     """A column of a stored table. `table` is empty where the text leaves it open."""
 
@@ -39,6 +63,12 @@ class Output(NamedTuple):
     name: str
     columns: tuple[Column, ...]
     function: str = ""
+
+
+@lru_cache(maxsize=1 << 14)
+def stored(table: str, name: str, use: int) -> Output:
+    """A column under its own name. Shapes share these, which are most of what they hold."""
+    return Output(name, (Column(table, name, use),))
 
 
 class Constraint(msgspec.Struct, frozen=True, gc=False, array_like=True, tag=0):
@@ -68,8 +98,10 @@ Predicate = Constraint | Junction  # each NOT has been pushed down into an opera
 NO_FILTER = Junction(True, ())
 
 
-def junction(requires_all: bool, parts: Iterable[Predicate]) -> Predicate:
+def junction(requires_all: bool, parts: list[Predicate]) -> Predicate:
     """Join predicates, without empty or needless levels."""
+    if len(parts) == 1:
+        return parts[0]
     flat: list[Predicate] = []
     for part in parts:
         if isinstance(part, Junction) and (part.requires_all == requires_all or not part.parts):
@@ -85,7 +117,7 @@ def constraints_in(predicate: Predicate) -> list[Constraint]:
     return [constraint for part in predicate.parts for constraint in constraints_in(part)]
 
 
-class Form(IntEnum):
+class Match(IntEnum):
     """How a conjunct restricts the rows."""
 
     EQUAL = 1  # it sets a bare column to one value, or to any of a list
@@ -97,13 +129,12 @@ class Form(IntEnum):
 class Conjunct(NamedTuple):
     """One of the terms that AND joins in a WHERE clause. Its part of the predicate is that with its slots."""
 
-    form: Form
+    match: Match
     slots: tuple[int, ...]
     listed: bool  # IN or ANY
 
 
-@dataclass(frozen=True, slots=True)
-class Clauses:
+class Clauses(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """The outermost clauses of a query, which a rewrite takes apart. A set operation has none."""
 
     where: tuple[Conjunct, ...] = ()
@@ -118,8 +149,9 @@ class Clauses:
     locks: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Shape:
+class Shape(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """Its tables have their names as written, until `TableNames.identify` gives them their short ones."""
+
     text: str
     parsed: bool
     kind: Kind
@@ -136,6 +168,7 @@ class Shape:
     operations: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()  # those that stand for a table
     clauses: Clauses | None = None  # None unless it is a single query
+    home: Namespace = NOWHERE  # of the queries that have had it
 
     @property
     def constraints(self) -> list[Constraint]:
@@ -144,6 +177,29 @@ class Shape:
     @property
     def columns(self) -> list[Column]:
         """Those that it returns, joins, compares or writes."""
-        returned = (column for output in self.outputs for column in output.columns)
-        joined = (column for pair in self.joins for column in pair)
-        return [*returned, *joined, *(constraint.column for constraint in self.constraints)]
+        returned = [column for output in self.outputs for column in output.columns]
+        return [*returned, *chain(*self.joins), *[constraint.column for constraint in self.constraints]]
+
+    def renamed(self, rename: Callable[[str], str]) -> "Shape":
+        """With other names for its tables."""
+        names = {table: name for table in self.tables if (name := rename(table)) != table}
+        if not names:
+            return self
+
+        def column(own: Column) -> Column:
+            return stored(names[own.table], own.name, own.use).columns[0] if own.table in names else own
+
+        def predicate(own: Predicate) -> Predicate:
+            if isinstance(own, Junction):
+                return Junction(own.requires_all, tuple(map(predicate, own.parts)))
+            return msgspec.structs.replace(own, column=column(own.column))
+
+        return msgspec.structs.replace(
+            self,
+            tables=tuple(dict.fromkeys(names.get(table, table) for table in self.tables)),
+            written=tuple(names.get(table, table) for table in self.written),
+            outputs=tuple([Output(name, tuple(map(column, own)), function) for name, own, function in self.outputs]),
+            predicate=predicate(self.predicate),
+            joins=tuple((column(left), column(right)) for left, right in self.joins),
+            groups=tuple(map(column, self.groups)),
+        )

@@ -50,9 +50,9 @@ def column(page, number):
 
 def test_a_click_leads_from_a_ranked_task_to_its_queries(visit, sample):
     page = visit(sample.html)
-    page.locator("#task-list").get_by_text("customers with their invoices").click()
+    page.locator("#task-list").get_by_text("read customers by tier with invoices").click()
     goal = page.locator("#goal")
-    expect(goal.locator("h3")).to_contain_text("Goal 0: customers with their invoices")
+    expect(goal.locator("h3")).to_contain_text("Goal 0: read customers by tier with invoices")
     expect(goal).to_be_in_viewport()
     expect(page.locator(".sources div")).to_contain_text(["shop", "billing"])
     expect(goal.locator("td:first-child")).to_have_text(["I Initial", "S Subgoal", "S Subgoal"])
@@ -64,7 +64,7 @@ def test_a_click_leads_from_a_ranked_task_to_its_queries(visit, sample):
     expect(goal.get_by_text("Copied")).to_be_visible()
     assert " JOIN " in " ".join(page.evaluate("getSelection().toString()").split())
     page.locator(".stretch").nth(1).click()
-    expect(goal.locator("h3")).to_contain_text("stock, by region")
+    expect(goal.locator("h3")).to_contain_text("read stock by region")
 
 
 def test_an_address_opens_its_goal(visit, sample):

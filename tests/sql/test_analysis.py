@@ -11,11 +11,12 @@ from sqlglot.optimizer.qualify import qualify
 from goalseg.errors import InputError
 from goalseg.sql import dialects
 from goalseg.sql.analysis import MAX_NESTING, MAX_SHAPE_LENGTH, analyse
-from goalseg.sql.catalog import Catalog, Sightings
+from goalseg.sql.catalog import Catalog
 from goalseg.sql.ddl import parse_schema, read_schema
 from goalseg.sql.dependencies import closure, dependencies, determinants, projection
 from goalseg.sql.scanner import hash_values, scan
 from goalseg.sql.shape import Column, Kind
+from goalseg.sql.sightings import Sightings
 from goalseg.sql.texts import pack
 
 DIALECTS = ["postgres", "mysql", "tsql", "snowflake", "bigquery", "duckdb", "sqlite", "trino", "clickhouse", "oracle"]
@@ -267,10 +268,10 @@ def test_a_dump_gives_the_keys_that_the_server_has(postgres, tmp_path):
     (tmp_path / "dump.sql").write_text(postgres.run("pg_dump", "--schema-only", database="dumped"))
     schema = read_schema(tmp_path / "dump.sql", "postgres")
     assert {name: table.keys for name, table in schema.items()} == {
-        "buyers": [["id"], ["email"]],
-        "orders": [["id"], ["who", "total"]],
+        "public.buyers": [["id"], ["email"]],
+        "public.orders": [["id"], ["who", "total"]],
     }
-    assert schema["orders"].references == [(["who"], "buyers", ["id"])]
+    assert schema["public.orders"].references == [(["who"], "public.buyers", ["id"])]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ _CALENDAR = r"Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|Mon|Tue|Wed|Thu|Fr
 _WORDS = {
     r"\d{4}-\d\d-\d\dT\S+": r"(?P<collected_at>\d{4}-\d\d-\d\dT\S+)",
     r"\S*\d:\d\d:\d\S*": r"\S*\d:\d\d:\d\S*",
-    r"\W?\d[\d/-]*(?:\.\d+)?\W?\d?": r"\W?\d\S*",
+    r"\W?\d[\d/-]*(?:\.\d+)?\W?\d?": r"\W? *\d\S*",
+    signatures.TAI: signatures.TAI,
     rf"\W?(?:{_CALENDAR}),?": rf"\W?(?:{_CALENDAR}),?",
     r"std(?:out|err)": r"(?P<stream>std(?:out|err))",
     r"[FP]": r"(?P<partial>[FP])",
@@ -54,19 +55,15 @@ class Prefixed(Collected):
         )
         # Where the tool stamps events and not lines, an event's further lines have no prefix. Others are its own.
         is_event = r"\d" in pattern and r"\|" not in pattern and "stream" not in fields
-        kept = (
-            prefixes.is_not_null() | (is_event & ~lines.str.contains("^-- (?:Boot|Logs|Journal) .* --$"))
-        ).to_numpy()
-        kept = kept | lines.str.starts_with("\t").to_numpy()
-        return Parsed(
-            entries.filter(kept), np.flatnonzero(kept), np.flatnonzero(~kept & (piece.stops > piece.starts[:-1]))
-        )
+        is_rest = is_event & ~lines.str.contains("^-- (?:Boot|Logs|Journal) .* --$") | lines.str.starts_with("\t")
+        kept = (prefixes.is_not_null() | is_rest).to_numpy()
+        return Parsed(entries.filter(kept), np.flatnonzero(kept), np.flatnonzero(~kept & piece.filled()))
 
 
 def _pattern_of(prefix: str) -> str:
     """A regular expression for the prefixes that have the same words as this one."""
     parts: list[str] = []
-    for number, word in enumerate(prefix.split()):
+    for number, word in enumerate(re.sub(r"^\[ +", "[", prefix).split()):
         part = next((other for own, other in _WORDS.items() if re.fullmatch(own, word)), None)
         if part is None and (name := re.fullmatch(r"(\[?)\W*\w.*?([\]:|]?)", word)):
             opening, closing = name[1], name[2] if name[1] or name[2] != "]" else ""

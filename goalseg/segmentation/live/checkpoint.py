@@ -4,8 +4,6 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from itertools import starmap
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -22,8 +20,8 @@ from goalseg.segmentation.live import stored_tangles
 from goalseg.segmentation.live.stored_tangles import StoredQueue, copy_fields
 from goalseg.segmentation.live.stream import Stream
 from goalseg.segmentation.options import model_of
-from goalseg.sql.catalog import Sightings
 from goalseg.sql.shape import Column, Constraint, Shape, junction
+from goalseg.sql.sightings import Sightings
 
 FORMAT_VERSION = 2
 _FIRST_SHIPPED_MODEL = 3966033947  # its checksum
@@ -122,8 +120,8 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
 
 def _with_predicates(shapes: list[Shape], header: Array) -> list[Shape]:
     flat = msgspec.json.decode(header.data, type=_FlatHeader).shapes
-    trees = (junction(True, starmap(Constraint, shape.constraints)) for shape in flat)
-    return [replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
+    trees = (junction(True, [Constraint(*each) for each in shape.constraints]) for shape in flat)
+    return [msgspec.structs.replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
 
 
 def _mismatch(header: _Header, stream: Stream) -> str | None:

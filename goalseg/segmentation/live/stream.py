@@ -17,7 +17,7 @@ from goalseg.features.observations import NAMES
 from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs, read_log
 from goalseg.options import Options, checked
-from goalseg.segmentation import lanes
+from goalseg.segmentation import lanes, turns
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
@@ -70,10 +70,12 @@ class Stream:
         reading = read_options(checked(Options, options))
         self.model = model_of(options)
         self.by, needs = lane_columns(options, self.model), needs_of(self.model)
+        self.tables: dict[str, str] = {}  # the columns that `warm` shows, by which an INSERT is masked
         if warm is None or isinstance(warm, Workload):
             self.workload = deepcopy(warm) or Workload()
         else:
-            self.workload = lanes_of(read_log(warm, reading).table, options, self.by, [], needs=needs).workload
+            past = read_log(warm, reading)
+            self.workload, self.tables = lanes_of(past.table, options, self.by, [], needs=needs).workload, past.tables.known
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known
@@ -88,6 +90,7 @@ class Stream:
             self.workload.habits,
             weights,
             windows.new_scratch(window, scoring.workspace(weights)),
+            turns.new_scratch(),
             np.zeros(_EVENT_BUFFER, EVENT),
         )
         self.connections, self.tangles = lanes.new_connections(), Tangles(self.workload, learning=learn)
@@ -97,6 +100,7 @@ class Stream:
         )
         self._status = status[0]
         self._intake = Intake(reading, self.shelf.book, self.model.columns, self.by)
+        self._intake.reader.secrets.tables.merge(self.tables)
         self.account = self._intake.reader.account  # of what `push` has read
         self._swept_at = 0
 

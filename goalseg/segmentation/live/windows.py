@@ -18,10 +18,10 @@ from goalseg.features.counts import Counts
 from goalseg.features.habits import Habits
 from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
-from goalseg.segmentation import lanes
+from goalseg.segmentation import lanes, turns
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED, LABELLED, RELABELLED
-from goalseg.segmentation.needs import HABITS, SETS, is_needed
+from goalseg.segmentation.needs import HABITS, SETS, TURNS, is_needed
 from goalseg.segmentation.sure_cuts import demand_cut, find_sure_cut
 
 HELD = r.REACH + 1
@@ -70,6 +70,7 @@ class Engine(NamedTuple):
     habits: Habits
     scorer: Scorer
     scratch: tuple[Array, Array, Array, Array, Array, Array, Array]
+    turns: turns.Scratch
     events: Array  # EVENT
 
 
@@ -159,6 +160,8 @@ def _observe(query: Record, place: int, store: Store, engine: Engine) -> None:
     relations.link(lane, newest, store)
     relations.follow_run(lane, newest)
     needs = engine.status[0]["needs"]
+    if is_needed(TURNS, query, needs):
+        turns.follow_turns(lane, newest, store, engine.turns)
     if is_needed(HABITS, query, needs):
         if engine.status[0]["learning"]:
             habits.update_pace(habits.count_pause(lane[newest], engine.habits), engine.habits)
