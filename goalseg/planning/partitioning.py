@@ -9,7 +9,7 @@ from goalseg.planning.keys import KeyFinder
 from goalseg.planning.queries import GoalQuery, Wait, groups_by
 from goalseg.planning.statements import Condition
 from goalseg.sql import naming
-from goalseg.sql.shape import STAR, Kind, Match
+from goalseg.sql.shape import STAR, Kind, Match, Namespace
 from goalseg.sql.tables import bare
 
 _FORM = attrgetter("form")
@@ -177,6 +177,8 @@ def _was_asked_for(link: Link) -> bool:
 
 def _hold_the_same(one: GoalQuery, other: GoalQuery) -> bool:
     """Whether two answers are of one kind of thing. Unrelated tables, too, can have columns of the same names."""
+    if one.shape.tables != other.shape.tables and _may_coincide(one.origin, other.origin):
+        return False
     ours, theirs = (query.shape.renamed(bare) for query in (one, other))
     if ours.tables == theirs.tables and ours.outputs == theirs.outputs:
         return True
@@ -185,6 +187,11 @@ def _hold_the_same(one: GoalQuery, other: GoalQuery) -> bool:
         return False
     tables = [[naming.stem(name.rstrip("0123456789")) for name in shape.tables] for shape in (ours, theirs)]
     return tables[0] == tables[1] or one.values == other.values
+
+
+def _may_coincide(one: Namespace, other: Namespace) -> bool:
+    """Whether two origins are the same, or would be if the log told the schema of both."""
+    return one.source == other.source and (one.path == other.path or not one.path or not other.path)
 
 
 def _mark_refined(blocks: list[Block], queries: list[GoalQuery]) -> None:

@@ -176,7 +176,8 @@ class Catalog:
         return [joined] if len(joined) == 1 else []
 
     def _names_own(self, table: str, entity: str) -> bool:
-        return not entity or (naming.abbreviates(entity, dotted(table)) and self._owner(table, entity) in (None, table))
+        owner = self._owner(table, entity) or table  # another source may call it `address`, and this one `addresses`
+        return not entity or (naming.abbreviates(entity, dotted(table)) and naming.stem(owner) == naming.stem(table))
 
     def _owner(self, table: str, entity: str | None) -> str | None:
         """The table that `entity` names: the only candidate, the exact one, or the one with `table`'s prefix."""

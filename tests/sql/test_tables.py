@@ -176,6 +176,16 @@ def test_each_tenant_gives_its_own_rows(by_path):
     assert [finding.kind for finding in plan.findings] == ["fan_out"]
 
 
+def test_a_bare_name_is_not_pooled_with_a_table_that_it_may_mean():
+    log = log_of(A.format("bins"), A.format("old.bins"), "SELECT b FROM new.bins")
+    assert [str(step.role) for step in explain(log).plan(0).steps] == ["single"] * 3
+
+
+def test_a_table_keeps_its_key_beside_a_like_one_of_another_source():
+    log = log_of(("SELECT crate_id FROM crate", "east", None), ("SELECT crate_id FROM crates", "west", None))
+    assert read_goals(log, {}).catalog.keys("crates") == [["crate_id"]]
+
+
 def test_goals_that_visit_other_tenants_do_not_share_their_sql():
     goals = [log_of(*((A.format("bins"), None, f"t{n}") for n in pair)) for pair in ((1, 2), (3, 4))]
     found = explain(pl.concat(goal.with_columns(trace=pl.lit(str(at))) for at, goal in enumerate(goals))).frame["sql"]
