@@ -126,7 +126,8 @@ def test_a_query_cut_anywhere_or_with_a_stray_quote_shows_no_value():
     table = read_goals(pl.DataFrame({"sql": broken}), {"dialect": "postgres"})
     redactor = Redactor(table, show_literals=False)
     tables = [redactor.name(table) for shape in table.shapes for table in shape.tables]
-    tables += goalseg.tasks(pl.DataFrame({"sql": broken, "trace": broken}), dialect="postgres")["name"].to_list()
+    tasks = goalseg.tasks(pl.DataFrame({"sql": broken, "trace": broken}), dialect="postgres")
+    tables += [name.removesuffix(task) for task, name in tasks["task", "name"].rows()]
     assert [
         text for text in [*redactor.queries(list(range(len(broken)))), *tables] if re.search("(?i)zq|73", text)
     ] == []
