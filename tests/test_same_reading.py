@@ -8,6 +8,7 @@ import re
 from datetime import UTC, datetime, timedelta, timezone
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -190,7 +191,8 @@ def facts(records, values, book):
     for record in records:
         own = {name: record[name].tolist() for name in records.dtype.names}
         first, size = own["values"], own["value_count"] + max(own["answer_size"], 0)
-        yield own | {"shape": book.shapes[own["shape"]], "values": values[first : first + size].tolist()}
+        shape = msgspec.structs.replace(book.shapes[own["shape"]], home=None)  # a later query may still move that
+        yield own | {"shape": shape, "values": values[first : first + size].tolist()}
 
 
 def facts_of(table):
