@@ -69,7 +69,7 @@ def keys_of(line: str) -> set[str]:
 def tool_prefix(line: str, is_prefix_stated: bool) -> str:
     """What another tool has put before a server's line; empty if nothing. PostgreSQL's own prefix may be stated."""
     line = re.sub(f"{COLOUR}|{_PG_CTL}", "", line).replace("#011", "\t")
-    if line[:1].isspace() or not re.search(HINT, line):
+    if line[:1].isspace() or line.startswith("# Time: ") or not re.search(HINT, line):
         return ""
     known = _KNOWN.match(line)
     for gap in _GAP.finditer(line, 0, _LONGEST_PREFIX):

@@ -177,6 +177,11 @@ def test_json_envelopes_count_bad_lines(read):
     assert texts(read(json.dumps(pod))) == ["SELECT \"a\", '4'"]
 
 
+def test_a_slow_logs_garbled_stamp_is_no_tools_prefix(read):
+    log = read("# Time: x 10:00:00 # User@Host: u1[u1] @ h []\n# Thread_id: 7\n# Query_time: 0.1\nSELECT 1;\n")
+    assert log.table["session"].to_list() == ["7"]
+
+
 def test_mysql_stamps_with_an_offset(read):
     log = read(
         "2024-03-01T15:30:00.000001+05:30\t   12 Connect\tu1@localhost on shop using Socket\n"
