@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 
 import goalseg
@@ -190,7 +191,8 @@ def facts(records, values, book):
     for record in records:
         own = {name: record[name].tolist() for name in records.dtype.names}
         first, size = own["values"], own["value_count"] + max(own["answer_size"], 0)
-        yield own | {"shape": book.shapes[own["shape"]], "values": values[first : first + size].tolist()}
+        shape = replace(book.shapes[own["shape"]], home=None)  # where it ran grows with later queries
+        yield own | {"shape": shape, "values": values[first : first + size].tolist()}
 
 
 def facts_of(table):
