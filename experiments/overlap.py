@@ -26,7 +26,9 @@ _PLAYED = ("django-admin", "gitea", "kinto", "redmine", "betterauth", "oscar", "
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 
 
-def main(json: JsonFile = None, chart: Annotated[Path | None, Option(metavar="FILE", help="Draw an SVG.")] = None) -> None:
+def main(
+    json: JsonFile = None, chart: Annotated[Path | None, Option(metavar="FILE", help="Draw an SVG.")] = None
+) -> None:
     """Each application has the model that left it out. Clients think for a third as long as a request takes."""
     logs = [log for log in (*applications(), *concurrent()) if log.name in _PLAYED]
     rows = pl.DataFrame([_row(log, how, clients) for log in logs for how in CONNECTIONS for clients in CLIENTS])

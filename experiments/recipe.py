@@ -16,7 +16,16 @@ from generators.replays import replay
 from generators.warehouse import warehouse_log
 from goalseg.crf.model import Model, Test
 from goalseg.crf.training import Settings, train_crf
-from goalseg.features.observations import ANSWER_KEYSTONE, FEDERATED, FOOTING, LINKED, NAMES, OBSERVATIONS, OPENS_BY_LINKS, SETTING
+from goalseg.features.observations import (
+    ANSWER_KEYSTONE,
+    FEDERATED,
+    FOOTING,
+    LINKED,
+    NAMES,
+    OBSERVATIONS,
+    OPENS_BY_LINKS,
+    SETTING,
+)
 from goalseg.segmentation.batch import build_lanes
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.truth import Labelled, labelled, pooled
@@ -185,12 +194,16 @@ def _made_up_warehouses() -> list[Labelled]:
     random = np.random.default_rng(FIRST_SEED)
     parts = []
     for seed in range(FIRST_SEED, FIRST_SEED + WAREHOUSES):
-        table = as_table(warehouse_log(seed, int(random.choice((8, 25, 60, 200, 900)))), with_rows=False).drop("label", strict=False)
+        table = as_table(warehouse_log(seed, int(random.choice((8, 25, 60, 200, 900)))), with_rows=False).drop(
+            "label", strict=False
+        )
         if seed % 5 == 0:
             table = table.with_columns(pl.col("time").dt.truncate("1s"))
         parts.append(_examples(_some_goals(table.drop("session") if seed % 3 == 0 else table, random, 60)))
     for seed in range(FIRST_SEED, FIRST_SEED + AGENTS):
-        log = warehouse_log(seed, int(random.choice((15, 40, 120))), actor="agent", databases=int(random.integers(1, 7)))
+        log = warehouse_log(
+            seed, int(random.choice((15, 40, 120))), actor="agent", databases=int(random.integers(1, 7))
+        )
         table = as_table(log, with_rows=False).drop("session", "label", strict=False)
         parts.append(_examples(table))
     return parts

@@ -15,7 +15,9 @@ def rule_labels(queries: Array, store: Store, opens: Array) -> Array:
     of_series = np.empty(len(series), np.uint8)
     _label_series(series, queries, of_series)
     labels = of_series[numbers]
-    labels[_asked_of_two_sources(queries["links"][:, 0], series["reads"][numbers] & (labels != RECURSION), opens)] = UNION
+    labels[_asked_of_two_sources(queries["links"][:, 0], series["reads"][numbers] & (labels != RECURSION), opens)] = (
+        UNION
+    )
     labels[opens] = INITIAL
     return labels
 

@@ -51,7 +51,9 @@ def follow_turns(lane: Array, position: int, store: Store, scratch: Scratch) -> 
 
 @inlined
 def _same_series(one: Record, other: Record) -> bool:
-    return bool(one["shape"] == other["shape"] and one["source"] == other["source"] and one["failed"] == other["failed"])
+    return bool(
+        one["shape"] == other["shape"] and one["source"] == other["source"] and one["failed"] == other["failed"]
+    )
 
 
 @inlined

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tests.segmentation.test_stream import replayed
 
 import goalseg
 from experiments.workloads import as_table, read_recording, stamped_at_end
@@ -15,7 +16,6 @@ from goalseg.segmentation import scores
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.pipeline import run
 from goalseg.segmentation.untangling import pauses, whole_logs
-from tests.segmentation.test_stream import replayed
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
@@ -25,9 +25,15 @@ def page(random, kind):
     member, thing = random.randrange(500), random.randrange(10_000)
     steps = [(f"SELECT id, name FROM member WHERE id = {member}", 0)]
     if kind == "shelf":
-        steps += [(f"SELECT id FROM loan WHERE member_id = {member}", 2), (f"SELECT sum(fee) FROM fine WHERE member_id = {member}", 9)]
+        steps += [
+            (f"SELECT id FROM loan WHERE member_id = {member}", 2),
+            (f"SELECT sum(fee) FROM fine WHERE member_id = {member}", 9),
+        ]
     elif kind == "book":
-        steps += [(f"SELECT title FROM book WHERE id = {thing}", 3), (f"SELECT stars FROM review WHERE book_id = {thing}", 5)]
+        steps += [
+            (f"SELECT title FROM book WHERE id = {thing}", 3),
+            (f"SELECT stars FROM review WHERE book_id = {thing}", 5),
+        ]
         steps += [(f"UPDATE book SET views = views + 1 WHERE id = {thing}", 2)]
     else:
         steps += [("BEGIN", 4), (f"INSERT INTO loan (member_id, book_id) VALUES ({member}, {thing})", 1), ("COMMIT", 3)]
@@ -44,7 +50,9 @@ def behind_a_pooler(requests, *, seed=0, every_ms=6.0):
             clock += work * random.uniform(0.7, 1.4) + 0.1
             held = f"t{goal % 40}" if sql == "BEGIN" else held
             time = START + timedelta(milliseconds=int(clock))
-            rows.append({"sql": sql, "time": time, "session": held or str(random.randrange(2)), "goal": str(goal), "kind": kind})
+            rows.append(
+                {"sql": sql, "time": time, "session": held or str(random.randrange(2)), "goal": str(goal), "kind": kind}
+            )
     return pl.DataFrame(rows).sort("time", maintain_order=True).with_columns(user=pl.lit("web"), duration_ms=0.0)
 
 
@@ -59,7 +67,9 @@ def exact(table, found):
 
 def streamed(table, **settings):
     stream = goalseg.Stream(**settings)
-    return np.array([goal for _, goal in replayed(stream.push_table(goalseg.logs.read_log(table).table) + stream.close())])
+    return np.array(
+        [goal for _, goal in replayed(stream.push_table(goalseg.logs.read_log(table).table) + stream.close())]
+    )
 
 
 def test_requests_behind_a_pooler_are_told_apart(pooled):
@@ -67,7 +77,9 @@ def test_requests_behind_a_pooler_are_told_apart(pooled):
     assert exact(pooled, goalseg.segment(pooled)["goal"]) > 0.8
 
 
-@pytest.mark.parametrize("poorer", [lambda t: stamped_at_end(t, "1s", durations=False), lambda t: t.drop("time", "duration_ms")])
+@pytest.mark.parametrize(
+    "poorer", [lambda t: stamped_at_end(t, "1s", durations=False), lambda t: t.drop("time", "duration_ms")]
+)
 def test_order_alone_still_tells_most_apart(pooled, poorer):
     assert exact(pooled, goalseg.segment(poorer(pooled))["goal"]) > 0.65
 
@@ -125,10 +137,14 @@ def test_a_transaction_is_never_shared_between_lanes(pooled):
 
 def test_two_routes_are_never_one_goal(pooled):
     is_control = pl.col("sql").is_in(["BEGIN", "COMMIT"])
-    tagged = pooled.with_columns(sql=pl.when(is_control).then("sql").otherwise(pl.format("{} /*route='{}'*/", "sql", "kind")))
+    tagged = pooled.with_columns(
+        sql=pl.when(is_control).then("sql").otherwise(pl.format("{} /*route='{}'*/", "sql", "kind"))
+    )
     for table in (tagged, tagged.head(80)):
         for goals in (goalseg.segment(table)["goal"], streamed(table)):
-            routes = table.with_columns(found=goals).filter(~is_control).group_by("found").agg(pl.col("kind").n_unique())
+            routes = (
+                table.with_columns(found=goals).filter(~is_control).group_by("found").agg(pl.col("kind").n_unique())
+            )
             assert routes["kind"].max() == 1
     assert exact(tagged, goalseg.segment(tagged)["goal"]) > exact(pooled, goalseg.segment(pooled)["goal"])
 
@@ -143,7 +159,15 @@ def dashboard_loads(loads, seconds_apart, seed=0):
             work = f"SELECT part{panel}, sum(amount) FROM fact{board} WHERE region = 'r{region}' GROUP BY 1"
             for step, sql in enumerate(["SELECT version()", "SET search_path = bi", work]):
                 took = random.uniform(50, 400) if sql is work else 0.1
-                rows.append({"sql": sql, "session": session, "time": start + timedelta(milliseconds=step), "duration_ms": took, "goal": str(goal)})
+                rows.append(
+                    {
+                        "sql": sql,
+                        "session": session,
+                        "time": start + timedelta(milliseconds=step),
+                        "duration_ms": took,
+                        "goal": str(goal),
+                    }
+                )
     return pl.DataFrame(rows).sort("time").with_columns(user=pl.lit("bi"))
 
 
@@ -155,7 +179,10 @@ def test_a_dashboards_panels_and_their_set_up_are_one_goal(loads, seconds_apart)
 
 @pytest.mark.parametrize("hours", [1, 24])
 def test_each_run_of_a_schedule_is_a_goal(hours):
-    runs = [{"sql": f"SELECT sum(x) FROM sale WHERE run = {n}", "time": START + timedelta(hours=hours * n)} for n in range(6)]
+    runs = [
+        {"sql": f"SELECT sum(x) FROM sale WHERE run = {n}", "time": START + timedelta(hours=hours * n)}
+        for n in range(6)
+    ]
     assert goalseg.segment(pl.DataFrame(runs))["goal"].to_list() == list(range(6))
 
 
@@ -170,12 +197,17 @@ def test_a_node_is_one_goal_in_each_build_and_a_script_is_one():
     assert goalseg.segment(scripts)["goal"].to_list() == [0, 1] * 4
 
 
-@pytest.mark.parametrize(("name", "goals"), [("nightly", 7), ("dashboard", 3), ("dbt-models", 4), ("bigquery-scripts", 2)])
+@pytest.mark.parametrize(
+    ("name", "goals"), [("nightly", 7), ("dashboard", 3), ("dbt-models", 4), ("bigquery-scripts", 2)]
+)
 def test_the_public_cases(shared, name, goals):
     assert goalseg.segment(shared / f"cases/cutting/{name}.jsonl")["goal"].n_unique() == goals
 
 
-@pytest.mark.parametrize(("name", "least"), [("directus", 0.88), ("directus-bouncer", 0.7), ("wordpress", 0.93), ("wordpress-persistent", 0.93)])
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("directus", 0.88), ("directus-bouncer", 0.7), ("wordpress", 0.93), ("wordpress-persistent", 0.93)],
+)
 def test_recorded_applications_and_what_the_run_says_of_them(name, least):
     table = read_recording(ROOT / "data/concurrent" / name, None).table
     segmented = run(table, {})

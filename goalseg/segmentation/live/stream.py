@@ -75,7 +75,10 @@ class Stream:
             self.workload = deepcopy(warm) or Workload()
         else:
             past = read_log(warm, reading)
-            self.workload, self.tables = lanes_of(past.table, options, self.by, [], needs=needs).workload, past.tables.known
+            self.workload, self.tables = (
+                lanes_of(past.table, options, self.by, [], needs=needs).workload,
+                past.tables.known,
+            )
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known
