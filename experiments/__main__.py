@@ -10,6 +10,7 @@ from goalseg.errors import GoalsegError
 EXPERIMENTS = {
     "model": "rebuild the shipped model",
     "real": "score it on real workloads that it has not seen",
+    "overlap": "chart accuracy against the requests in flight",
     "segmentation": "repeat the segmentation paper's experiments",
     "stream": "compare streams with batches, and time them",
     "restarts": "stop, kill and rotate under watch, and count its final labels",

@@ -55,6 +55,7 @@ TAG_CLUES = (
     *_pairs("job"),
     *_pairs("file", "file", "source_location", "line"),
     Clue("node_id", '"node_id"', r'"node_id":\s*"([^"]+)"'),
+    Clue("node_id", '"connection_name"', _DBT + r'"connection_name":\s*"([^"]+)"'),  # its work between nodes
     Clue("dashboard", "[Mm]etabase", rf"(?i)metabase[^\n]{{0,300}}?{_DASHBOARD}", "metabase:{}".format),
     Clue("dashboard", "ashboard", rf"""(?i)(?:^|--|/\*|[,{{\n])\s*"?{_DASHBOARD}"""),
     Clue("dashboard", "/reports/", r'"url":\s*"https://[\w.]*mode\w*\.com/[^/"]+/reports/(\w+)', "mode:{}".format),

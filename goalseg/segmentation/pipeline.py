@@ -15,6 +15,7 @@ from goalseg.features.observations import NAMES
 from goalseg.files import UNKNOWN, Origin
 from goalseg.logs import Inputs, Log, Spool, check_output, read_log, write_table
 from goalseg.options import Options, SegmentOptions, checked, documented
+from goalseg.segmentation import wholeness
 from goalseg.segmentation.batch import Decoded, Lanes, build_lanes, decode, goal_ids
 from goalseg.segmentation.given_goals import given_goals
 from goalseg.segmentation.labels import LABELS
@@ -74,6 +75,11 @@ class Segmented:
         return parsed
 
     @cached_property
+    def chances_of_being_whole(self) -> Array:
+        """For each goal, in the order of the lanes."""
+        return wholeness.chances_of_being_whole(self.lanes.queries, *self.decoded, self.lanes.starts)
+
+    @cached_property
     def positions(self) -> Array:
         return self.lanes.in_table_order(np.arange(len(self.lanes.order), dtype=np.int32))
 
@@ -116,7 +122,13 @@ class Segmented:
         goals = np.count_nonzero(self.decoded.labels == 0)
         shapes, unparsed = len(self.lanes.book.shapes), np.count_nonzero(~self.parsed)
         found = f"goals: {goals:,}; lanes: {len(self.lanes.starts) - 1:,}; shapes: {shapes:,}; unparsed: {unparsed:,}"
-        return [*self.log.account.lines(), found]
+        chances = self.chances_of_being_whole
+        lines = [*self.log.account.lines(), f"{found}; probably whole: {chances.mean():.0%}"]
+        doubted = wholeness.doubts(wholeness.by_user(self.lanes.queries, self.decoded.labels, chances))
+        for position, _, whole, remedy in doubted.iter_rows():
+            user = self.log.parts.gather(self.lanes.order[[position]]).row(0, named=True).get("user")
+            lines.append(f"only about {whole:.0%} of {user or 'the log'}'s goals are whole: {remedy}")
+        return lines
 
 
 def beside(found: pl.DataFrame, queries: pl.DataFrame) -> pl.DataFrame:

@@ -11,16 +11,16 @@ from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.untangling.search import TANGLED
 
 DOUBTFUL = 0.8  # a share of whole goals
-# Both were fitted on recordings. Beliefs miss the readings that the search dropped, and routines that are learned wrong.
-_BELIEF_EXPONENT, _LEARNED_RIGHT = 1.5, 0.96
+# Fitted on recordings. Beliefs miss the readings that the search dropped, and routines that are learned wrong.
+_BELIEF_EXPONENT, _LEARNED_RIGHT = 1.5, 0.95
 _INTRUDED = 0.3  # the chance that a goal is whole although a stranger's query seems to break into it
 _FEWEST_GOALS, _MOST_NAMED = 10, 3
 _REMEDIES = {
-    "overlaps": "Its goals overlap in time; a trace id on each query, such as sqlcommenter's traceparent, would settle them.",
-    "is_untimed": "Its queries have no times; times, or a trace id on each, would help.",
-    "is_coarse": "Its stamps have whole seconds; finer ones, or a trace id on each query, would help.",
+    "overlaps": "they overlap in time; a trace id on each query, such as sqlcommenter's traceparent, would settle them",
+    "is_untimed": "its queries have no times; times, or a trace id on each query, would help",
+    "is_coarse": "its stamps have whole seconds; finer ones, or a trace id on each query, would help",
 }
-_LAST_REMEDY = "A trace id on each query, or a model trained on a few corrected goals, would help."
+_LAST_REMEDY = "a trace id on each query, or a model trained on a few corrected goals, would help"
 
 
 def chances_of_being_whole(queries: Array, labels: Array, marginals: Array, starts: Array) -> Array:
@@ -65,10 +65,10 @@ def _multiply(queries: Array, labels: Array, marginals: Array, starts: Array, ch
             query, is_first = queries[position], labels[position] == INITIAL
             chance = marginals[position, INITIAL] if is_first else 1 - marginals[position, INITIAL]
             if is_first:
-                chances[max(goal, 0)] *= chance
+                chances[max(goal, 0)] *= 1 if query["linked"] else chance
                 goal += 1
-            if query["linked"]:
-                chance *= _LEARNED_RIGHT if is_first else 1
+            if query["linked"]:  # the CRF only repeats what the links believe
+                chance = _LEARNED_RIGHT if is_first else 1
                 chance *= (max(query["beliefs"][1] - 1, 1) / 254) ** _BELIEF_EXPONENT if query["beliefs"][1] else 1
             elif position > starts[lane] and not query["trace"] and not query["links"][0] & SAME_VALUE:
                 before = queries[position - 1]

@@ -165,7 +165,9 @@ def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:
         "windows.seen": seen,
         "workers.keys": arrays["votes.keys"],
         "workers.rows": 1.0 * (for_workers - for_pool >= np.maximum(3, 0.02 * switches)),
-        **{"users.keys": nothing, "users.rows": np.zeros(0), "history": nothing, "noted": np.zeros(1)},
+        "noted": np.zeros(1),
+        **dict.fromkeys(("users.keys", "traced.keys", "history", "openings.queries", "openings.arrivals"), nothing),
+        **dict.fromkeys(("users.rows", "traced.rows"), np.zeros(0)),
     }
 
 
@@ -177,4 +179,5 @@ def _tables(stream: Stream) -> dict[str, Counts]:
         "shapes": engine.habits.shapes,
         "latest": stream.connections,
         "users": stream.tangles.users,
+        "traced": stream.tangles.openings.traced_users,
     }

@@ -22,6 +22,7 @@ class StoredQueue(msgspec.Struct):
 def stored(tangles: Tangles) -> tuple[list[StoredQueue], dict[str, Array]]:
     queues = []
     arrays = {"history": tangles.history[: tangles.noted[0]], "noted": tangles.noted}
+    arrays["openings.queries"], arrays["openings.arrivals"] = tangles.openings.waiting
     for number, queue in enumerate(tangles.queues.values()):
         untangler = queue.untangler
         queues.append(StoredQueue(queue.user, untangler.manner, untangler.sample_size, untangler.placed))
@@ -37,7 +38,9 @@ def stored(tangles: Tangles) -> tuple[list[StoredQueue], dict[str, Array]]:
 
 def restore(tangles: Tangles, queues: list[StoredQueue], arrays: Mapping[str, Array]) -> None:
     copy_fields(arrays["history"], tangles.history)
-    tangles.noted[:] = arrays["noted"]
+    tangles.noted[:], tangles.openings.size = arrays["noted"], len(arrays["openings.queries"])
+    copy_fields(arrays["openings.queries"], tangles.openings.queries)
+    copy_fields(arrays["openings.arrivals"], tangles.openings.arrivals)
     for number, own in enumerate(queues):
         queue = tangles.queues[own.user] = Queue(own.user, no_knowledge(own.manner))
         queue.untangler.sample_size, queue.untangler.placed = own.sample_size, own.placed

@@ -23,7 +23,8 @@ from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
 from goalseg.segmentation.live.events import EVENT, Event, Labelled, as_objects
 from goalseg.segmentation.live.shelf import Shelf
-from goalseg.segmentation.live.tangles import Arrivals, Tangles, new_arrivals
+from goalseg.segmentation.live.tangles import Tangles, new_arrivals
+from goalseg.segmentation.live.windows import Arrivals
 from goalseg.segmentation.needs import needs_of
 from goalseg.segmentation.options import lane_columns, model_of, read_options, schema_of
 from goalseg.segmentation.ordering import in_arrival_order
@@ -75,10 +76,8 @@ class Stream:
             self.workload = deepcopy(warm) or Workload()
         else:
             past = read_log(warm, reading)
-            self.workload, self.tables = (
-                lanes_of(past.table, options, self.by, [], needs=needs).workload,
-                past.tables.known,
-            )
+            self.workload = lanes_of(past.table, options, self.by, [], needs=needs).workload
+            self.tables = past.tables.known
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
         self.on_events: Callable[[Array], None] | None = None  # sees EVENT records while their shapes are still known
@@ -192,7 +191,8 @@ class Stream:
         return self._close_where("time", now - idle)
 
     def _close_where(self, clock: str, before: float) -> list[Event]:
-        events = self._admit(self.tangles.settle(clock, before))
+        events = self._admit(self.tangles.give_up_openings(clock, before, self.shelf.store))
+        events += self._admit(self.tangles.settle(clock, before))
         if len(self._silent_lanes(clock, before)):
             events += self._admit(self.tangles.settle())  # a query that waits may be theirs
         return events + self._close(self._silent_lanes(clock, before))

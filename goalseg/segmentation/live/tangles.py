@@ -11,7 +11,8 @@ from goalseg.features import records as r
 from goalseg.features.counts import Counts
 from goalseg.segmentation import lanes
 from goalseg.segmentation.labels import INITIAL, SUBGOAL
-from goalseg.segmentation.live.windows import ARRIVAL, UNANNOUNCED
+from goalseg.segmentation.live.openings import Openings
+from goalseg.segmentation.live.windows import ARRIVAL, UNANNOUNCED, Arrivals
 from goalseg.segmentation.untangling.learning import SAMPLE, learn
 from goalseg.segmentation.untangling.routines import FEWEST
 from goalseg.segmentation.untangling.search import TANGLED
@@ -24,8 +25,6 @@ _SEEN, _DUE, _SWITCHES, _CONNECTION, _SOURCE = range(5)  # columns of a user
 # A user is learned at this many queries, again whenever they have grown by a factor, and at least this often.
 _FIRST_LESSON, _GROWTH, _LATER_GROWTH, _LONGEST_BREAK = 12, 1.4, 4, 500_000
 _ROOM = 2 * (BLOCK + LONGEST_WAIT)
-
-Arrivals = tuple[Array, Array]  # QUERY and ARRIVAL
 
 
 class Queue:
@@ -59,13 +58,17 @@ class Queue:
     def guess(self, count: int) -> Array:
         """Give the latest arrivals that still wait a label and a goal for now, and return them."""
         arrivals = self.waiting[1]
-        first = max(len(arrivals) - count, 0)
-        for place in range(first, len(arrivals)):
+        places = [
+            place
+            for place in range(max(len(arrivals) - count, 0), len(arrivals))
+            if arrivals[place]["label"] == UNANNOUNCED
+        ]
+        for place in places:
             number, arrival = self.untangler.placed + place, arrivals[place]
             opener = self.untangler.likely_first(number)
             arrival["goal"] = self.indexes[max(opener, number - LONGEST_WAIT) % _ROOM]
             arrival["label"] = INITIAL if opener == number else SUBGOAL
-        return arrivals[first:]
+        return arrivals[-1:] if places == [len(arrivals) - 1] else arrivals[places]
 
     def _placed(self, placements: Array) -> Arrivals:
         queries, arrivals = (own[: len(placements)] for own in self.waiting)
@@ -83,11 +86,20 @@ class Tangles:
         self.queues = {user: Queue(user, knowledge) for user, knowledge in workload.known.items()}
         self.history, self.users = np.zeros(_HISTORY, SKETCH), counts.empty(1 << 17, 5)
         self.noted = np.zeros(1, np.int64)  # how many queries the history has taken
+        self.openings = Openings()
         self._workers, self._learning = workload.workers, learning
         workload.known = {}
 
     def take(self, queries: Array, arrivals: Array, store: r.Store) -> Iterator[Arrivals | Array]:
         """Yield what may go on to its lane, and in between the ARRIVALs that are held back, each with a guess."""
+        yield from self._untangle(*self.openings.take(queries, arrivals, store.shapes), store)
+        if self.openings.size:
+            yield self.openings.guess()
+
+    def give_up_openings(self, clock: str, before: float, store: r.Store) -> Iterator[Arrivals | Array]:
+        return self._untangle(*self.openings.give_up(clock, before), store)
+
+    def _untangle(self, queries: Array, arrivals: Array, store: r.Store) -> Iterator[Arrivals | Array]:
         if len(queries) > 1:
             queries, arrivals = _in_start_order(queries, arrivals)
         sketches = sketches_of(queries, np.arange(len(queries)), store)
@@ -103,7 +115,7 @@ class Tangles:
             start = stop
 
     def waiting(self) -> list[Array]:
-        return [queue.waiting[0] for queue in self.queues.values()]
+        return [holder.waiting[0] for holder in (self.openings, *self.queues.values())]
 
     def settle(self, clock: str = "wall_time", before: float = np.inf) -> Iterator[Arrivals]:
         """Place all the waiting queries of the users who have been silent since `before`."""

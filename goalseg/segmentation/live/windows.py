@@ -47,6 +47,7 @@ MEMBER = np.dtype([("index", "i8"), ("goal", "i8"), ("shape", "i4"), ("label", "
 # A query's number; its lane's key, or 0; and the label and goal that it was given while it waited, if it did.
 ARRIVAL = np.dtype([("index", "i8"), ("key", "u8"), ("goal", "i8"), ("wall_time", "f8"), ("label", "u1")], align=True)
 UNANNOUNCED = 255
+Arrivals = tuple[Array, Array]  # QUERY and ARRIVAL
 # `idle` is in microseconds; no place from `used` on was ever taken.
 STATUS = np.dtype([(name, "i8") for name in ("window", "idle", "learning", "needs", "free", "events", "late", "used")])
 
