@@ -223,10 +223,9 @@ def _as_logged(table: pl.DataFrame, random: Random) -> pl.DataFrame:
 
 def _some_goals(table: pl.DataFrame, random: Random, queries: int) -> pl.DataFrame:
     """Keep the truth of a stretch of goals. The other queries stay, since habits are learned from all."""
-    opening = pl.int_range(pl.len()).alias("row")
-    first = int(random.integers(max(len(table) - queries, 1)))
-    kept = pl.col("row").min().over("goal").is_between(first, first + queries)
-    return table.with_columns(opening).with_columns(goal=pl.when(kept).then("goal")).drop("row")
+    openings = table.select("goal").with_row_index().select(pl.col("index").min().over("goal")).to_series()
+    first = openings[int(random.integers(max(len(table) - queries, 1)))]
+    return table.with_columns(goal=pl.when(openings.is_between(first, first + queries)).then("goal"))
 
 
 def _chopped(table: pl.DataFrame, random: Random, mean_length: int) -> pl.DataFrame:

@@ -115,7 +115,7 @@ class Tangles:
             start = stop
 
     def waiting(self) -> list[Array]:
-        return [holder.waiting[0] for holder in (self.openings, *self.queues.values())]
+        return [self.openings.waiting[0], *(queue.waiting[0] for queue in self.queues.values())]
 
     def settle(self, clock: str = "wall_time", before: float = np.inf) -> Iterator[Arrivals]:
         """Place all the waiting queries of the users who have been silent since `before`."""
