@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, inlined, kernel
+from goalseg.compiled import Array, inlined, kernel, word_at
 from goalseg.logs.context import Context, nulls
 from goalseg.logs.spans import Spans, only_where
 from goalseg.logs.tables.clock_changes import from_local, hours_put_back
@@ -24,6 +24,8 @@ _HOURS = {
 _SUMMER = ("CDT", "IDT")  # of zones whose winter names, CST and IST, mean several things
 _TURNS: tuple[Literal["earliest", "latest"], ...] = ("earliest", "latest")  # of an hour that is repeated
 _LAYOUT = np.frombuffer(b"0000-00-00 00:00:00", np.uint8)
+_JOINT = 10  # between the date and the clock
+_KNOWN_BITS = np.array([{"0": 0xF0, " ": 0}.get(chr(byte), 0xFF) for byte in _LAYOUT], np.uint8)
 _ZERO, _NINE, _DOT, _SPACE, _LETTER_T = b"09. T"
 _HOUR = 3_600_000_000
 
@@ -118,7 +120,7 @@ def _offset(zone: str) -> int | None:
 def _read_stamps(data: Array, starts: Array, stops: Array, clocks: Array) -> None:
     for index in range(len(starts)):
         at, end = starts[index], stops[index]
-        if at < 0 or not _has_stamp(data, at, end):
+        if at < 0 or not has_stamp(data, at, end):
             continue
         year = _pair(data, at) * 100 + _pair(data, at + 2)
         days = _days_since_1970(year, _pair(data, at + 5), _pair(data, at + 8))
@@ -132,17 +134,14 @@ def _read_stamps(data: Array, starts: Array, stops: Array, clocks: Array) -> Non
 
 
 @inlined
-def _has_stamp(data: Array, at: int, end: int) -> bool:
+def has_stamp(data: Array, at: int, end: int) -> bool:
     if end - at < len(_LAYOUT):
         return False
-    matches = True
-    for index in range(len(_LAYOUT)):
-        byte, wanted = data[np.uint64(at + index)], _LAYOUT[index]
-        if wanted == _ZERO:
-            matches &= _ZERO <= byte <= _NINE
-        else:
-            matches &= byte == wanted or (wanted == _SPACE and byte == _LETTER_T)
-    return matches
+    for index in range(0, len(_LAYOUT), 8):  # eight bytes at a time; the last ones overlap
+        place = min(index, len(_LAYOUT) - 8)
+        if (word_at(data, at + place) ^ word_at(_LAYOUT, place)) & word_at(_KNOWN_BITS, place):
+            return False
+    return data[at + _JOINT] in (_SPACE, _LETTER_T)
 
 
 @inlined

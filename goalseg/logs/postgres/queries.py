@@ -95,8 +95,7 @@ def _is_query() -> pl.Expr:
 def _queries(entries: pl.DataFrame, context: Context) -> pl.DataFrame:
     names = ["time", "duration_ms", *IDENTITY, "session", "sql", "params", "error", "row_count", PREPARED, NEW_SESSION]
     queries = entries.lazy().filter(_is_query()).select(name for name in names if name in entries).collect()
-    if "..." in queries["params"].str.join().item():  # one search is quicker than one a row
-        context.account.truncated += int(queries["params"].str.contains(r'\.\.\."[,\]]').sum())
+    context.account.truncated += int(queries["params"].str.contains(r'\.\.\."[,\]]').sum())
     if queries["user"].has_nulls():
         context.note("some queries have no user; put %u in log_line_prefix, turn on log_connections, or use --prefix.")
     # Only the stderr envelope adds the position.

@@ -10,7 +10,7 @@ from goalseg.logs.line_format import Parsed, Piece
 from goalseg.logs.postgres.messages import IGNORED, SEVERITIES, Messages, after_space, read_messages
 from goalseg.logs.postgres.queries import PostgresFormat
 from goalseg.logs.spans import SPACE, TAB, TABBED_LINES, Spans, constant, find_byte, has_word, spans_of
-from goalseg.logs.times import read_stamps
+from goalseg.logs.times import has_stamp, read_stamps
 from goalseg.sql.lexing import COLON
 
 _OPENERS = {**SEVERITIES, **dict.fromkeys(("WARNING", "NOTICE", "INFO", "DEBUG"), IGNORED)}
@@ -20,6 +20,7 @@ _FOLLOWERS = {"DETAIL": _DETAIL, "CONTEXT": _CONTEXT, "STATEMENT": _STATEMENT}
 _FOLLOWERS |= dict.fromkeys(("HINT", "QUERY", "LOCATION", "BACKTRACE"), _UNUSED)
 OPENER, FOLLOWER = (f"(?:{'|'.join(labels)}): " for labels in (_OPENERS, _FOLLOWERS))
 _LONGEST_PREFIX = 1000
+_CLOCK = 19  # bytes of a leading stamp, whose colons end no label
 
 _LABELS = list(dict.fromkeys(["LOG", "DETAIL", *_OPENERS, *_FOLLOWERS]))  # the commonest first
 _WORDS = np.array([constant(label.ljust(10)) for label in _LABELS])
@@ -92,7 +93,7 @@ def _find_records(piece: Piece, records: Array, unreadable: Array) -> int:
 def _find_label(data: Array, start: int, stop: int) -> tuple[int, int]:
     """The first label such as `LOG: ` in a line, and where its colon is; -1 if there is none."""
     end = min(stop - 1, start + _LONGEST_PREFIX)
-    at = find_byte(data, start, end, COLON)
+    at = find_byte(data, start + _CLOCK * has_stamp(data, start, stop), end, COLON)
     while at < end:
         if after_space(data, at + 1, stop) > at + 1:
             for label in range(len(_LENGTHS)):

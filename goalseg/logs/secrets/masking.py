@@ -33,9 +33,9 @@ _NAMES = {*with_role(Role.NAME, Role.TRUTH)} - {"dialect"}
 _TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
+# The expressions with NAME are long, so they are compiled only once a log needs them.
 # Secrets in text that is not SQL: connection strings, URLs, headers, JSON, PHP's serialised values and error messages.
-_INLINE = re.compile(
-    rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]{{1,2000}})@
+_INLINE = rf"""(?ix) ://[^\s:/@'"]*:(?P<url>[^\s'"]{{1,2000}})@
     | %+3A%+2F%+2F[\w.-]*%+3A(?P<encoded_url>[\w.%~-]{{1,2000}})%+40
     | (?:\bbearer\s+(?=[\w.~+/-]*\d)|\bauthorization["']?:\s*["']?basic\s+)(?P<bearer>[\w.~+/=-]+)
     | {NAME}%+3D(?P<encoded>(?:(?!%+26)[^\s;&'"*])+)
@@ -44,22 +44,19 @@ _INLINE = re.compile(
       (?P<quote>''|\\?['"])(?P<quoted>(?!(?P=quote))[^\n]+?)(?=(?P=quote)|\n|$)
     | (?:{NAME}|[?&]sig)(?:\s*=|:(?=\s))\s*(?P<bare>\{{[^}}]*\}}|<secret\ \d+>|[^\s;&'"]+?(?=\*/|[\s;&'"]|$))
     """
-)
 # A password that is no string: as Oracle takes it, or by mistake, as in typographic quotes.
-_UNQUOTED = re.compile(
-    r"""(?ix) (?:\bidentified\s+by|(?<=>')\s+replace\s
+_UNQUOTED = r"""(?ix) (?:\bidentified\s+by|(?<=>')\s+replace\s
     | \b(?:create|alter|replace)\s+(?:user|role|login)\b[^;]{0,200}?\bpassword\b\s*+=?+
     | ^\s*set\s+[\w.]{0,200}\.(?:NAME|(?:secret|access|account)\.key[\w.-]*)\s*+=
     | (?=\w{1,60}+"?\s*+=\s*+[\u2018\u201c])NAME"?\s*+=)\s*+
     (?!(?:null|password|random|expire|history|reuse|require|values)\b|[enu]&?'|[$?:%])
     (?P<bare>"[^"]+"|[\u2018\u201c][^\u2019\u201d]+[\u2019\u201d]|[^\s;'"]+)""".replace("NAME", NAME)
-)
-_QUOTED_SECRET = re.compile(rf'(?i)[\s(,.]"\w*{NAME}"\s*[=,)]')  # a name under MySQL's ANSI_QUOTES
-_MISQUOTED = re.compile(rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)')
+_QUOTED_SECRET = rf'(?i)[\s(,.]"\w*{NAME}"\s*[=,)]'  # a name under MySQL's ANSI_QUOTES
+_MISQUOTED = rf'(?i){NAME}"?\s*=\s*"(?P<bare>[^"]+)"(?!\.)'
 # A string that names the value after it, as a setting, an option or a key of JSON.
-_NAMING = re.compile(rf"""(?i)(?!.pass.$)['"][\w.${{-]{{0,100}}{NAME}\}}?['"]""")
+_NAMING = rf"""(?i)(?!.pass.$)['"][\w.${{-]{{0,100}}{NAME}\}}?['"]"""
 _NAMING_GAP = re.compile(r"(?i)(?:\)*\s*=|\s*(?:,|:|=>|value)?)\s*")
-_TEMPLATE = re.compile(rf"(?i){NAME}[\s=]+'*%(?:\d+\$)?[Ls]\b")  # of format(), whose arguments follow
+_TEMPLATE = rf"(?i){NAME}[\s=]+'*%(?:\d+\$)?[Ls]\b"  # of format(), whose arguments follow
 _HOLDS_SQL = re.compile(r"(?i)\b(?:select|insert|replace|update|delete|merge|alter|create|exec|execute)\s")
 _PLACEHOLDER = re.compile(r"(?:@\w+|\$\d+|\?)(?:$|[,)])")
 # PostgreSQL quotes a whole stored row, and SQLAlchemy all bound values.
@@ -149,8 +146,8 @@ class Secrets:
                 values = column.unique(maintain_order=True).drop_nulls()
                 masked: dict[Any, Any] = {value: self._mask_bytes(value) for value in values}
             elif column.name in _NAMES and column.dtype == pl.String:
-                values = column.filter(words_in(column)[SECRET] > 0).unique(maintain_order=True)
-                masked = {name: self._mask_inline(name) for name in values}
+                rows = np.flatnonzero(words_in(column)[SECRET])
+                masked = {name: self._mask_inline(name) for name in dict.fromkeys(column[rows])}
             else:
                 continue
             if masked := {old: new for old, new in masked.items() if old != new}:
@@ -227,8 +224,8 @@ class Secrets:
                 self._mask_sql(f"{named};{call.query(call.prepared)}", "tsql", set())
         effective = query.effective_sql and self._mask_sql(query.effective_sql, dialect, keys, bool(self._found))
         sql = self._mask_sql(query.sql, dialect, keys, also_known=bool(self._found))
-        if query.error and _MISQUOTED.search(sql):  # only a failure shows that the "name" was meant as a value
-            sql = _MISQUOTED.sub(self._mask_match, sql)
+        if query.error and re.search(_MISQUOTED, sql):  # only a failure shows that the "name" was meant as a value
+            sql = re.sub(_MISQUOTED, self._mask_match, sql)
         params = query.params and self._mask_json(query.params, keys)
         rows = query.rows and self._mask_json(query.rows, self._read(sql, dialect).shape.places.aliases)
         error = query.error and self._mask_quotations(self._mask_inline(query.error))
@@ -270,7 +267,7 @@ class Secrets:
         """Also add to `keys` the params that secret placeholders take."""
         own = self._read(sql, dialect)
         # A log's dialect may be a wrong guess, and people send what another system would take.
-        has_name_in_string = '"' in sql and '"' not in self._scan(sql, dialect)[2] and _QUOTED_SECRET.search(sql)
+        has_name_in_string = '"' in sql and '"' not in self._scan(sql, dialect)[2] and re.search(_QUOTED_SECRET, sql)
         for other in (*own.shape.rereadings, *["postgres"] * bool(has_name_in_string)):
             sql = self._mask_reading(self._read(sql, other), set(), also_known, depth)
             own = self._read(sql, dialect)
@@ -291,7 +288,7 @@ class Secrets:
             is_secret = slot in shape.places.slots or is_named or in_template
             is_secret = is_secret and not (kind == NUMBER and parts[-1].endswith("<secret "))  # masked before
             is_suspect = kind == STRING and not is_secret and self._is_suspect(literal)
-            naming_slot = slot if is_suspect and _NAMING.fullmatch(literal) else None
+            naming_slot = slot if is_suspect and re.fullmatch(_NAMING, literal) else None
             if kind == PLACEHOLDER:
                 if is_secret:
                     keys.update(
@@ -301,12 +298,12 @@ class Secrets:
             elif kind != CONSTANT and (is_secret or (also_known and _value_of(literal) in self._found)):
                 literal = self._mask_literal(literal)
             elif is_suspect:
-                in_template = "%" in literal and _TEMPLATE.search(literal) is not None
+                in_template = "%" in literal and re.search(_TEMPLATE, literal) is not None
                 literal = self._mask_inside(literal, dialect, depth)
             parts.append(literal)
         masked = "".join(parts) + self._mask_comments(text[at:].decode())
         if shape.unquoted:  # twice: REPLACE is known by the masked password before it
-            masked = _UNQUOTED.sub(self._mask_unquoted, _UNQUOTED.sub(self._mask_unquoted, masked))
+            masked = re.sub(_UNQUOTED, self._mask_unquoted, re.sub(_UNQUOTED, self._mask_unquoted, masked))
         return masked
 
     def _mask_inside(self, literal: str, dialect: str, depth: int) -> str:
@@ -320,7 +317,7 @@ class Secrets:
         if depth < _DEEPEST and _HOLDS_SQL.search(value):
             self._learn(value, dialect)
             masked = self._mask_sql(value, dialect, set(), depth=depth + 1)
-            masked = _INLINE.sub(self._mask_unless_placeholder, masked)
+            masked = re.sub(_INLINE, self._mask_unless_placeholder, masked)
         else:
             masked = self._mask_inline(masked)
         return literal if masked == value else opening + masked.replace(quote, doubled) + closing
@@ -332,7 +329,7 @@ class Secrets:
         return self._mask_inline(comment[0])
 
     def _mask_inline(self, text: str) -> str:
-        return _INLINE.sub(self._mask_match, text) if may_hold_secret(text) else text
+        return re.sub(_INLINE, self._mask_match, text) if may_hold_secret(text) else text
 
     def _mask_unless_placeholder(self, found: re.Match[str]) -> str:
         return found[0] if _PLACEHOLDER.match(found["bare"] or "") else self._mask_match(found)
