@@ -8,11 +8,11 @@ import re
 from datetime import UTC, datetime, timedelta, timezone
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from msgspec.structs import replace
 from polars.testing import assert_frame_equal
 
 import goalseg
@@ -191,7 +191,7 @@ def facts(records, values, book):
     for record in records:
         own = {name: record[name].tolist() for name in records.dtype.names}
         first, size = own["values"], own["value_count"] + max(own["answer_size"], 0)
-        shape = replace(book.shapes[own["shape"]], home=None)  # where it ran grows with later queries
+        shape = msgspec.structs.replace(book.shapes[own["shape"]], home=None)  # a later query may still move that
         yield own | {"shape": shape, "values": values[first : first + size].tolist()}
 
 
