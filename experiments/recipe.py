@@ -28,7 +28,7 @@ from goalseg.features.observations import (
 )
 from goalseg.segmentation.batch import build_lanes
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.truth import Labelled, labelled, pooled
+from goalseg.segmentation.truth import TrainingSet, labelled, pooled
 from goalseg.sql.ddl import Schema, parse_schema
 
 _GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
@@ -67,7 +67,7 @@ def with_keystones(model: Model) -> Model:
     return train_crf(*examples, OBSERVATIONS, settings, base=model)
 
 
-def training_set(without_fold: int | None = None) -> Labelled:
+def training_set(without_fold: int | None = None) -> TrainingSet:
     parts = [*_generated(), *_made_up_applications(), *_made_up_warehouses()]
     for logs, forms in (
         (people(), _forms_of_people),
@@ -82,11 +82,11 @@ def training_set(without_fold: int | None = None) -> Labelled:
     return _pooled(parts)
 
 
-def _pooled(parts: list[Labelled]) -> Labelled:
+def _pooled(parts: list[TrainingSet]) -> TrainingSet:
     return pooled([part for part in parts if len(part.labels)])
 
 
-def _examples(table: pl.DataFrame, schema: Schema | None = None) -> Labelled:
+def _examples(table: pl.DataFrame, schema: Schema | None = None) -> TrainingSet:
     """A column `lane` sets the lanes, as `--by` would."""
     lanes = build_lanes(table, schema or {}, by=["lane"] if "lane" in table else [])
     examples = labelled(table, lanes)
@@ -101,7 +101,7 @@ def _examples(table: pl.DataFrame, schema: Schema | None = None) -> Labelled:
 
 
 @cache
-def _generated() -> list[Labelled]:
+def _generated() -> list[TrainingSet]:
     parts = []
     random = np.random.default_rng(FIRST_SEED)
     regimes = ("clear", "overlapping", "none", "untimed", "quick")
@@ -171,7 +171,7 @@ def _forms_of_concurrent(table: pl.DataFrame, random: Random) -> Iterator[pl.Dat
 
 
 @cache
-def _made_up_applications() -> list[Labelled]:
+def _made_up_applications() -> list[TrainingSet]:
     random = np.random.default_rng(FIRST_SEED)
     parts = []
     for seed in range(FIRST_SEED, FIRST_SEED + APPLICATIONS):
@@ -190,7 +190,7 @@ def _made_up_applications() -> list[Labelled]:
 
 
 @cache
-def _made_up_warehouses() -> list[Labelled]:
+def _made_up_warehouses() -> list[TrainingSet]:
     random = np.random.default_rng(FIRST_SEED)
     parts = []
     for seed in range(FIRST_SEED, FIRST_SEED + WAREHOUSES):

@@ -20,7 +20,7 @@ from goalseg.integrations import spark as on_spark
 from goalseg.integrations.spark.files import segment_files
 from goalseg.logs import finishing, read_log
 from goalseg.logs.single import SingleReader
-from goalseg.segmentation.ingest import ShapeBook, ingest
+from goalseg.segmentation.ingest import ShapeRegistry, ingest
 from goalseg.segmentation.live import tail
 from goalseg.segmentation.options import read_options
 from goalseg.segmentation.pipeline import run
@@ -63,10 +63,10 @@ def script(name, mysql=False):
     send("pool", "USE missing" if mysql else "SET search_path = missing", 20, error="no such place")
     send("pool", "DEALLOCATE PREPARE items")
     send("pool", "EXECUTE items", 20)
-    send("pool", "DECLARE walk CURSOR FOR SELECT id FROM shelf", 20)
+    send("pool", "DECLARE walk CURSOR FOR SELECT id FROM live_store", 20)
     send("pool", "FETCH 10 FROM walk")
     send("pool", "RESET ALL", 20)
-    send("pool", "SELECT id FROM shelf", 20)
+    send("pool", "SELECT id FROM live_store", 20)
     return queries
 
 
@@ -186,18 +186,18 @@ def logs(tmp_path_factory):
     return made
 
 
-def facts(records, values, book):
+def facts(records, values, registry):
     """All that the engine is told of each query."""
     for record in records:
         own = {name: record[name].tolist() for name in records.dtype.names}
         first, size = own["values"], own["value_count"] + max(own["answer_size"], 0)
-        shape = msgspec.structs.replace(book.shapes[own["shape"]], home=None)  # a later query may still move that
+        shape = msgspec.structs.replace(registry.shapes[own["shape"]], home=None)  # a later query may still move that
         yield own | {"shape": shape, "values": values[first : first + size].tolist()}
 
 
 def facts_of(table):
-    book = ShapeBook()
-    return list(facts(*ingest(table, book), book))
+    registry = ShapeRegistry()
+    return list(facts(*ingest(table, registry), registry))
 
 
 @pytest.fixture
@@ -206,7 +206,7 @@ def taken(monkeypatch):
     found, take = {}, goalseg.Stream._take
 
     def spy(stream, records, values, indexes, keys):
-        found.update(zip(indexes.tolist(), facts(records, values, stream.shelf.book), strict=True))
+        found.update(zip(indexes.tolist(), facts(records, values, stream.live_store.registry), strict=True))
         return take(stream, records, values, indexes, keys)
 
     monkeypatch.setattr(goalseg.Stream, "_take", spy)

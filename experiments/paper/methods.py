@@ -21,7 +21,7 @@ from goalseg.features.observations import Observation
 from goalseg.features.records import YES
 from goalseg.segmentation.batch import decode_scores
 from goalseg.segmentation.labels import INITIAL, SUBGOAL
-from goalseg.segmentation.truth import Labelled, pooled
+from goalseg.segmentation.truth import TrainingSet, pooled
 
 Random = np.random.Generator
 _TRAINING_NOISE = (0, 0, 0.05, 0.1, 0.15, 0.2, 0.2)
@@ -143,8 +143,8 @@ def _selected(
 
 def _noisy_copies(
     observed: Observed, labels: Array, observations: list[Observation], rates: tuple[float, ...], random: Random
-) -> Labelled:
-    return pooled([Labelled(flipped(observed, observations, rate, random), labels) for rate in rates])
+) -> TrainingSet:
+    return pooled([TrainingSet(flipped(observed, observations, rate, random), labels) for rate in rates])
 
 
 def _rule(cuts: Callable[[Logs], Array]) -> Trained:

@@ -48,7 +48,7 @@ class Feeds:
         bound = [
             (number, 1 << constraint.slot, *lanes.catalog.locate(constraint.column, shape.tables)[:2])
             for number in np.unique(shapes).tolist()
-            for shape in [lanes.catalog.names.identify(lanes.book.shapes[number])]
+            for shape in [lanes.catalog.names.identify(lanes.registry.shapes[number])]
             for constraint in shape.constraints
             if constraint.operator == "=" and 0 <= constraint.slot < MASK_BITS
         ]

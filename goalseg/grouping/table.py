@@ -67,7 +67,7 @@ class GoalTable:
 
     def __init__(self, segmented: Segmented, cost: str | None = None, kept: Array | None = None) -> None:
         self._segmented, lanes = segmented, segmented.lanes
-        self.log, self.catalog, self.shapes_as_written = segmented.log, lanes.catalog, lanes.book.shapes
+        self.log, self.catalog, self.shapes_as_written = segmented.log, lanes.catalog, lanes.registry.shapes
         self.shapes = list(map(self.catalog.names.identify, self.shapes_as_written))
         starts = np.flatnonzero(segmented.decoded.labels == INITIAL)
         by_id = np.argsort(lanes.order[starts])[slice(None) if kept is None else kept]

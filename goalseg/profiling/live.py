@@ -36,12 +36,12 @@ class LiveProfile:
         self._profiler = Profiler.resume(profiler)
 
     def _follow(self, events: Array) -> None:
-        shapes, known = self._stream.shelf.book.shapes, {}
+        shapes, known = self._stream.live_store.registry.shapes, {}
         for kind, shape, goal in events[events["kind"] >= FINAL][["kind", "shape", "goal"]].tolist():
             if kind == GOAL_CLOSED:
                 if attributes := self._open.pop(goal, None):
                     self._panes.append(self._profiler.update(attributes))
             elif len(self._open.setdefault(goal, set())) < _MAX_ATTRIBUTES:
                 if shape not in known:
-                    known[shape] = attributes_of(self._stream.shelf.catalog.names.identify(shapes[shape]))
+                    known[shape] = attributes_of(self._stream.live_store.catalog.names.identify(shapes[shape]))
                 self._open[goal] |= known[shape]

@@ -24,7 +24,7 @@ from goalseg.features.shapes import encode
 from goalseg.garbage import without_collection
 from goalseg.logs import Spool
 from goalseg.segmentation.given_goals import set_apart
-from goalseg.segmentation.ingest import ShapeBook, ingest
+from goalseg.segmentation.ingest import ShapeRegistry, ingest
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.needs import EVERYTHING, HABITS, SETS, TURNS, is_needed
 from goalseg.segmentation.ordering import arrange, put_in_order
@@ -48,7 +48,7 @@ class Lanes:
     starts: Array  # lane i has the positions from starts[i] to starts[i + 1]
     order: Array  # each position's row in the table
     store: Store
-    book: ShapeBook
+    registry: ShapeRegistry
     catalog: Catalog
     workload: Workload
     needs: int  # which costly observations there are
@@ -82,12 +82,12 @@ def build_lanes(
 
     A given `workload` is used as it is. Otherwise the log's is folded, all but its `sightings` if those are given.
     """
-    book = ShapeBook()
-    queries, values = ingest(table, book, custom_columns)
+    registry = ShapeRegistry()
+    queries, values = ingest(table, registry, custom_columns)
     folding = workload is None
-    workload = workload or Workload(sightings or book.sightings())
+    workload = workload or Workload(sightings or registry.sightings())
     catalog = Catalog(schema, workload.sightings)
-    store = encode(book.shapes, list(book.numbers), catalog, values)
+    store = encode(registry.shapes, list(registry.numbers), catalog, values)
     keys = given if given is not None and given.all() else keys_by(table, by)
     order, starts = arrange(queries, store, workload, learning=folding, keys=keys)
     if given is not None:
@@ -101,7 +101,7 @@ def build_lanes(
     steps += [partial(_count_habits, queries, starts, store, workload.habits, needs)] * folding
     in_threads(call, steps)
     in_threads(lambda span: _recall(queries, starts, store, workload.habits, needs, *span), spans)
-    return Lanes(queries, starts, order, store, book, catalog, workload, needs)
+    return Lanes(queries, starts, order, store, registry, catalog, workload, needs)
 
 
 def observations(lanes: Lanes, start: int = 0, stop: int | None = None) -> Observed:

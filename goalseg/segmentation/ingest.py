@@ -36,7 +36,7 @@ _FIRST_TAG, _NODE = NAMES.index(WORK_TAGS[0]), NAMES.index("node_id")
 _TRACE_BITS = np.uint64(2**52 - 1)  # so that a float holds it
 
 
-class ShapeBook:
+class ShapeRegistry:
     """The shapes met so far, numbered in that order."""
 
     def __init__(self) -> None:
@@ -74,23 +74,23 @@ class Ingested(NamedTuple):
     values: Array  # what they point into
 
 
-def ingest(table: pl.DataFrame | Spool, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
+def ingest(table: pl.DataFrame | Spool, registry: ShapeRegistry, custom_columns: Sequence[str] = ()) -> Ingested:
     records = np.zeros(len(table), r.QUERY)
     values = bytearray()  # it grows in place
     for part in Spool.of(table).map(lambda queries, rows: _ingest_part(queries, records[rows], custom_columns)):
-        book.learn({key: example for key, example in part.examples.items() if key not in book.numbers})
-        _settle(part.records, np.array(list(map(book.place, part.examples, part.homes))), len(values) // 8)
+        registry.learn({key: example for key, example in part.examples.items() if key not in registry.numbers})
+        _settle(part.records, np.array(list(map(registry.place, part.examples, part.homes))), len(values) // 8)
         values += part.values.data
     return Ingested(records, np.frombuffer(values, np.uint64))
 
 
-def ingest_row(row: Row, book: ShapeBook, custom_columns: Sequence[str] = ()) -> Ingested:
+def ingest_row(row: Row, registry: ShapeRegistry, custom_columns: Sequence[str] = ()) -> Ingested:
     text = row["sql"] if "value_hashes" in row else query_text(row)
     scanned = scan(pack([text]), np.array([style(row["dialect"])]))
     if "value_hashes" in row:
         use_value_hashes(scanned.literals, row["value_hashes"])
-    if (key := int(scanned.keys[0])) not in book.numbers:
-        book.learn({key: (text, row["dialect"])})
+    if (key := int(scanned.keys[0])) not in registry.numbers:
+        registry.learn({key: (text, row["dialect"])})
     start = (row["time"] - EPOCH) // timedelta(microseconds=1) if "time" in row else r.NO_TIME
     duration = round(row.get("duration_ms", 0) * 1000)
     numbers = np.array([[start], [duration], [row.get("row_count", -1)], ["error" in row]], np.int64)
@@ -98,7 +98,7 @@ def ingest_row(row: Row, book: ShapeBook, custom_columns: Sequence[str] = ()) ->
     records, values = np.zeros(1, r.QUERY), np.empty(r.MAX_VALUES + len(cells), np.uint64)
     names = hashed_names(*(row.get(name, "") for name in NAMES))
     used = fill_records(scanned, names, numbers, np.array([(row_count, len(cells))]), cells, records, values)
-    records[0]["shape"] = book.place(key, Namespace.of(row.get("source"), row.get("schema")))
+    records[0]["shape"] = registry.place(key, Namespace.of(row.get("source"), row.get("schema")))
     for index, name in enumerate(custom_columns):
         records["custom"][0, index] = _level(name, row.get(name))
     return Ingested(records, values[:used])

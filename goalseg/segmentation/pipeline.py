@@ -66,7 +66,7 @@ class Segmented:
 
     @cached_property
     def shape_numbers(self) -> Array:
-        """Indexes into `lanes.book.shapes`."""
+        """Indexes into `lanes.registry.shapes`."""
         return self.lanes.in_table_order(self.lanes.queries["shape"])
 
     @cached_property
@@ -120,7 +120,7 @@ class Segmented:
     def account(self) -> list[str]:
         """What was read and found, for standard error."""
         goals = np.count_nonzero(self.decoded.labels == 0)
-        shapes, unparsed = len(self.lanes.book.shapes), np.count_nonzero(~self.parsed)
+        shapes, unparsed = len(self.lanes.registry.shapes), np.count_nonzero(~self.parsed)
         found = f"goals: {goals:,}; lanes: {len(self.lanes.starts) - 1:,}; shapes: {shapes:,}; unparsed: {unparsed:,}"
         chances = self.chances_of_being_whole
         lines = [*self.log.account.lines(), f"{found}; probably whole: {chances.mean():.0%}"]

@@ -16,7 +16,7 @@ from goalseg.segmentation.roles import rule_labels
 _STRETCH = 1000
 
 
-class Labelled(NamedTuple):
+class TrainingSet(NamedTuple):
     observed: Observed
     labels: Array
 
@@ -45,7 +45,7 @@ def true_goals(table: pl.DataFrame, lanes: Lanes) -> Array:
     return np.where(labels < 0, -1, opens.cumsum())
 
 
-def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> Labelled:
+def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> TrainingSet:
     """The stretches of the lanes that have truth, as chains. Roles that are not given are rule-labelled.
 
     Past about `limit` examples, evenly spread stretches are taken.
@@ -66,10 +66,10 @@ def labelled(table: pl.DataFrame, lanes: Lanes, limit: int | None = None) -> Lab
     reached = np.unique(
         places[:, None] + np.arange(-MAX_SHIFT, MAX_SHIFT + 1)
     )  # training tests every column that is kept
-    return Labelled(
+    return TrainingSet(
         Observed(observed.matrix.take(reached, axis=1), np.searchsorted(reached, places), starts), labels[known]
     )
 
 
-def pooled(parts: list[Labelled]) -> Labelled:
-    return Labelled(concatenate([part.observed for part in parts]), np.concatenate([part.labels for part in parts]))
+def pooled(parts: list[TrainingSet]) -> TrainingSet:
+    return TrainingSet(concatenate([part.observed for part in parts]), np.concatenate([part.labels for part in parts]))

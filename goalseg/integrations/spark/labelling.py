@@ -13,7 +13,7 @@ from goalseg.integrations.spark.tables import INDEX, Tables, map_batches, map_pa
 from goalseg.logs import Account, Log, Spool
 from goalseg.options import Options
 from goalseg.segmentation.batch import build_lanes, decode
-from goalseg.segmentation.ingest import ShapeBook, ingest
+from goalseg.segmentation.ingest import ShapeRegistry, ingest
 from goalseg.segmentation.options import check_observed, lane_columns, model_of
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.ddl import Schema
@@ -65,10 +65,10 @@ def _sightings(queries: DataFrame, mask: Callable[[pl.DataFrame], pl.DataFrame])
     """The columns and joins of the whole log. They depend on shapes alone, so this needs no shuffle."""
 
     def note(tables: Tables) -> Tables:
-        book = ShapeBook()
+        registry = ShapeRegistry()
         for table in tables:
-            ingest(mask(table), book)
-        yield pl.DataFrame({"sightings": [msgspec.json.encode(book.sightings())]})
+            ingest(mask(table), registry)
+        yield pl.DataFrame({"sightings": [msgspec.json.encode(registry.sightings())]})
 
     merged = Sightings()
     for row in map_batches(queries, note, pl.DataFrame(schema={"sightings": pl.Binary})).collect():

@@ -49,7 +49,7 @@ class Shard:
     def __init__(self, number: int, settings: Settings, state: bytes | None) -> None:
         self._number, self._shards = number, settings.shards
         self._stream = Stream(window=settings.window, idle=settings.idle, model=settings.model, by=settings.by)
-        self._stream.shelf.declare(settings.schema)
+        self._stream.live_store.declare(settings.schema)
         self._context, self._secrets = settings.reading.context(), Secrets()
         self._waiting = (
             settings.reading.sample.clear().drop("rows", strict=False).with_columns(pl.Series(INDEX, dtype=pl.Int64))

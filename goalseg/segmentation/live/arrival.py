@@ -17,7 +17,7 @@ from goalseg.logs import ReadOptions
 from goalseg.logs.context import Row
 from goalseg.logs.single import Cells, SingleReader, cells_of
 from goalseg.segmentation.batch import keys_by
-from goalseg.segmentation.ingest import ShapeBook, hashed_names, ingest, ingest_row
+from goalseg.segmentation.ingest import ShapeRegistry, hashed_names, ingest, ingest_row
 
 _MAX_FORMS = 10_000
 _OPENING = re.compile(r"select|with|(?:\W*\w+){0,2}")
@@ -31,14 +31,16 @@ class Arrivals(NamedTuple):
 
 
 class Intake:
-    def __init__(self, options: ReadOptions, book: ShapeBook, custom_columns: Sequence[str], by: Sequence[str]) -> None:
+    def __init__(
+        self, options: ReadOptions, registry: ShapeRegistry, custom_columns: Sequence[str], by: Sequence[str]
+    ) -> None:
         self.reader = SingleReader(options, by)
-        self._book, self._custom_columns, self._by = book, custom_columns, by
+        self._registry, self._custom_columns, self._by = registry, custom_columns, by
         self._has_shortcut: dict[object, bool] = {}  # by form
 
     def take_table(self, table: pl.DataFrame) -> Arrivals:
         keys = keys_by(table.with_columns(pl.lit(None).alias(name) for name in self._by if name not in table), self._by)
-        records, values = ingest(table, self._book, self._custom_columns)
+        records, values = ingest(table, self._registry, self._custom_columns)
         return Arrivals(records, values, np.zeros(len(table), np.uint64) if keys is None else keys)
 
     def take(self, query: Mapping[str, Any]) -> Arrivals | None:
@@ -47,7 +49,7 @@ class Intake:
         if (row := self.reader.as_row(cells)) is None:
             return self._take_as_table(cells, again=False)
         quick = self._take_row(row)
-        opening = _opening(self._book.shapes[quick.records[0]["shape"]].text)
+        opening = _opening(self._registry.shapes[quick.records[0]["shape"]].text)
         form = (opening, *cells, *map(type, cells.values()))
         if self._has_shortcut.get(form):
             return quick
@@ -65,7 +67,7 @@ class Intake:
         keys = _NO_KEY
         if self._by:
             keys = hashed_names("\x1f".join(str(row.get(name, "")) for name in self._by))[0] | np.uint64(1)
-        return Arrivals(*ingest_row(row, self._book, self._custom_columns), keys.copy())
+        return Arrivals(*ingest_row(row, self._registry, self._custom_columns), keys.copy())
 
 
 @lru_cache(maxsize=4096)

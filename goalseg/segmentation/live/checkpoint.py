@@ -69,8 +69,8 @@ def restore(stream: Stream, path: str | Path) -> dict[str, bytes]:
 
 
 def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> None:
-    engine, shelf = stream.engine, stream.shelf
-    shelf.compact_values()
+    engine, live_store = stream.engine, stream.live_store
+    live_store.compact_values()
     queues, arrays = stored_tangles.stored(stream.tangles)
     header = _Header(
         "goalseg-checkpoint",
@@ -82,7 +82,7 @@ def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> N
         stream.sequence,
         stream.late,
         stream.workload.sightings,
-        shelf.book.shapes,
+        live_store.registry.shapes,
         stream.model == model_of({}),
         queues,
     )
@@ -91,8 +91,8 @@ def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> N
     for name, table in _tables(stream).items():
         used = np.flatnonzero(table.keys != 0)
         arrays |= {f"{name}.keys": table.keys[used], f"{name}.rows": table.rows[used]}
-    arrays |= {"values": shelf.store.values[: shelf.values_used], "clock": np.array([stream.tracked])}
-    arrays["shape_keys"] = np.array(list(shelf.book.numbers), np.uint64)
+    arrays |= {"values": live_store.store.values[: live_store.values_used], "clock": np.array([stream.tracked])}
+    arrays["shape_keys"] = np.array(list(live_store.registry.numbers), np.uint64)
     texts = {"header": msgspec.json.encode(header), **{f"attached.{name}": text for name, text in attachments.items()}}
     arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     np.savez(file, allow_pickle=False, **arrays)
@@ -134,7 +134,7 @@ def _mismatch(header: _Header, stream: Stream) -> str | None:
 
 
 def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
-    engine, shelf = stream.engine, stream.shelf
+    engine, live_store = stream.engine, stream.live_store
     stream.queries, stream.sequence = header.queries, header.sequence
     lane_keys = arrays["windows.lanes"]["key"]
     for name, array in engine.windows._asdict().items():
@@ -149,10 +149,10 @@ def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
         counts.add(table, Counts(arrays[f"{name}.keys"], arrays[f"{name}.rows"].reshape(-1, table.rows.shape[1])))
     habits.update_paces(engine.habits)
     stream.workload.sightings.merge(header.sightings)
-    shelf.book.shapes = header.shapes
-    shelf.book.numbers = {key: number for number, key in enumerate(arrays["shape_keys"].tolist())}
-    shelf.values_used = len(arrays["values"])
-    shelf.encode_all(arrays["values"])
+    live_store.registry.shapes = header.shapes
+    live_store.registry.numbers = {key: number for number, key in enumerate(arrays["shape_keys"].tolist())}
+    live_store.values_used = len(arrays["values"])
+    live_store.encode_all(arrays["values"])
 
 
 def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:

@@ -22,7 +22,7 @@ from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
 from goalseg.segmentation.live.events import EVENT, Event, Labelled, as_objects
-from goalseg.segmentation.live.shelf import Shelf
+from goalseg.segmentation.live.live_store import LiveStore
 from goalseg.segmentation.live.tangles import Tangles, new_arrivals
 from goalseg.segmentation.live.windows import Arrivals
 from goalseg.segmentation.needs import needs_of
@@ -97,11 +97,11 @@ class Stream:
         )
         self.connections, self.tangles = lanes.new_connections(), Tangles(self.workload, learning=learn)
         self.tracked = 0  # the tick of `connections`
-        self.shelf = Shelf(
+        self.live_store = LiveStore(
             schema_of(options), self.workload.sightings, self.engine.windows, self.tangles, learning=learn
         )
         self._status = status[0]
-        self._intake = Intake(reading, self.shelf.book, self.model.columns, self.by)
+        self._intake = Intake(reading, self.live_store.registry, self.model.columns, self.by)
         self._intake.reader.secrets.tables.merge(self.tables)
         self.account = self._intake.reader.account  # of what `push` has read
         self._swept_at = 0
@@ -148,16 +148,16 @@ class Stream:
         return self._close_where("wall_time", np.inf)
 
     def _take(self, records: Array, values: Array, indexes: Array, keys: Array) -> list[Event]:
-        self.shelf.admit(records, values)
-        self.unparsed += len(records) - int(np.count_nonzero(self.shelf.store.shapes["parsed"][records["shape"]]))
-        lanes.track(records, np.arange(len(records)), self.shelf.store.shapes, self.connections, self.tracked + 1)
+        self.live_store.admit(records, values)
+        self.unparsed += len(records) - int(np.count_nonzero(self.live_store.store.shapes["parsed"][records["shape"]]))
+        lanes.track(records, np.arange(len(records)), self.live_store.store.shapes, self.connections, self.tracked + 1)
         self.tracked += len(records)
         arrivals = new_arrivals(indexes, keys, time.time())
         events = self._sweep(int(records["start"].min()))
         events += self._admit(
-            [(records, arrivals)] if self.by else self.tangles.take(records, arrivals, self.shelf.store)
+            [(records, arrivals)] if self.by else self.tangles.take(records, arrivals, self.live_store.store)
         )
-        self.shelf.forget_shapes()
+        self.live_store.forget_shapes()
         return events
 
     def _admit(self, parts: Iterable[Arrivals | Array]) -> list[Event]:
@@ -178,7 +178,7 @@ class Stream:
             if not self._status["free"]:
                 oldest = np.argsort(self.engine.windows.lanes["wall_time"], kind="stable")
                 events += self._close(oldest[: 1 + len(oldest) // 10])
-            done += windows.arrive(records[done:], arrivals[done:], self.shelf.store, self.engine)
+            done += windows.arrive(records[done:], arrivals[done:], self.live_store.store, self.engine)
             events += self._drain()
         return events
 
@@ -191,7 +191,7 @@ class Stream:
         return self._close_where("time", now - idle)
 
     def _close_where(self, clock: str, before: float) -> list[Event]:
-        events = self._admit(self.tangles.give_up_openings(clock, before, self.shelf.store))
+        events = self._admit(self.tangles.give_up_openings(clock, before, self.live_store.store))
         events += self._admit(self.tangles.settle(clock, before))
         if len(self._silent_lanes(clock, before)):
             events += self._admit(self.tangles.settle())  # a query that waits may be theirs

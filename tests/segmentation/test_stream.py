@@ -11,7 +11,7 @@ from experiments.paper.example import evolution
 from experiments.workloads import as_table
 from generators import generate
 from generators.applications import application_log
-from goalseg.segmentation.live import checkpoint, shelf
+from goalseg.segmentation.live import checkpoint, live_store
 from goalseg.segmentation.pipeline import run
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -90,19 +90,19 @@ def test_an_idle_lane_closes_by_the_logs_clock():
 
 
 def test_shapes_and_values_stay_bounded(monkeypatch):
-    monkeypatch.setattr(shelf, "MAX_SHAPES", 100)
+    monkeypatch.setattr(live_store, "MAX_SHAPES", 100)
     stream = goalseg.Stream()
     rows = [{"id": n} for n in range(300)]
     queries = [{"sql": f"SELECT id, c{n} FROM t{n // 3}", "user": n % 2, "rows": rows} for n in range(900)]
     assert len(replayed(pushed(stream, queries))) == 900
-    assert len(stream.shelf.book.shapes) <= 101 and len(stream.shelf.store.values) < 900 * 300 / 2
+    assert len(stream.live_store.registry.shapes) <= 101 and len(stream.live_store.store.values) < 900 * 300 / 2
 
 
 def test_forgetting_unused_shapes_changes_no_label(table, monkeypatch):
     workload = run(table, {}).lanes.workload
     queries = [{"sql": f"SELECT c{n} FROM junk", "user": "other"} for n in range(900)] + table.to_dicts()
     expected = replayed(pushed(goalseg.Stream(warm=workload, learn=False), queries))[900:]
-    monkeypatch.setattr(shelf, "MAX_SHAPES", 930)
+    monkeypatch.setattr(live_store, "MAX_SHAPES", 930)
     assert replayed(pushed(goalseg.Stream(warm=workload, learn=False), queries))[900:] == expected
 
 

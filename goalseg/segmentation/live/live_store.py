@@ -6,7 +6,7 @@ import numpy as np
 
 from goalseg.compiled import Array
 from goalseg.features.shapes import encode
-from goalseg.segmentation.ingest import ShapeBook
+from goalseg.segmentation.ingest import ShapeRegistry
 from goalseg.segmentation.live.tangles import Tangles
 from goalseg.segmentation.live.windows import Windows, gather_values, move_values
 from goalseg.sql.catalog import Catalog
@@ -21,13 +21,13 @@ _ARRIVALS_A_SHAPE = 20
 _FIRST_VALUES = 1 << 16
 
 
-class Shelf:
+class LiveStore:
     def __init__(
         self, schema: Schema, sightings: Sightings, windows: Windows, tangles: Tangles, *, learning: bool
     ) -> None:
-        self.book = ShapeBook()
-        self.book.shapes.append(_FORGOTTEN)
-        self.book.numbers[0] = 0
+        self.registry = ShapeRegistry()
+        self.registry.shapes.append(_FORGOTTEN)
+        self.registry.numbers[0] = 0
         self.schema = schema
         self.values_used = 0
         self._sightings, self._windows, self._learning = sightings, windows, learning
@@ -42,17 +42,19 @@ class Shelf:
         self.encode_all(self.store.values)
 
     def admit(self, queries: Array, values: Array) -> None:
-        """Store the values of queries that are about to arrive, and the shapes that the book has newly learned."""
+        """Store the values of queries that are about to arrive, and the shapes that the registry has newly learned."""
         if self.values_used + len(values) > len(self.store.values):
             self.compact_values(len(values))
         self.store.values[self.values_used : self.values_used + len(values)] = values
         queries["values"] += self.values_used
         self.values_used += len(values)
         self._arrivals += len(queries)
-        while self.book.moved:
-            moved = self.book.moved.pop()
-            self._stale |= self._learning and moved < self._encoded and self._sightings.note(self.book.shapes[moved])
-        if len(self.book.shapes) > self._encoded:
+        while self.registry.moved:
+            moved = self.registry.moved.pop()
+            self._stale |= (
+                self._learning and moved < self._encoded and self._sightings.note(self.registry.shapes[moved])
+            )
+        if len(self.registry.shapes) > self._encoded:
             self._add_shapes()
         elif self._stale and self._arrivals - self._refreshed_at[1] > _ARRIVALS_A_SHAPE * self._encoded:
             self.encode_all(self.store.values)
@@ -61,8 +63,12 @@ class Shelf:
     def encode_all(self, values: Array) -> None:
         """Encode every shape again, under all that is now known of joins and keys."""
         self.catalog = Catalog(self.schema, self._sightings)
-        self.store = encode(self.book.shapes, list(self.book.numbers), self.catalog, values)
-        self._encoded, self._items, self._slots = len(self.book.shapes), len(self.store.items), len(self.store.slots)
+        self.store = encode(self.registry.shapes, list(self.registry.numbers), self.catalog, values)
+        self._encoded, self._items, self._slots = (
+            len(self.registry.shapes),
+            len(self.store.items),
+            len(self.store.slots),
+        )
         self._stale, self._refreshed_at = False, (self._encoded, self._arrivals)
         self._last_use = _with_room(self._last_use, self._encoded)
 
@@ -75,7 +81,7 @@ class Shelf:
 
     def forget_shapes(self) -> None:
         """Past the cap, keep the more recently used half."""
-        if len(self.book.shapes) <= MAX_SHAPES:
+        if len(self.registry.shapes) <= MAX_SHAPES:
             return
         kept = np.union1d([0], np.argsort(self._last_use[: self._encoded], kind="stable")[-MAX_SHAPES // 2 :])
         renumbered = np.zeros(self._encoded, np.int32)
@@ -85,9 +91,9 @@ class Shelf:
             numbers[places] = renumbered.take(numbers[places], mode="clip")  # unused entries hold any number
         for queries in self._tangles.waiting():
             queries["shape"] = renumbered[queries["shape"]]
-        keys = list(self.book.numbers)
-        self.book.shapes = [self.book.shapes[number] for number in kept]
-        self.book.numbers = {keys[old]: new for new, old in enumerate(kept)}
+        keys = list(self.registry.numbers)
+        self.registry.shapes = [self.registry.shapes[number] for number in kept]
+        self.registry.numbers = {keys[old]: new for new, old in enumerate(kept)}
         self._last_use = self._last_use[kept]
         self.encode_all(self.store.values)
 
@@ -95,15 +101,15 @@ class Shelf:
         return np.flatnonzero(self._windows.lanes["key"])
 
     def _add_shapes(self) -> None:
-        first, last = self._encoded, len(self.book.shapes)
-        for shape in self.book.shapes[first:] if self._learning else ():
+        first, last = self._encoded, len(self.registry.shapes)
+        for shape in self.registry.shapes[first:] if self._learning else ():
             self._stale |= self._sightings.note(shape)
         # A new join can change any shape, but encoding them all for each would cost the square of their number.
         if self._stale and (last <= _FEW_SHAPES or last >= 1.5 * self._refreshed_at[0]):
             self.encode_all(self.store.values)
             return
-        keys = list(islice(reversed(self.book.numbers), last - first))[::-1]
-        added = encode(self.book.shapes[first:], keys, self.catalog, self.store.values)
+        keys = list(islice(reversed(self.registry.numbers), last - first))[::-1]
+        added = encode(self.registry.shapes[first:], keys, self.catalog, self.store.values)
         added.shapes["items"] += self._items
         added.shapes["slots"] += self._slots
         self.store = self.store._replace(
