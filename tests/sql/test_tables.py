@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import goalseg
 from goalseg.grouping.table import read_goals
 from goalseg.planning.explaining import explain
-from goalseg.segmentation.ingest import ShapeBook, ingest
+from goalseg.segmentation.ingest import ShapeRegistry, ingest
 from goalseg.segmentation.live import checkpoint
 from goalseg.sql.catalog import Catalog
 from goalseg.sql.sightings import Sightings
@@ -219,13 +219,13 @@ def test_many_tenants_cost_no_more_than_a_few(column):
 
     log = log_of(*(query(f"t{number}") for number in range(3 * MAX_NAMESAKES)))
     assert set(tables_in(log)) == {"bins"}
-    ingest(log, book := ShapeBook())
+    ingest(log, book := ShapeRegistry())
     assert len(book.sightings().columns) <= (MAX_NAMESAKES + 2 if column == "sql" else 1)
 
 
 def test_parts_of_a_log_merge_into_the_names_of_the_whole():
     log = log_of((A.format("bins"), "east", None), (B.format("bins"), "east", None), (A.format("bins"), "west", None))
-    merged, books = Sightings(), [ShapeBook(), ShapeBook()]
+    merged, books = Sightings(), [ShapeRegistry(), ShapeRegistry()]
     for part, book in zip((log[:2], log[2:]), books, strict=True):
         ingest(part, book)
         merged.merge(book.sightings())
