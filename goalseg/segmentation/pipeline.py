@@ -122,13 +122,10 @@ class Segmented:
         goals = np.count_nonzero(self.decoded.labels == 0)
         shapes, unparsed = len(self.lanes.registry.shapes), np.count_nonzero(~self.parsed)
         found = f"goals: {goals:,}; lanes: {len(self.lanes.starts) - 1:,}; shapes: {shapes:,}; unparsed: {unparsed:,}"
-        chances = self.chances_of_being_whole
-        lines = [*self.log.account.lines(), f"{found}; probably whole: {chances.mean():.0%}"]
-        doubted = wholeness.doubts(wholeness.by_user(self.lanes.queries, self.decoded.labels, chances))
-        for position, _, whole, remedy in doubted.iter_rows():
-            user = self.log.parts.gather(self.lanes.order[[position]]).row(0, named=True).get("user")
-            lines.append(f"only about {whole:.0%} of {user or 'the log'}'s goals are whole: {remedy}")
-        return lines
+        return wholeness.with_verdict([*self.log.account.lines(), found], self.wholeness_by_user(), self.log.parts)
+
+    def wholeness_by_user(self) -> pl.DataFrame:
+        return wholeness.by_user(self.lanes.queries, self.decoded.labels, self.chances_of_being_whole, self.lanes.order)
 
 
 def beside(found: pl.DataFrame, queries: pl.DataFrame) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from goalseg.compiled import Array, kernel
 from goalseg.features import records as r
 from goalseg.features.observe import ran_at_once
 from goalseg.features.relations import SAME_VALUE
+from goalseg.logs import Spool
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.untangling.search import TANGLED
 
@@ -30,14 +31,14 @@ def chances_of_being_whole(queries: Array, labels: Array, marginals: Array, star
     return chances
 
 
-def by_user(queries: Array, labels: Array, chances: Array) -> pl.DataFrame:
-    """The busiest first. `whole` is the share of `goals` that probably are, and `position` is that of one of them."""
+def by_user(queries: Array, labels: Array, chances: Array, order: Array) -> pl.DataFrame:
+    """`whole` is the share of `goals` that probably are, and `index` is the first of them."""
     firsts = np.flatnonzero(labels == INITIAL)
     starts, ends = queries["start"][firsts], queries["end"][firsts]
     goals = pl.DataFrame(
         {
             "user": queries["user"][firsts],
-            "position": firsts,
+            "index": order[firsts].astype(np.int64),
             "whole": chances,
             "overlaps": queries["linked"][firsts] == 1 + TANGLED,
             "is_untimed": starts == r.NO_TIME,
@@ -47,13 +48,19 @@ def by_user(queries: Array, labels: Array, chances: Array) -> pl.DataFrame:
     remedy = pl.coalesce(
         *(pl.when(pl.col(name) > 0.5).then(pl.lit(text)) for name, text in _REMEDIES.items()), pl.lit(_LAST_REMEDY)
     )
-    users = goals.group_by("user").agg(pl.col("position").min(), pl.col("whole", *_REMEDIES).mean(), goals=pl.len())
-    return users.sort("goals", "position", descending=[True, False]).select("position", "goals", "whole", remedy=remedy)
+    users = goals.group_by("user").agg(pl.col("index").min(), pl.col("whole", *_REMEDIES).mean(), goals=pl.len())
+    return users.select("index", "goals", "whole", remedy=remedy)
 
 
-def doubts(users: pl.DataFrame) -> pl.DataFrame:
-    """The rows of `by_user` that a run should speak of."""
-    return users.filter(pl.col("whole") < DOUBTFUL, pl.col("goals") >= _FEWEST_GOALS).head(_MOST_NAMED)
+def with_verdict(account: list[str], users: pl.DataFrame, log: Spool) -> list[str]:
+    """Add the share of whole goals to an account's last line, and name the busiest users in doubt."""
+    share = np.average(users["whole"], weights=users["goals"])
+    lines = [*account[:-1], f"{account[-1]}; probably whole: {share:.0%}"]
+    doubted = users.filter(pl.col("whole") < DOUBTFUL, pl.col("goals") >= _FEWEST_GOALS)
+    for index, _, whole, remedy in doubted.sort("goals", "index", descending=[True, False])[:_MOST_NAMED].iter_rows():
+        user = log.gather(np.array([index])).row(0, named=True).get("user")
+        lines.append(f"only about {whole:.0%} of {user or 'the log'}'s goals are whole: {remedy}")
+    return lines
 
 
 @kernel

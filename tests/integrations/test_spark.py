@@ -1,3 +1,4 @@
+import lzma
 import os
 import signal
 from dataclasses import replace
@@ -101,7 +102,7 @@ def test_the_command_writes_the_local_output_with_lanes_that_span_users(spark, l
         "--by=team",
         f"--schema={keys}",
     ]
-    CliRunner().invoke(app, [*arguments, f"-o{tmp_path}/local.jsonl"], catch_exceptions=False)
+    local = CliRunner().invoke(app, [*arguments, f"-o{tmp_path}/local.jsonl"], catch_exceptions=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(labelling, "_PART_SIZE", 500)
         done = CliRunner().invoke(
@@ -111,6 +112,7 @@ def test_the_command_writes_the_local_output_with_lanes_that_span_users(spark, l
         )
     assert (tmp_path / "spark.jsonl").read_bytes() == (tmp_path / "local.jsonl").read_bytes()
     assert "parts: 4" in done.stderr and not list(tmp_path.glob("goalseg-*"))
+    assert done.stderr.split("probably whole")[1] == local.stderr.split("probably whole")[1]
 
 
 def test_a_restarted_stream_loses_and_repeats_no_goal(spark, log, tmp_path):
@@ -196,6 +198,16 @@ def test_one_users_insert_is_masked_by_anothers_table(spark):
     table = scripted(("admin", "9", None, "CREATE TABLE member (id int, password text)"), *inserts)
     found = collected(on_spark.segment(spark.createDataFrame(table.to_arrow()), parts=3))
     assert len(found) == 9 and PASSWORD not in found.write_json()
+
+
+def test_the_state_of_version_1_goes_on_under_todays_model():
+    """That version had taken the first 40 queries, and settled 25."""
+    queries = ((f"user{n % 3}", str(n % 3), None, f"SELECT name FROM part{n % 4} WHERE id = {n}") for n in range(60))
+    table, state = scripted(*queries), lzma.decompress((ROOT / "tests/fixtures/spark-state-1.xz").read_bytes())
+    shard = Shard(1, shard_settings(table), state)
+    events = pl.concat([shard.push(table[40:].with_columns(pl.lit(1).alias(SHARD))), shard.close()])
+    finals = events.filter(event="final").sort("index")
+    assert finals["sql"].equals(table["sql"][25:]) and finals["index"].to_list() == list(range(51, 120, 2))
 
 
 def test_stored_state_of_another_kind_is_refused(monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import lzma
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -142,6 +143,17 @@ def test_the_shipped_model_holds_only_the_names_of_observations():
         "columns",
         "checksum",
     }
+
+
+def test_a_model_of_the_first_release_still_works(tmp_path):
+    (model := tmp_path / "model.json").write_bytes(
+        lzma.decompress((ROOT / "tests/fixtures/model-1.json.xz").read_bytes())
+    )
+    truth = pl.read_ndjson(ROOT / "data/sample.truth.jsonl")
+    assert scores.bcubed_f1(truth["goal"], goalseg.segment(SAMPLE, model=model)["goal"]) == 1
+    assert (
+        goalseg.evaluate(as_table(application_log(3, 2500, clients=1), with_rows=False), model=model).boundary_f1 > 0.9
+    )
 
 
 def test_scores_equal_the_reference(shared):

@@ -197,6 +197,17 @@ def test_a_node_is_one_goal_in_each_build_and_a_script_is_one():
     assert goalseg.segment(scripts)["goal"].to_list() == [0, 1] * 4
 
 
+def test_a_streams_begin_waits_for_the_trace_of_its_transaction():
+    def traced(sql, number):
+        return f"{sql} /*traceparent='00-{number:032x}-{1:016x}-01'*/"
+
+    texts = [traced("SELECT 1 FROM a", 1), "BEGIN", "BEGIN", traced("DELETE FROM b", 3), traced("DELETE FROM c", 2)]
+    stream = goalseg.Stream()
+    queries = zip([*texts, "COMMIT", "COMMIT"], "1232332", strict=True)
+    events = [event for sql, session in queries for event in stream.push({"sql": sql, "session": session})]
+    assert [goal for _, goal in replayed(events + stream.close())] == [0, 1, 2, 1, 2, 2, 1]
+
+
 @pytest.mark.parametrize(
     ("name", "goals"), [("nightly", 7), ("dashboard", 3), ("dbt-models", 4), ("bigquery-scripts", 2)]
 )

@@ -20,9 +20,11 @@ from goalseg.logs.writing import reporting_failure
 from goalseg.options import Options
 from goalseg.segmentation.options import lane_columns, model_of, origin_of, read_options, schema_of
 from goalseg.segmentation.pipeline import beside
+from goalseg.segmentation.wholeness import with_verdict
 
 _ENGINE_COLUMNS = {*with_role(Role.QUERY, Role.NAME, Role.MEASURE, Role.TAG), "value_hashes"} - {"id"}
 _FOUND = ("index", "goal", "label", "confidence", "parsed")
+_WHOLENESS = ("goals", "whole", "remedy")
 
 
 def segment_files(logs: Inputs, output: Path, master: str, options: Options, *, explain: bool = False) -> list[str]:
@@ -43,12 +45,14 @@ def segment_files(logs: Inputs, output: Path, master: str, options: Options, *, 
         queries = spark.read.option("__globPaths__", "false").parquet(f"file:{folder}/queries")
         trial = log.parts.gather(np.arange(min(len(log.parts), TRIAL_SIZE)))[sent]
         schema, parts = schema_of(options, log.parts), count_parts(queries, len(log.parts))
-        labelled = label(queries, trial, schema, options, parts=parts, explain=explain)
-        labelled.select(*_FOUND, *["reasons"] * explain).write.parquet(f"file:{folder}/found")
+        labelled = label(queries, trial, schema, options, parts=parts, explain=explain, wholeness=True)
+        labelled.select(*_FOUND, *_WHOLENESS, *["reasons"] * explain).write.parquet(f"file:{folder}/found")
         found = pl.read_parquet(list((folder / "found").glob("part-*")), glob=False).sort("index")
+    users, found = found.select("index", *_WHOLENESS).drop_nulls(), found.drop(_WHOLENESS)
     write_table(log.parts.lazy(lambda part, rows: beside(found[rows], part)), output, origin)
     goals, unparsed = (found["index"] == found["goal"]).sum(), (~found["parsed"]).sum()
-    return [*log.account.lines(), f"goals: {goals:,}; parts: {parts:,}; unparsed: {unparsed:,}"]
+    counts = f"goals: {goals:,}; parts: {parts:,}; unparsed: {unparsed:,}"
+    return with_verdict([*log.account.lines(), counts], users, log.parts)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from goalseg.logs import Account, Log, Spool
 from goalseg.options import Options
 from goalseg.segmentation.batch import build_lanes, decode
 from goalseg.segmentation.ingest import ShapeRegistry, ingest
+from goalseg.segmentation.needs import needs_of
 from goalseg.segmentation.options import check_observed, lane_columns, model_of
 from goalseg.segmentation.pipeline import Segmented
 from goalseg.sql.ddl import Schema
@@ -38,20 +39,27 @@ def label(
     *,
     parts: int,
     explain: bool,
+    wholeness: bool = False,
     mask: Callable[[pl.DataFrame], pl.DataFrame] = lambda table: table,
 ) -> DataFrame:
-    """`queries` have been read, and numbered in INDEX. `sample` holds the first of them."""
+    """`queries` have been read, and numbered in INDEX. `sample` holds the first of them.
+
+    With `wholeness`, each user's first goal also gets the columns that say how far their cuts can be trusted.
+    """
     model = model_of(options)
     by = lane_columns(options, model)
+    needs = needs_of(model)
     check_observed(model, queries.columns)
 
     def label_part(part: pl.DataFrame, sightings: bytes) -> pl.DataFrame:
         table = mask(part.drop(INDEX))
-        # Habits and votes are kept by user, so a part has all of its own. Columns and joins are everyone's.
+        # Habits and routines are kept by user, so a part has all of its own. Columns and joins are everyone's.
         shared = msgspec.json.decode(sightings, type=Sightings)
-        lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, sightings=shared)
+        lanes = build_lanes(table, schema, by=by, custom_columns=model.columns, sightings=shared, needs=needs)
         segmented = Segmented(Log(Spool.of(table), Account()), lanes, decode(lanes, scorer(model, NAMES)), model)
         found = segmented.frame(explain=explain)
+        if wholeness:
+            found = found.join(segmented.wholeness_by_user(), "index", "left", maintain_order="left")
         return found.with_columns(index=part[INDEX], goal=part[INDEX].gather(found["goal"]))
 
     # A trial on the driver gives the result's columns, and refuses bad options.

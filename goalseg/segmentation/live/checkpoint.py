@@ -23,9 +23,10 @@ from goalseg.segmentation.options import model_of
 from goalseg.sql.shape import Column, Constraint, Shape, junction
 from goalseg.sql.sightings import Sightings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_WITH_UNTANGLING = 3  # the first such version. 1 and 2 differ only in a watcher's attachments.
 _FIRST_SHIPPED_MODEL = 3966033947  # its checksum
-_ADDED_OBSERVATIONS = range(FOOTING, CUSTOM)  # since version 1
+_ADDED_OBSERVATIONS = range(FOOTING, CUSTOM)  # by untangling
 
 
 class _Version(msgspec.Struct):
@@ -42,7 +43,7 @@ class _Header(_Version):
     late: int
     sightings: Sightings
     shapes: list[Shape]
-    # Version 1 has none of these.
+    # Versions 1 and 2 have none of these.
     has_shipped_model: bool = False
     queues: list[StoredQueue] = []
 
@@ -107,11 +108,11 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
         if not 1 <= version <= FORMAT_VERSION:
             raise InputError(f"the checkpoint has format {version}; this goalseg reads up to {FORMAT_VERSION}", name)
         header = msgspec.json.decode(arrays["header"].data, type=_Header)
-        if version == 1:
+        if version < _WITH_UNTANGLING:
             header.shapes = _with_predicates(header.shapes, arrays["header"])
         if problem := _mismatch(header, stream):
             raise InputError(f"the checkpoint was made with {problem}; use the same, or another checkpoint", name)
-        _load(stream, header, _upgraded(arrays) if version == 1 else arrays)
+        _load(stream, header, _upgraded(arrays) if version < _WITH_UNTANGLING else arrays)
     except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or no goalseg checkpoint"
         raise InputError(f"cannot resume from this file: {reason}", name) from error
@@ -156,7 +157,7 @@ def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
 
 
 def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Version 1 had fewer observations and no untangling. Its votes said whose connections were workers."""
+    """Before untangling there were fewer observations, and votes said whose connections were workers."""
     seen = np.insert(arrays["windows.seen"], [FOOTING] * len(_ADDED_OBSERVATIONS), 0, axis=1)
     seen[:, FOOTING] = seen[:, SETTING]
     switches, for_workers, for_pool = arrays["votes.rows"].reshape(-1, 3).T
