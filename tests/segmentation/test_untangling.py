@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.segmentation.test_stream import replayed
 
 import goalseg
 from experiments.workloads import as_table, read_recording, stamped_at_end
@@ -16,6 +15,7 @@ from goalseg.segmentation import scores
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.pipeline import run
 from goalseg.segmentation.untangling import pauses, whole_logs
+from tests.segmentation.test_stream import replayed
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
