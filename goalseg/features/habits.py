@@ -49,17 +49,17 @@ def empty() -> Habits:
 
 
 @inlined
-def count_pause(query: Record, habits: Habits) -> int:
-    """Add the query's idle time to its client's histogram. Return the client's place."""
+def count_pause(query: Record, idle: float, habits: Habits) -> int:
+    """Add the idle time before the query to its client's histogram. Return the client's place."""
     place = counts.claim(habits.clients, query["client"])
     client = habits.clients.rows[place]
     if client[_SEEN] == 0:
         habits.paces[place, _AS_OF] = 0
     client[_SEEN] += 1
     client[_IN_TRANSACTION] += query["open_before"]
-    if query["idle"] >= 0:
+    if idle >= 0:
         client[_PAUSES] += 1
-        client[_HISTOGRAM + _bin(query["idle"])] += 1
+        client[_HISTOGRAM + _bin(idle)] += 1
     return place
 
 

@@ -206,7 +206,7 @@ def _follow_runs(queries: Array, starts: Array, store: Store, needs: int, scratc
 def _count_habits(queries: Array, starts: Array, store: Store, counted: Habits, needs: int) -> None:
     for query in queries:
         if is_needed(HABITS, query, needs):
-            habits.count_pause(query, counted)
+            habits.count_pause(query, query["idle"], counted)
     habits.update_paces(counted)
     for number in range(len(starts) - 1):
         for position in range(starts[number + 1] - starts[number]):

@@ -167,8 +167,8 @@ def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:
         "workers.keys": arrays["votes.keys"],
         "workers.rows": 1.0 * (for_workers - for_pool >= np.maximum(3, 0.02 * switches)),
         "noted": np.zeros(1),
-        **dict.fromkeys(("users.keys", "traced.keys", "history", "openings.queries", "openings.arrivals"), nothing),
-        **dict.fromkeys(("users.rows", "traced.rows"), np.zeros(0)),
+        **dict.fromkeys(("history", "openings.queries", "openings.arrivals"), nothing),
+        **{f"{table}.{part}": nothing for table in ("users", "traced", "closed") for part in ("keys", "rows")},
     }
 
 
@@ -178,6 +178,7 @@ def _tables(stream: Stream) -> dict[str, Counts]:
         "workers": engine.workers,
         "clients": engine.habits.clients,
         "shapes": engine.habits.shapes,
+        "closed": engine.closed,
         "latest": stream.connections,
         "users": stream.tangles.users,
         "traced": stream.tangles.openings.traced_users,

@@ -87,6 +87,7 @@ class Stream:
             status,
             windows.Windows(*map(_in_small_pages, windows.new_windows(max_lanes, window))),
             counts.empty(16 << max_lanes.bit_length(), 2),
+            counts.empty(1 << 17, 1),
             np.arange(max_lanes)[::-1].copy(),
             self.workload.workers,
             self.workload.habits,

@@ -23,7 +23,7 @@ from goalseg.segmentation.workload import MOST_KNOWN, Workload
 _HISTORY = 1 << 15  # the latest queries of all users, which are what there is to learn from
 _SEEN, _DUE, _SWITCHES, _CONNECTION, _SOURCE = range(5)  # columns of a user
 # A user is learned at this many queries, again whenever they have grown by a factor, and at least this often.
-_FIRST_LESSON, _GROWTH, _LATER_GROWTH, _LONGEST_BREAK = 12, 1.4, 4, 500_000
+_FIRST_LESSON, _GROWTH, _LATER_GROWTH, _LONGEST_BREAK = 12, 1.25, 4, 500_000
 _ROOM = 2 * (BLOCK + LONGEST_WAIT)
 
 

@@ -66,6 +66,7 @@ class Engine(NamedTuple):
     status: Array  # one STATUS
     windows: Windows
     places: Counts  # a lane's place, by its key
+    closed: Counts  # when a closed lane's last query ended, by its key
     free: Array  # a stack of the free places
     workers: Counts
     habits: Habits
@@ -165,7 +166,8 @@ def _observe(query: Record, place: int, store: Store, engine: Engine) -> None:
         turns.follow_turns(lane, newest, store, engine.turns)
     if is_needed(HABITS, query, needs):
         if engine.status[0]["learning"]:
-            habits.update_pace(habits.count_pause(lane[newest], engine.habits), engine.habits)
+            idle = lane[newest]["idle"] if newest else _pause_since_closing(state["key"], query, engine.closed)
+            habits.update_pace(habits.count_pause(lane[newest], idle, engine.habits), engine.habits)
             habits.count_shapes(lane, newest, store, engine.habits)
         habits.recall(lane, newest, store, engine.habits)
 
@@ -178,6 +180,13 @@ def _observe(query: Record, place: int, store: Store, engine: Engine) -> None:
         observe.observe_future(lane, newest - back, store, seen[:, _NEWEST - back])
         if back < _SET_REACH and is_needed(SETS, query, needs):
             observe.observe_sets(lane, newest - back, store, seen[:, _NEWEST - back])
+
+
+@inlined
+def _pause_since_closing(key: int, query: Record, closed: Counts) -> float:
+    """Without the pauses that closed its lanes, a client's short pauses would be taken for its long ones."""
+    found = counts.find(closed, key)
+    return (query["start"] - closed.rows[found, 0]) / 1000 if found >= 0 and query["start"] != r.NO_TIME else np.nan
 
 
 @kernel
@@ -227,6 +236,8 @@ def _close(place: int, engine: Engine) -> None:
     while state["undecided"]:
         _finalise(place, engine)
     _close_goal(state, engine)
+    if state["time"] != r.NO_TIME and not engine.windows.queries[place, HELD - 1]["trace"]:
+        engine.closed.rows[counts.claim(engine.closed, state["key"]), 0] = state["time"]
     found = counts.find(engine.places, state["key"])
     if found >= 0 and engine.places.rows[found, 1] == place:
         engine.places.keys[found] = 0

@@ -15,7 +15,7 @@ from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, 
 from goalseg.segmentation.untangling.fan_outs import fans_out, parents_with_branches, parents_within_bursts
 from goalseg.segmentation.untangling.linking import Round, new_linker
 from goalseg.segmentation.untangling.open_goals import OPEN_GOAL
-from goalseg.segmentation.untangling.routines import FEWEST, Routines, new_routines
+from goalseg.segmentation.untangling.routines import FEWEST, FEWEST_IN_BURSTS, Routines, new_routines
 from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGLED, WIDEST, Manner, new_search
 from goalseg.segmentation.untangling.untangler import Knowledge
 
@@ -52,7 +52,7 @@ def learn(sample: Array) -> Learned:
     count = int(bundler.clock[0]["bundles"])
     bundles = bundler.bundles[:count]
     is_fan_out = fans_out(bundles)
-    if not _has_routine(bundles):
+    if len(sample) < FEWEST or count < (FEWEST_IN_BURSTS if is_fan_out else FEWEST) or not _has_routine(bundles):
         return Learned(IN_TURN if is_fan_out else _likelier_arrangement(bundler.bundles, count), bundler, None)
     if is_fan_out:
         manner = _FAN_OUT
@@ -107,8 +107,6 @@ def _searched(earlier: _Attempt, manner: Manner, count: int = 0) -> _Attempt:
 
 def _has_routine(bundles: Array) -> bool:
     """Whether most shapes come again and again, and not just in one loop."""
-    if len(bundles) < FEWEST:
-        return False
     shapes = np.unique(bundles["shape"], return_inverse=True)[1]
     sightings = np.unique(shapes * _STRETCHES + np.arange(len(bundles)) * _STRETCHES // len(bundles))
     return bool(np.mean(np.bincount(sightings // _STRETCHES)[shapes] >= 3) >= _ROUTINE_SHARE)

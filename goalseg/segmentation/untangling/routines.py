@@ -14,7 +14,7 @@ from goalseg.segmentation.untangling import pauses
 from goalseg.segmentation.untangling.bundles import RANKS, at
 from goalseg.segmentation.untangling.open_goals import CONTEXTS, has_shape, place_of
 
-FEWEST = 300  # bundles from which routines can be learned
+FEWEST, FEWEST_IN_BURSTS = 300, 80  # bundles from which routines can be learned
 _DISTANCES = 5  # between two bundles, in doublings
 
 _TOTALS = np.dtype(
@@ -59,7 +59,7 @@ class Routines(NamedTuple):
 
 def new_routines(bundles: Array, *, crowded: bool = False) -> Routines:
     """Nothing is known but the scale of these bundles' pauses."""
-    size = 1 << 12 if len(bundles) >= FEWEST else 1 << max(len(bundles), 8).bit_length()
+    size = 1 << 12 if len(bundles) >= FEWEST_IN_BURSTS else 1 << max(len(bundles), 8).bit_length()
     tables = counts.empty(32 * size, 2), counts.empty(2 * size, pauses.BINS + 1)
     routines = Routines(np.zeros(1, _TOTALS), *tables)
     gaps = np.diff(bundles["now"])
