@@ -21,6 +21,7 @@ from goalseg.planning.blocks import Block
 from goalseg.planning.joining import Joins, NoQuery
 from goalseg.planning.keys import KeyFinder
 from goalseg.planning.literals import without_literals
+from goalseg.planning.places import tags_at
 from goalseg.planning.queries import QueryLoader
 from goalseg.planning.rewriting import Rewriter
 from goalseg.planning.rules import BY_KIND, RULES
@@ -106,6 +107,7 @@ class Explained:
             duration_ms=totals(self.goals.column("duration_ms", involved), cuts),
             time_saved_ms=totals(self._round_trips().gather(spared), spared_cuts),
             sql=fill(remedies, chosen, self._signatures.literals, self._signatures.first_literals[owners]),
+            **tags_at(self.goals, involved[cuts[1:] - 1]),
         )
 
     @cached_property

@@ -86,7 +86,8 @@ def recurring(findings: pl.DataFrame) -> pl.DataFrame:
         findings.sort("duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
         .group_by("fingerprint", maintain_order=True)
         .agg(
-            pl.exclude("queries", *figures).first(),
+            pl.exclude("queries", "place", "file", *figures).first(),
+            pl.col("place", "file").drop_nulls().unique(maintain_order=True).name.suffix("s"),
             *(pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()).alias(name) for name in figures),
             goals=pl.col("goal").n_unique(),
         )

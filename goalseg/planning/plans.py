@@ -40,6 +40,8 @@ class Finding:
     duration_ms: float | None
     time_saved_ms: float | None
     sql: str | None
+    place: str | None  # its route, job or other work tag
+    file: str | None  # where the program sent its last query
 
 
 @dataclass(frozen=True)

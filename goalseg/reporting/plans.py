@@ -11,6 +11,7 @@ from rich.tree import Tree
 
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import recurring
+from goalseg.planning.places import whereabouts
 from goalseg.planning.rules import BY_KIND
 from goalseg.rendering.numbers import count, duration
 from goalseg.reporting.task_lists import print_ranking
@@ -57,6 +58,8 @@ def print_plan(plan: "Plan") -> None:
     out.print(root)
     for finding in plan.findings:
         out.print(Text.assemble("\n", (f"{finding.kind}  ", "red" if finding.fault else "dim"), gist(asdict(finding))))
+        if code := whereabouts([finding.place], [finding.file]):
+            out.print(plain(code))
         out.print(BY_KIND[finding.kind].words, style="dim")
         if finding.sql and finding.sql != plan.sql:
             out.print(_whole(finding.sql), soft_wrap=True)
@@ -93,6 +96,8 @@ def _print_ranking(title: str, ranked: pl.DataFrame, most: int, out: Console) ->
             time = f" and up to {duration(finding['time_saved_ms'])}" if finding["time_saved_ms"] else ""
             facts.append(f"{count(finding['round_trips_saved'], 'round trip')}{time} to save")
         _line(out, Text(" " * 29 + "; ".join(facts), "dim"))
+        if code := whereabouts(finding["places"], finding["files"]):
+            _line(out, Text(" " * 29) + plain(code))
     if len(ranked) > most:
         out.print(f"{'':12}… and {len(ranked) - most:,} more", style="dim")
     out.print()
