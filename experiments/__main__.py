@@ -15,6 +15,7 @@ EXPERIMENTS = {
     "stream": "compare streams with batches, and time them",
     "restarts": "stop, kill and rotate under watch, and count its final labels",
     "goals": "check consolidated SQL, N+1 findings and their speed",
+    "gate": "count the false alarms and the misses of the gate and of diff",
     "tasks": "score tasks against the kinds of request, and the steadiness of their ids",
     "clustering": "score and time the similarity measures",
     "profiling": "score and time streaming profiles",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from goalseg.errors import GoalsegError, InputError, ModelError
 
 if TYPE_CHECKING:
+    from goalseg.changes.pipeline import diff as diff
     from goalseg.clustering.pipeline import cluster as cluster
     from goalseg.grouping.pipeline import tasks as tasks
     from goalseg.integrations.recorder import record as record
@@ -49,6 +50,7 @@ _HOMES = {
     "Stream": "segmentation.live.stream",
     "Workload": "segmentation.workload",
     "cluster": "clustering.pipeline",
+    "diff": "changes.pipeline",
     "evaluate": "segmentation.evaluation",
     "explain": "planning.explaining",
     "goals": "planning.explaining",

@@ -182,6 +182,10 @@ class PlanOptions(GoalOptions, total=False):
     to: Annotated[str | None, Option("DIALECT", "Write SQL in this.", unset="the log's")]
 
 
+class DiffOptions(GoalOptions, total=False):
+    split_at: Annotated[str | date | None, Option("TIME", "Compare one log's goals before and from this time.")]
+
+
 class MeasureOptions(TypedDict, total=False):
     """What measures of similarity may know of the data."""
 

@@ -19,6 +19,7 @@ _GOAL_COLUMNS = r"goal,name,(?:\w+,)*queries,round_trips,"
 _OTHER_COLUMNS = (
     r"(?:goal|index),cluster,name,left_out,",
     r"task,name,goals,queries,",
+    r"task,name,change,runs,",
     r"cluster,name,size,queries,",
     r"pane,seen,size,clusters,",
     r"source,target,weight,source_label,target_label,",

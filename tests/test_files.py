@@ -23,7 +23,7 @@ from goalseg.clustering.statistics import read_statistics
 from goalseg.crf.model import load_model
 from goalseg.files import Origin, replacing
 from goalseg.logs import read_log, write_table
-from goalseg.planning.gate import read_baseline
+from goalseg.planning.baselines import read_baseline
 from goalseg.profiling.lines import text_lines
 from goalseg.segmentation.options import SHIPPED_MODEL
 from goalseg.sql.ddl import read_schema
@@ -33,7 +33,7 @@ WRITERS = [
     *(f"{name} -o out.{suffix}" for name in ("segment", "goals", "network") for suffix in TABLES),
     *(f"network -o out.{suffix}" for suffix in ("graphml", "gexf", "sqlite", "html")),
     *("cluster -o out.csv", "cluster --of queries -o out.json", "cluster --clusters out.jsonl", "profile -o out.jsonl"),
-    *("tasks -o out.csv", "tasks -o out.parquet"),
+    *("tasks -o out.csv", "tasks -o out.parquet", "diff --split-at 2027-01-02T13:44:52 -o out.csv"),
     *("evaluate -o out.csv", "report -o out.html", "train -o out", "goals --write-baseline out"),
 ]
 

@@ -20,6 +20,8 @@ OF_COMMANDS = {
     "fail_on",
     "baseline",
     "write_baseline",
+    "budget",
+    "markdown",
     "clusters",
     "truth",
 }

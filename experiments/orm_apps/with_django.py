@@ -60,9 +60,9 @@ def _authors(rng: Random) -> Any:
     return Author.objects.filter(born=born(rng))
 
 
-def _page_through(rng: Random) -> None:
+def _page_through(rng: Random, show: Callable[[Any], object] = id) -> None:
     for page in Paginator(Book.objects.filter(publisher_id=rng.randint(1, 13)).order_by("id"), 5):
-        list(page)
+        list(map(show, page))
 
 
 def _seek_through(rng: Random) -> None:
@@ -108,4 +108,8 @@ TASKS = {
     "keyset paging": Task(_seek_through, harmless="paging"),
     "polling": Task(_wait_for_job, harmless="polling"),
     "retry": Task(_retry, harmless="retry"),
+}
+WITH_A_LOOP = {
+    "one book": Task(lambda rng: [review.written_by for review in TASKS["one book"].run(rng)[1]], ("member",)),
+    "offset paging": Task(lambda rng: _page_through(rng, lambda book: book.author), ("author",)),
 }

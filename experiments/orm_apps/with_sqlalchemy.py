@@ -63,9 +63,10 @@ class Library:
         book = self.session.get_one(self.book, self.rng.randint(1, 240))
         return book.author, book.reviews
 
-    def page_through(self) -> None:
+    def page_through(self, show: Callable[[Any], object] = id) -> None:
         books, offset = select(self.book).filter_by(publisher_id=self.rng.randint(1, 13)).order_by(self.book.id), 0
-        while self.all(books.options(selectinload(self.book.reviews)).limit(5).offset(offset)):
+        while page := self.all(books.options(selectinload(self.book.reviews)).limit(5).offset(offset)):
+            list(map(show, page))
             offset += 5
 
     def seek_through(self) -> None:
@@ -110,4 +111,8 @@ TASKS = {
     "keyset paging": Task(Library.seek_through, harmless="paging"),
     "polling": Task(Library.wait_for_job, harmless="polling"),
     "retry": Task(Library.retry, harmless="retry"),
+}
+WITH_A_LOOP = {
+    "one book": Task(lambda app: [review.member for review in app.one_book()[1]], ("member",)),
+    "offset paging": Task(lambda app: app.page_through(lambda book: book.author), ("author",)),
 }

@@ -18,7 +18,7 @@ class Period(NamedTuple):
     @classmethod
     def of(cls, options: GoalOptions) -> "Period":
         zone = options.get("timezone")
-        return cls(_moment("since", options.get("since"), zone), _moment("until", options.get("until"), zone))
+        return cls(moment_of("since", options.get("since"), zone), moment_of("until", options.get("until"), zone))
 
     def holds(self, times: pl.Series) -> Array:
         """For each time. It must hold for some."""
@@ -35,7 +35,7 @@ class Period(NamedTuple):
         return inside.to_numpy()
 
 
-def _moment(name: str, given: str | date | None, zone: str | None) -> datetime | None:
+def moment_of(name: str, given: str | date | None, zone: str | None) -> datetime | None:
     if given is None:
         return None
     try:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -15,9 +15,6 @@ from goalseg.grouping.naming import USUAL, Usage, named_tables, unique_names, wi
 from goalseg.grouping.similar_sets import TUNING, Sets, Traits, Tuning, cluster_sets, sums
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.tables import bare
-
-if TYPE_CHECKING:
-    from goalseg.grouping.table import GoalTable
 
 _CORE = 0.7  # the share of a task's goals that a shape must be in, to count for its id
 _UPKEEP = -1  # the cluster of goals without a working shape
@@ -38,13 +35,28 @@ class Tasks(NamedTuple):
         return Tasks(self.ids[numbers], self.names[numbers], of_goal, is_usual)
 
 
-def find_tasks(goals: "GoalTable", tuning: Tuning = TUNING) -> Tasks:
+class Goals(Protocol):
+    """What tasks are found from. A `GoalTable` says what each member means."""
+
+    @property
+    def shapes(self) -> Sequence[Shape]: ...
+    @property
+    def owners(self) -> Array: ...
+    @property
+    def shape_numbers(self) -> Array: ...
+    @property
+    def works(self) -> Array: ...
+    @property
+    def work_tags(self) -> pl.Series: ...
+
+
+def find_tasks(goals: Goals, tuning: Tuning = TUNING) -> Tasks:
     """Goals with a work tag are their tag's task. The others are clustered by their sets of shapes."""
     hashes = _hashes(without_dates(shape.text) for shape in goals.shapes)
     uses = _uses(goals, hashes)
     keyed = uses.filter(pl.struct("goal", "key").is_first_distinct())
-    sets = sums(keyed["key"].to_numpy(), keyed["goal"].to_numpy(), len(goals))
-    found = pl.DataFrame({"set": sets, "tag": goals.work_tags, "goal": np.arange(len(goals))})
+    sets = sums(keyed["key"].to_numpy(), keyed["goal"].to_numpy(), len(goals.work_tags))
+    found = pl.DataFrame({"set": sets, "tag": goals.work_tags, "goal": np.arange(len(sets))})
     clusters = _clusters(found.filter(pl.col("tag").is_null(), pl.col("set") != 0), keyed, goals.shapes, tuning)
     cluster = pl.when(pl.col("tag").is_null()).then(pl.col("cluster").fill_null(_UPKEEP))
     found = found.join(clusters, on="set", how="left", maintain_order="left").with_columns(cluster=cluster)
@@ -60,7 +72,7 @@ def find_tasks(goals: "GoalTable", tuning: Tuning = TUNING) -> Tasks:
     return Tasks(pl.Series(ids), pl.Series(names), found["task"].cast(pl.Int64).to_numpy(), is_usual)
 
 
-def _uses(goals: "GoalTable", hashes: Array) -> pl.DataFrame:
+def _uses(goals: Goals, hashes: Array) -> pl.DataFrame:
     """Each `goal` with each working `shape` of it, in order, its `turns`, and the `key` by which goals are compared.
 
     Shapes that differ only in a date go by the first of them. One that a single goal has was written ad hoc, as a rule,

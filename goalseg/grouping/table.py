@@ -46,8 +46,7 @@ def read_goals(inputs: Inputs, options: GoalOptions) -> "GoalTable":
     if any(period):
         kept = period.holds(goals.column("time", goals.bounds[:-1]))
         goals.log.account.note(f"Goals left out, as they begin at another time: {np.count_nonzero(~kept):,}.")
-        tasks, goals = goals.tasks.among(kept), GoalTable(segmented, options.get("cost"), kept)
-        goals.tasks = tasks
+        goals = goals.among(kept)
     return goals
 
 
@@ -66,11 +65,12 @@ class GoalTable:
     """
 
     def __init__(self, segmented: Segmented, cost: str | None = None, kept: Array | None = None) -> None:
-        self._segmented, lanes = segmented, segmented.lanes
+        self._segmented, self._cost, lanes = segmented, cost, segmented.lanes
         self.log, self.catalog, self.shapes_as_written = segmented.log, lanes.catalog, lanes.registry.shapes
         self.shapes = list(map(self.catalog.names.identify, self.shapes_as_written))
         starts = np.flatnonzero(segmented.decoded.labels == INITIAL)
-        by_id = np.argsort(lanes.order[starts])[slice(None) if kept is None else kept]
+        self._kept: Array = np.arange(len(starts)) if kept is None else kept
+        by_id = np.argsort(lanes.order[starts])[self._kept]
         sizes = np.diff(starts, append=len(lanes.order))[by_id]
         self.bounds: Array = np.append(0, sizes.cumsum())
         self.owners: Array = np.repeat(np.arange(len(sizes)), sizes)
@@ -83,6 +83,12 @@ class GoalTable:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def among(self, kept: Array) -> "GoalTable":
+        """The goals that are marked. Their ids, tasks and names stay as they are."""
+        some = GoalTable(self._segmented, self._cost, self._kept[kept])
+        some.tasks = self.tasks.among(kept)
+        return some
 
     def number_of(self, goal: int) -> int:
         """The number of the goal that has this id."""
@@ -184,6 +190,11 @@ class GoalTable:
     @cached_property
     def timed(self) -> Array:
         return np.asarray(self._field("start") != NO_TIME)
+
+    @cached_property
+    def traced(self) -> Array:
+        """Whether a trace, or a column of goals, settled the query's goal."""
+        return np.asarray(self._field("trace") != 0)
 
     @cached_property
     def failed(self) -> Array:

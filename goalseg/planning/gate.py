@@ -1,25 +1,35 @@
-"""The CI gate: which findings fail a run."""
+"""The CI gate: which findings are new, which are fixed, and which fail a run."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import polars as pl
 
 from goalseg.errors import InputError
-from goalseg.files import UNKNOWN, Origin, replacing, text_of
 from goalseg.logs import read_log
-from goalseg.planning.explaining import goals as explain_goals
+from goalseg.planning.baselines import Baseline, Known, read_baseline
+from goalseg.planning.chance import UNLIKELY, chance_of_as_many, is_rule
+from goalseg.planning.explaining import explain
+from goalseg.planning.places import Footprint, table_key
 from goalseg.planning.rules import BY_KIND, RULES
+from goalseg.planning.survey import Sighting, Survey
 from goalseg.segmentation.options import names_in
 
+_ByChild = defaultdict[str | None, list[Known]]
 
-class _Known(msgspec.Struct):
-    fingerprint: str
+_GROWTH = 1.5  # of a finding's goals in all tasks
+# The same code is one or another of these, by its pace, by its rows, and by whether a cut parts it from its parent.
+_KIN = {"scattered_union": "n_plus_one", "traversal": "n_plus_one", "polling": "repeat", "retry": "repeat"}
+_FAULTS_OF_VERSION_1 = frozenset(("n_plus_one", "client_side_join", "scattered_union", "traversal", "repeat"))
 
 
-class _Record(msgspec.Struct):
-    findings: list[_Known]
+class Verdict(NamedTuple):
+    new: list[Sighting]
+    doubtful: list[Sighting]  # new too, but so rare that wrong cuts may have made them
+    fixed: list[Known]
+    unchecked: list[Known]  # their places did not run, or too seldom to tell
 
 
 def kinds_named(names: str | Iterable[str]) -> set[str]:
@@ -32,39 +42,34 @@ def kinds_named(names: str | Iterable[str]) -> set[str]:
     return kinds
 
 
-def read_baseline(path: str | Path) -> set[str]:
-    """The fingerprints in a file that `write_baseline` or `goalseg goals -o` wrote."""
-    try:
-        data = Path(path).read_bytes()
-        if data.startswith(b"PAR1"):
-            records = msgspec.convert(pl.read_parquet(data, columns=["findings"]).to_dicts(), list[_Record])
-        elif (text := text_of(data, path)).lstrip().startswith("["):
-            records = msgspec.json.decode(text, type=list[_Record])
-        else:
-            records = msgspec.json.Decoder(_Record).decode_lines(text)
-    except OSError as error:
-        raise InputError(f"cannot read the baseline: {error.strerror}", path) from error
-    except (msgspec.DecodeError, UnicodeError, RecursionError, pl.exceptions.PolarsError):
-        problem = "not a baseline: write one with --write-baseline, or with -o as JSON or Parquet"
-        raise InputError(problem, path) from None
-    if not data.strip():
-        raise InputError("the baseline is empty: write one with --write-baseline", path)
-    return {finding.fingerprint for record in records for finding in record.findings}
+def kinds_beyond(baseline: Baseline, names: str | Iterable[str]) -> set[str]:
+    """The faults that `any` leaves out, since the baseline was written before they could be found."""
+    named = set(names_in(names))
+    return kinds_named(named) - named - _FAULTS_OF_VERSION_1 if baseline.version == 1 else set()
 
 
-def write_baseline(goals: pl.DataFrame, path: str | Path, origin: Origin = UNKNOWN) -> None:
-    """Sorted, and free of values, so that it can be committed."""
-    known = _findings(goals).select("kind", "parent", "child", "fingerprint").unique().sort(pl.all())
-    with replacing(path, origin) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode({"findings": known.to_dicts()})) + b"\n")
-
-
-def new_findings(
-    goals: pl.DataFrame, kinds: str | Iterable[str] = "any", baseline: str | Path | None = None
-) -> pl.DataFrame:
-    """The findings of these kinds, among what `goalseg.goals` returned, that the baseline does not have."""
-    known = read_baseline(baseline) if baseline else set()
-    return _findings(goals).filter(pl.col("kind").is_in(kinds_named(kinds)), ~pl.col("fingerprint").is_in(known))
+def judge(survey: Survey, kinds: Collection[str], known: Iterable[Known] = ()) -> Verdict:
+    """Compare a log's findings of these kinds with the known ones."""
+    then, now = _by_child(known), _by_child(seen.known for seen in survey.sightings)
+    covers = {
+        seen: [entry for child in {seen.known.child, None} for entry in then[child] if _covers(entry, seen, survey)]
+        for seen in survey.sightings
+    }
+    present = {entry for entries in covers.values() for entry in entries}
+    absent = [entry for entries in then.values() for entry in entries if entry not in present]
+    verdict = Verdict([], [], [], [])
+    for seen, entries in covers.items():
+        found = seen.known
+        if not entries and (earlier := next((entry for entry in absent if _became(entry, seen, survey)), None)):
+            absent.remove(earlier)
+        elif found.kind in kinds and _exceeds(found, entries):
+            is_misplaced = survey.crowded and not seen.traced and _may_have_moved(found, now, then)
+            (verdict.doubtful if found.doubtful or is_misplaced else verdict.new).append(seen)
+    for entry in absent:
+        if entry.kind in kinds and not entry.doubtful:
+            is_misplaced = survey.crowded and _may_have_moved(entry, then, now)
+            (verdict.fixed if _would_show(entry, survey) and not is_misplaced else verdict.unchecked).append(entry)
+    return verdict
 
 
 def check(log: str | Path, kinds: str | Iterable[str] = "n_plus_one", baseline: str | Path | None = None) -> None:
@@ -72,10 +77,13 @@ def check(log: str | Path, kinds: str | Iterable[str] = "n_plus_one", baseline: 
 
     The test counts as one goal, so that a stall on a busy machine cannot part a loop from its parent.
     """
-    table = read_log(log).table.with_columns(trace=pl.lit("test"))
-    failing = recurring(new_findings(explain_goals(table), kinds, baseline))
-    if len(failing):
-        lines = failing.select("kind", "fingerprint", pl.coalesce("key", "child"), "sql").iter_rows()
+    kinds, known = names_in(kinds), read_baseline(baseline) if baseline else Baseline([])
+    survey = Survey(explain(read_log(log).table.with_columns(trace=pl.lit("test"))))
+    if failing := judge(survey, kinds_named(kinds) - kinds_beyond(known, kinds), known.findings).new:
+        lines = [
+            (seen.known.kind, seen.known.fingerprint, seen.known.key or seen.known.child, seen.sql, *seen.files)
+            for seen in failing
+        ]
         raise AssertionError("\n".join("  ".join(filter(None, line)) for line in lines))
 
 
@@ -95,10 +103,87 @@ def recurring(findings: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _findings(goals: pl.DataFrame) -> pl.DataFrame:
-    return (
-        goals.select("goal", "findings")
-        .filter(pl.col("findings").list.len() > 0)
-        .explode("findings")
-        .unnest("findings")
+def _by_child(findings: Iterable[Known]) -> _ByChild:
+    by_child: _ByChild = defaultdict(list)
+    for found in findings:
+        by_child[table_key(found.child)].append(found)
+    return by_child
+
+
+def _may_have_moved(found: Known, own: _ByChild, other: _ByChild) -> bool:
+    """Whether wrong cuts may have brought it from another task: the other log has its like, and about as often."""
+    here, there = (
+        sum(like.goals for like in side.get(table_key(found.child), ()) if _are_kin(like.kind, found.kind))
+        for side in (own, other)
     )
+    sizes = [sum(like.goals for likes in side.values() for like in likes) for side in (own, other)]
+    has_grown = there and chance_of_as_many(here, there, _GROWTH * sizes[0] / sizes[1]) < UNLIKELY
+    return bool(there) and not (found.place or has_grown or is_rule(found.goals, found.among))
+
+
+def _covers(entry: Known, seen: Sighting, survey: Survey) -> bool:
+    found = seen.known
+    if entry.is_anywhere:
+        is_alike = _are_kin(entry.kind, found.kind) and _agree(table_key(entry.parent), found.parent)
+        return entry.fingerprint == found.fingerprint or (is_alike and entry.is_of(seen.shape))
+    # Without rows a parent is a guess, so the same statement at the same place is the same finding.
+    is_same = entry.fingerprint == found.fingerprint or (_are_kin(entry.kind, found.kind) and entry.is_of(seen.shape))
+    is_same = is_same or _is_same_relation(entry, seen.known)
+    is_cut_off = not (seen.does or seen.traced or entry.place)  # from the rest of its goal
+    return is_same and (is_cut_off or _is_at(entry, found.place, seen.does, survey))
+
+
+def _is_same_relation(entry: Known, found: Known) -> bool:
+    is_as_bad = entry.kind in BY_KIND and BY_KIND[entry.kind].fault
+    is_alike = entry.kind == found.kind or (_are_kin(entry.kind, found.kind) and is_as_bad)
+    has_parent = _agree(table_key(entry.parent), found.parent)
+    return is_alike and table_key(entry.child) == found.child and has_parent and _keys_agree(entry, found)
+
+
+def _keys_agree(one: Known, other: Known) -> bool:
+    """Two keys between the same tables are two relations. Only a key to a parent is spelled alike by every kind."""
+    return not (one.parent and other.parent) or _agree(*(_columns_of(known.key) for known in (one, other)))
+
+
+def _columns_of(key: str | None) -> str:
+    return " ".join(word.rpartition(".")[2] for word in (key or "").split())
+
+
+def _became(entry: Known, seen: Sighting, survey: Survey) -> bool:
+    """Whether a finding that is gone lives on in this one, its statement or its task having been edited."""
+    if entry.place or entry.doubtful or not _is_same_relation(entry, seen.known):
+        return False
+    return entry.does is None or not _runs_at(entry, survey)
+
+
+def _exceeds(found: Known, entries: list[Known]) -> bool:
+    """What the baseline has only as a stray is still new once it is common."""
+    if not entries or not all(entry.doubtful for entry in entries):
+        return not entries
+    strays, among = sum(entry.goals for entry in entries), max(entry.among for entry in entries)
+    return chance_of_as_many(found.goals, strays, max(found.among / among, 1)) < UNLIKELY
+
+
+def _would_show(entry: Known, survey: Survey) -> bool:
+    """Whether its place ran so often that the finding would have been seen again."""
+    return (1 - entry.goals / max(entry.among, entry.goals, 1)) ** _runs_at(entry, survey) < UNLIKELY
+
+
+def _runs_at(entry: Known, survey: Survey) -> int:
+    """The goals of the log that are at its place."""
+    return sum(goals for task, place, goals in survey.places if _is_at(entry, place, survey.footprints[task], survey))
+
+
+def _is_at(entry: Known, place: str | None, does: Footprint, survey: Survey) -> bool:
+    if entry.does is None:
+        return entry.place in (None, place)
+    return survey.likeness.are_one_task(entry.does, does)
+
+
+def _are_kin(one: str, other: str) -> bool:
+    return _KIN.get(one, one) == _KIN.get(other, other)
+
+
+def _agree(one: str | None, other: str | None) -> bool:
+    """What a log did not show contradicts nothing."""
+    return not one or not other or one == other

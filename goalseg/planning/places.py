@@ -1,14 +1,23 @@
 """Where in a program a finding is: its route, job or file, or else its task, known by what it does."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from math import log1p
 
+import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
+from goalseg.grouping.naming import USUAL, named_tables, without_dates
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.columns import WORK_TAGS
 from goalseg.logs.tags import work_tags
+from goalseg.sql.shape import Shape
+from goalseg.sql.tables import bare
 
+Footprint = tuple[str, ...]  # the outlines of the statements that most of a task's goals send
+
+_OF_THE_SMALLER, _OF_THE_LARGER = 0.75, 0.2
 _NAMED = 3  # places or files, in a line
 
 
@@ -32,3 +41,48 @@ def whereabouts(places: Iterable[str | None], files: Iterable[str | None]) -> st
             more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
             parts.append(f"{word} {', '.join(names[:_NAMED])}{more}")
     return " ".join(parts)
+
+
+def table_key(table: str | None) -> str | None:
+    """Without its source, its schema and any date, which change from one run to the next."""
+    return without_dates(bare(table)) if table else None
+
+
+def outline(shape: Shape) -> list[str]:
+    """What a statement does, such as `select orders by status`. It holds no value, and outlives a change of columns."""
+    if not (tables := sorted({str(table_key(table)) for table in named_tables(shape)})):
+        return []
+    verb = shape.text.partition(" ")[0] if shape.written else "select"
+    columns = sorted({own.column.name for own in shape.constraints if own.operator != "set"})
+    return [f"{verb} {', '.join(tables)}" + (f" by {', '.join(columns)}" if columns else "")]
+
+
+def footprints(goals: GoalTable, describe: Callable[[Shape], list[str]] = outline) -> dict[str, Footprint]:
+    """By the id of a task."""
+    texts, tasks = pl.Series(list(map(describe, goals.shapes)), dtype=pl.List(pl.String)), goals.tasks
+    uses = pl.DataFrame({"goal": goals.owners, "shape": goals.shape_numbers}).unique()
+    uses = uses.select("goal", text=texts.gather(uses["shape"]), task=tasks.of_goal[uses["goal"]])
+    counts = uses.explode("text").drop_nulls().group_by("task", "text").agg(pl.n_unique("goal"))
+    sizes, found = np.bincount(tasks.of_goal), defaultdict(list)
+    for task, text, senders in counts.iter_rows():
+        if senders >= USUAL * sizes[task]:
+            found[task].append(text)
+    return {task: tuple(sorted(found[number])) for number, task in enumerate(tasks.ids)}
+
+
+class Likeness:
+    """Compares footprints. A statement weighs less the more tasks have it, so a session check counts for little."""
+
+    def __init__(self, tasks: Collection[Footprint]) -> None:
+        self._tasks, self._spread = len(tasks), Counter(text for task in tasks for text in task)
+
+    def are_one_task(self, one: Sequence[str], other: Sequence[str]) -> bool:
+        """Whether the one is much the other, with some statements added or taken away."""
+        smaller, larger = sorted((self._weight(one), self._weight(other)))
+        return self._weight({*one} & {*other}) >= max(_OF_THE_SMALLER * smaller, _OF_THE_LARGER * larger)
+
+    def similarity(self, one: Sequence[str], other: Sequence[str]) -> float:
+        return 2 * self._weight({*one} & {*other}) / (self._weight(one) + self._weight(other) or 1)
+
+    def _weight(self, outlines: Iterable[str]) -> float:
+        return sum(log1p(self._tasks / max(self._spread[text], 1)) ** 2 for text in sorted(outlines))

@@ -1,0 +1,1 @@
+"""What changed between two logs, or two times of one log."""

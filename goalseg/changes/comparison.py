@@ -1,0 +1,194 @@
+"""Two sides' tasks, set beside each other."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from goalseg.changes.common_tasks import share_tasks
+from goalseg.changes.regrouping import Statements
+from goalseg.changes.significance import Exposure, host_drift, shift
+from goalseg.compiled import Array
+from goalseg.errors import InputError
+from goalseg.grouping.recurring import Tasks
+from goalseg.grouping.table import GoalTable
+from goalseg.logs.columns import COLUMNS
+from goalseg.planning.chance import UNLIKELY, chance_of_as_many
+from goalseg.planning.explaining import Explained
+from goalseg.planning.gate import judge, kinds_named
+from goalseg.planning.survey import Sighting, Survey
+from goalseg.segmentation.options import names_in
+
+CHANGES = ("worse", "new", "better", "gone", "same")  # in the order of the result
+# The least factors that count. A machine's load moves times, and wrong cuts move the queries of a goal.
+_MORE_QUERIES, _MORE_GUESSED_QUERIES, _DEARER, _SLOWER, _SLOWER_MS = 1.1, 1.25, 1.2, 1.5, 1
+_FEWEST_GUESSED = 6  # goals a side, where cuts may be wrong
+_LARGE = 0.1  # of a side's goals
+_WORDS = {1: "more", -1: "fewer", 0: "same"}
+_FINDING = pl.Struct(
+    {**dict.fromkeys(("kind", "parent", "child", "key", "fingerprint"), pl.String), "goals": pl.Int64, "goal": pl.Int64}
+    | {"files": pl.List(pl.String)}
+)
+_FIGURES = {"goals": pl.Int64, "queries": pl.Int64, "duration_ms": pl.Float64, "cost": pl.Float64}
+_SCHEMA: dict[str, Any] = {
+    **dict.fromkeys(("task", "name", "change", "runs", "queries_a_goal", "cost_a_goal"), pl.String),
+    **{f"{name}_{side}": kind for name, kind in _FIGURES.items() for side in ("before", "after")},
+    **dict.fromkeys(("cost_of_runs", "cost_of_each"), pl.Float64),
+    **dict.fromkeys(("findings_came", "findings_went"), pl.List(_FINDING)),
+}
+
+
+class _Runs(NamedTuple):
+    """A task's goals on one side. A figure that a goal lacks is left out."""
+
+    queries: Array
+    duration_ms: Array
+    cost: Array
+
+    @property
+    def goals(self) -> int:
+        return len(self.queries)
+
+
+_NO_RUNS = _Runs(*[np.empty(0)] * 3)
+
+
+def changes_named(names: Iterable[str]) -> pl.Expr:
+    """Which records have one of these changes. A new task that brings a fault counts as worse."""
+    changes = names_in(names)
+    for name in changes:
+        if name not in CHANGES[:-1]:
+            raise InputError(f"--fail-on takes one of {', '.join(CHANGES[:-1])}, not {name!r}")
+    return pl.col("change").is_in(changes) | ((pl.col("findings_came").list.len() > 0) & ("worse" in changes))
+
+
+class Comparison:
+    """`tasks` are those of the goals before, and then of those after."""
+
+    def __init__(self, before: GoalTable, after: GoalTable, tasks: Tasks) -> None:
+        self.exposure = Exposure.of(before, after)
+        share_tasks(before, after, tasks, self.exposure)
+        self.before, self.after = Survey(Explained(before)), Survey(Explained(after))
+        self._is_guessed = self.before.crowded or self.after.crowded
+        column = COLUMNS.get(after.cost_column)
+        self._is_time = column is not None and column.unit == "ms"
+        self.drift = host_drift(before, after) if after.cost_column == "duration_ms" else 1.0
+
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """One row a task: the changed ones first, and then by how far their cost moved."""
+        then, now = _runs_by_task(self.before.goals), _runs_by_task(self.after.goals)
+        came, went = _only_in(self.after, self.before), _only_in(self.before, self.after)
+        names = dict(pl.concat([side.runs["task", "name"] for side in (self.before, self.after)]).unique().rows())
+        records = [
+            {"task": task, "name": name}
+            | self._compare(task, then.get(task, _NO_RUNS), now.get(task, _NO_RUNS), came[task], went[task])
+            for task, name in names.items()
+        ]
+        moves = [(pl.col(f"{name}_after") - pl.col(f"{name}_before")).abs() for name in ("cost", "queries")]
+        return pl.DataFrame(records, _SCHEMA).sort(
+            pl.col("change").cast(pl.Enum(CHANGES)),
+            pl.col("runs") == "same",
+            *moves,
+            "task",
+            descending=[False, False, True, True, False],
+            nulls_last=True,
+        )
+
+    def _compare(
+        self, task: str, then: _Runs, now: _Runs, came: list[Sighting], went: list[Sighting]
+    ) -> dict[str, Any]:
+        came = [seen for seen in came if _is_beyond_chance(seen, then.goals)]
+        went = [seen for seen in went if _is_beyond_chance(seen, now.goals)]
+        if went and not now.goals and self._is_recut(task, self.exposure.ratio):
+            went = []
+        runs, (queries, cost) = self._runs_shift(task, then, now), self._goal_shifts(task, then, now)
+        change = "worse" if came or 1 in (queries, cost) else "better" if went or -1 in (queries, cost) else "same"
+        if not then.goals and (came or runs or _is_certain(task, self.after, now.goals)):
+            change, runs = "new", 1
+        elif not now.goals and (went or runs or _is_certain(task, self.before, then.goals)):
+            change, runs = "gone", -1
+        return {
+            "change": change,
+            "runs": _WORDS[runs],
+            "queries_a_goal": _WORDS[queries],
+            "cost_a_goal": {1: "higher", -1: "lower", 0: "same"}[cost],
+            **_figures(then, now),
+            "findings_came": list(map(_record, came)),
+            "findings_went": list(map(_record, went)),
+        }
+
+    def _runs_shift(self, task: str, then: _Runs, now: _Runs) -> int:
+        ratio = self.exposure.ratio
+        if not self.exposure.differ(then.goals, now.goals) or self._is_recut(task, ratio):
+            return 0
+        return 1 if now.goals > then.goals * ratio else -1
+
+    def _goal_shifts(self, task: str, then: _Runs, now: _Runs) -> tuple[int, int]:
+        """Of a goal's queries, and of its cost."""
+        if min(then.goals, now.goals) < (_FEWEST_GUESSED if self._is_guessed else 2):
+            return 0, 0
+        queries = shift(then.queries, now.queries, _MORE_GUESSED_QUERIES if self._is_guessed else _MORE_QUERIES)
+        if queries and self._is_recut(task, now.goals / then.goals):
+            return 0, 0
+        return queries, self._cost_shift(then.cost, now.cost)
+
+    def _is_recut(self, task: str, expected: float) -> bool:
+        return self._is_guessed and self._statements.only_moved(task, expected)
+
+    @cached_property
+    def _statements(self) -> Statements:
+        return Statements(self.before.goals, self.after.goals, self.exposure.ratio)
+
+    def _cost_shift(self, then: Array, now: Array) -> int:
+        """A time must have moved both by the clock and beside the machine's own pace."""
+        if not self._is_time:
+            return shift(then, now, _DEARER)
+        plain, level = (shift(then * scale, now, _SLOWER, is_time=True) for scale in (1, self.drift))
+        return plain if plain and plain == level and abs(now.mean() - then.mean()) >= _SLOWER_MS else 0
+
+
+def _is_certain(task: str, side: Survey, goals: int) -> bool:
+    """Whether a task with few goals is worth naming: it has a tag, or is much of a log that was easy to cut."""
+    return task in side.tags or (goals >= _LARGE * len(side.goals) and not side.crowded)
+
+
+def _runs_by_task(goals: GoalTable) -> dict[str, _Runs]:
+    runs = goals.frame.group_by("task").agg(pl.col("round_trips", "duration_ms", "cost").drop_nulls())
+    return {task: _Runs(*map(np.array, figures)) for task, *figures in runs.iter_rows()}
+
+
+def _only_in(side: Survey, other: Survey) -> dict[str, list[Sighting]]:
+    """By task: the faults that the gate would call new, with the other side for its baseline."""
+    found = defaultdict(list)
+    for seen in judge(side, kinds_named("any"), (seen.known for seen in other.sightings)).new:
+        found[seen.task].append(seen)
+    return found
+
+
+def _is_beyond_chance(seen: Sighting, others: int) -> bool:
+    """A fault that few goals show may be missing from the task's `others` by luck."""
+    goals, among = seen.known.goals, seen.known.among
+    return 2 * goals >= among or not others or chance_of_as_many(goals, 0, among / others) < UNLIKELY
+
+
+def _figures(then: _Runs, now: _Runs) -> dict[str, float | None]:
+    """The change in cost has two parts: that of more runs at the old price, and that of the new price."""
+    figures: dict[str, float | None] = {"goals_before": then.goals, "goals_after": now.goals}
+    for name, old, new in zip(_Runs._fields, then, now, strict=True):
+        for side, runs, own, other in (("before", then, old, new), ("after", now, new, old)):
+            is_known = len(own) or (not runs.goals and len(other))
+            figures[f"{name}_{side}"] = round(sum(own.tolist()), 9) if is_known else None
+    old_cost, new_cost = figures["cost_before"], figures["cost_after"]
+    if old_cost is not None and new_cost is not None:
+        of_runs = (now.goals - then.goals) * old_cost / then.goals if then.goals else new_cost
+        figures |= {"cost_of_runs": round(of_runs, 9), "cost_of_each": round(new_cost - old_cost - of_runs, 9)}
+    return figures
+
+
+def _record(seen: Sighting) -> dict[str, object]:
+    names = ("kind", "parent", "child", "key", "fingerprint", "goals")
+    return {name: getattr(seen.known, name) for name in names} | {"goal": seen.goal, "files": seen.files}

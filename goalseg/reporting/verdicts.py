@@ -1,0 +1,48 @@
+"""What the gate says, a line for each thing."""
+
+from collections.abc import Iterable, Iterator
+
+from goalseg.planning.baselines import Known
+from goalseg.planning.budgets import Overrun
+from goalseg.planning.gate import Verdict
+from goalseg.planning.places import whereabouts
+from goalseg.planning.survey import Sighting
+from goalseg.rendering.numbers import count
+
+_DOUBTS_SHOWN = 5
+
+
+def relation(parent: str | None, child: str | None, key: str | None) -> str:
+    return " → ".join(filter(None, (parent, child))) + (f" on {key}" if key else "")
+
+
+def verdict_lines(verdict: Verdict, overruns: Iterable[Overrun] = ()) -> Iterator[str]:
+    """Failures come last, where they are seen."""
+    yield from (f"fixed: {known_line(known)}" for known in verdict.fixed)
+    if verdict.fixed:
+        yield "Write the baseline again, so that what was fixed cannot come back."
+    if verdict.unchecked:
+        yield f"Known findings not checked, as their places ran too seldom or not at all: {len(verdict.unchecked):,}."
+    for seen in sorted(verdict.doubtful, key=lambda seen: -seen.known.goals)[:_DOUBTS_SHOWN]:
+        yield f"in doubt: {_sighting_line(seen)}"
+    if verdict.doubtful:
+        yield f"Findings in doubt: {len(verdict.doubtful):,}. They pass, as wrong cuts may have made them."
+    for over in sorted(overruns, key=lambda over: not over.doubtful):
+        yield (
+            f"{'in doubt' if over.doubtful else 'failed'}: {over.name} sent {count(over.queries, 'query')} in goal "
+            f"{over.goal}; its budget is {over.budget:,} ({over.goals:,} of {count(over.among, 'goal')} over it)"
+        )
+    yield from (f"failed: {_sighting_line(seen)}" for seen in verdict.new)
+
+
+def known_line(known: Known) -> str:
+    parts = (known.kind, relation(known.parent, known.child, known.key), whereabouts([known.place or known.task], []))
+    return " ".join(filter(None, parts))
+
+
+def _sighting_line(seen: Sighting) -> str:
+    found = seen.known
+    return (
+        f"{found.kind} {found.fingerprint} in goal {seen.goal}: {relation(found.parent, found.child, found.key)} "
+        f"{seen.whereabouts} ({found.goals:,} of {count(max(found.among, found.goals), 'goal')})"
+    )
