@@ -14,6 +14,7 @@ from typer import Option
 import generators
 from experiments.agreement import agreement
 from experiments.consolidation import SETTINGS, outcomes
+from experiments.faults import faults_without_traces, fixes_that_parse
 from experiments.large_logs import tiled_log
 from experiments.orm_apps.scoring import APPLICATIONS, score
 from experiments.output import JsonFile, save, show
@@ -25,6 +26,8 @@ from goalseg.errors import InputError
 class Part(StrEnum):
     SQL = "sql"
     ORM = "orm"
+    FAULTS = "faults"
+    FIXES = "fixes"
     LABELS = "labels"
     SPEED = "speed"
 
@@ -36,10 +39,12 @@ def main(
     seed: Annotated[int, Option(metavar="N")] = 11,
     json: JsonFile = None,
 ) -> None:
-    """Check consolidated SQL, N+1 findings, roles and speed."""
+    """Check consolidated SQL, findings, roles and speed."""
     parts: dict[Part, tuple[str, Callable[[], pl.DataFrame]]] = {
         Part.SQL: ("Consolidated SQL against the goal's target", lambda: _consolidation(goals, seed)),
         Part.ORM: ("N+1 findings, from the server's log alone", lambda: _applications(rounds, seed)),
+        Part.FAULTS: ("Faults without traces, against those with true goals", faults_without_traces),
+        Part.FIXES: ("The SQL of faults", fixes_that_parse),
         Part.LABELS: ("Labels against roles in the plan", lambda: agreement(goals, seed)),
         Part.SPEED: ("Whole commands on the million-statement log", _speed),
     }

@@ -180,6 +180,7 @@ class TaskOptions(GoalOptions, total=False):
 
 class PlanOptions(GoalOptions, total=False):
     to: Annotated[str | None, Option("DIALECT", "Write SQL in this.", unset="the log's")]
+    min_loop: Annotated[int, Option("N", "The fewest queries that count as a loop.", default=2, number=int, least=2)]
 
 
 class MeasureOptions(TypedDict, total=False):

@@ -13,4 +13,5 @@ INSERT INTO author SELECT n, 'Author ' || n, 1940 + n % 20 FROM generate_series(
 INSERT INTO member SELECT n, 'Member ' || n, 'city ' || n % 9 FROM generate_series(1, 47) n;
 INSERT INTO book SELECT n, 'Book ' || n, 1980 + n % 40, 3, 1 + n * 7 % 83, 1 + n % 13 FROM generate_series(1, 240) n;
 INSERT INTO review SELECT n, 1 + n % 5, 1 + n % 240, 1 + n * 3 % 47 FROM generate_series(1, 700) n;
+DELETE FROM review WHERE book_id % 7 = 0;
 INSERT INTO job SELECT n, 'running' FROM generate_series(1, 20) n;

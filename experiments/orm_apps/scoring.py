@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from experiments.orm_apps.replaying import verdicts
 from experiments.orm_apps.tasks import Task
 from generators.recording.postgres import temporary_server
 from goalseg.planning.explaining import explain
@@ -26,6 +27,9 @@ class Score(NamedTuple):
     recall: float
     harmless_named: float  # the share of paging, polling and retry tasks that got that finding
     harmless_faulted: int
+    fixes_run: int
+    goals_run: int
+    differ: int  # of those, the ones that did not do what the client's own SQL did
     errors: str
 
 
@@ -46,6 +50,7 @@ def score(application: str, rounds: int, seed: int) -> Score:
         log = server.directory / "application.log"
         log.write_bytes(whole[offsets[0] : offsets[-1]])
         explained = explain(log)
+        runs = list(verdicts(explained, server.url()))
     ends = list(accumulate(len(_STATEMENT.findall(whole[start:stop])) for start, stop in pairwise(offsets)))
     if ends[-1] != len(explained.goals.indexes):
         raise RuntimeError("the tasks' statements do not add up to the log's")
@@ -62,7 +67,8 @@ def score(application: str, rounds: int, seed: int) -> Score:
         elif kind == "n_plus_one":
             false.append(f"false in {names[first]}")
     harmless = [(task.harmless, own) for task, own in zip(tasks, kinds, strict=True) if task.harmless]
-    errors = Counter([*false, *(f"missed in {names[number]}" for number, _ in sorted(truth - found))])
+    differing = [f"{what} differs in {names[bisect_right(ends, goal)]}" for what, goal, same in runs if not same]
+    errors = Counter([*false, *differing, *(f"missed in {names[number]}" for number, _ in sorted(truth - found))])
     return Score(
         application,
         len(tasks),
@@ -71,5 +77,8 @@ def score(application: str, rounds: int, seed: int) -> Score:
         len(found) / len(truth),
         sum(kind in own for kind, own in harmless) / len(harmless),
         sum("fault" in own for _, own in harmless),
+        sum(what == "finding" for what, *_ in runs),
+        sum(what == "goal" for what, *_ in runs),
+        len(differing),
         ", ".join(f"{count} {error}" for error, count in errors.items()),
     )

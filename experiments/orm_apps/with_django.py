@@ -83,6 +83,21 @@ def _retry(rng: Random) -> None:
             Book.objects.filter(id=key).update(copies=models.F("copies") / divisor)
 
 
+def _undone(write: Callable[[Random], object]) -> Task:
+    def run(rng: Random) -> None:
+        with transaction.atomic():
+            write(rng)
+            transaction.set_rollback(True)
+
+    return Task(run)
+
+
+def _restock(rng: Random) -> None:
+    for book in _books(rng):
+        book.copies, book.title = rng.randint(4, 9), f"{book.title}'s reprint"
+        book.save()
+
+
 def _nested(authors: Any) -> object:
     return [list(book.reviews.all()) for author in authors for book in author.books.all()]
 
@@ -94,6 +109,14 @@ TASKS = {
     "nested": Task(lambda rng: _nested(_authors(rng)), ("book", "review")),
     "count each": Task(lambda rng: [book.reviews.count() for book in _books(rng)], ("review",)),
     "best of each": Task(lambda rng: [book.reviews.order_by("-stars").first() for book in _books(rng)], ("review",)),
+    "two of each": Task(lambda rng: [list(b.reviews.order_by("-id")[:2]) for b in _books(rng)], ("review",)),
+    "any of each": Task(lambda rng: [book.reviews.exists() for book in _books(rng)], ("review",)),
+    "after a look-up": Task(
+        lambda rng: [Author.objects.get(id=rng.randint(1, 83)), *(book.author for book in _books(rng))], ("author",)
+    ),
+    "save each": _undone(_restock),
+    "create each": _undone(lambda rng: [Job.objects.create(id=key, state=None) for key in range(21, 26)]),
+    "delete each": _undone(lambda rng: [Job.objects.filter(id=key).delete() for key in rng.sample(range(1, 21), 4)]),
     "oddly named key": Task(
         lambda rng: [review.written_by for review in Review.objects.filter(book__year=year(rng))[:6]], ("member",)
     ),

@@ -55,6 +55,16 @@ class Library:
         for book in self.books():
             self.all(select(self.review).filter_by(book_id=book.id).order_by(self.review.stars.desc()).limit(1))
 
+    def restock(self) -> None:
+        for book in self.books():
+            book.copies = self.rng.randint(4, 9)
+            self.session.flush()
+
+    def queue_jobs(self) -> None:
+        for key in range(21, 26):
+            self.session.add(self.job(id=key, state=f"step {key}"))
+            self.session.flush()
+
     def reviewers(self) -> object:
         reviews = self.all(select(self.review).filter_by(stars=self.rng.randint(1, 5)).limit(6))
         return [review.member for review in reviews]
@@ -99,6 +109,11 @@ TASKS = {
     "nested": Task(lambda app: _nested(app.authors()), ("book", "review")),
     "count each": Task(Library.count_each, ("review",)),
     "best of each": Task(Library.best_of_each, ("review",)),
+    "query's count each": Task(
+        lambda app: [app.session.query(app.review).filter_by(book_id=b.id).count() for b in app.books()], ("review",)
+    ),
+    "save each": Task(Library.restock),
+    "create each": Task(Library.queue_jobs),
     "oddly named key": Task(Library.reviewers, ("member",)),
     "deferred column": Task(lambda app: [book.title for book in app.books(load_only(app.book.year))], ("book",)),
     "joined": Task(lambda app: [book.author for book in app.books(joinedload(app.book.author))]),

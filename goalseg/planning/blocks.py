@@ -49,6 +49,8 @@ class Link(NamedTuple):
     seen: bool = False  # in the answers; otherwise inferred from the SQL
     complete: bool = False  # the child binds every value of the parent, and no other
     guessed: bool = False  # too weak to join on
+    doubt: str | None = None  # why a join on this key might lose rows that the client had
+    anonymous: bool = False  # the parent is but one of several that fit
 
     @property
     def flows(self) -> bool:
@@ -69,8 +71,10 @@ class Link(NamedTuple):
         return self.parent.first.origin == self.child.first.origin and near == far
 
     @property
-    def parent_table(self) -> str:
+    def parent_table(self) -> str | None:
         """Of the parent's tables, the one that has the key."""
+        if self.anonymous:
+            return None
         column = self.near[0].column if self.near else None
         return column.table if column and column.table in self.parent.first.shape.tables else self.parent.table
 
@@ -168,6 +172,17 @@ class Block:
         """Whether one query for all its values returns what the queries for each did."""
         is_limit_idle = self.statement.one_row and self.first.limit not in (None, "0")
         return self.statement.clauses.plain and (not self.first.shape.limited or is_limit_idle)
+
+    @property
+    def listable(self) -> bool:
+        """Whether a list of all its values takes the place of its queries."""
+        conditions = self.statement.conditions
+        return self.keyed and self.poolable and all(conditions[number].match is Match.EQUAL for number in self.varying)
+
+    @property
+    def has_one_key_a_turn(self) -> bool:
+        conditions = [query.statement.conditions[number] for query in self.distinct for number in self.varying]
+        return self.keyed and all(own.match is Match.EQUAL and len(own.literals) == 1 for own in conditions)
 
     @property
     def is_sample(self) -> bool:

@@ -13,18 +13,19 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.distinct import as_lists
 from goalseg.garbage import without_collection
-from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable, read_goals, totals
 from goalseg.logs import Inputs
 from goalseg.options import PlanOptions, checked, documented
-from goalseg.planning.blocks import Block
+from goalseg.planning.blocks import Block, Role
+from goalseg.planning.bulk import bulk_sql
 from goalseg.planning.joining import Joins, NoQuery
 from goalseg.planning.keys import KeyFinder
 from goalseg.planning.literals import without_literals
 from goalseg.planning.queries import QueryLoader
 from goalseg.planning.rewriting import Rewriter
 from goalseg.planning.rules import BY_KIND, RULES
-from goalseg.planning.shared_plans import SharedPlan, evidence_of
+from goalseg.planning.savings import savings
+from goalseg.planning.shared_plans import SharedFinding, SharedPlan, evidence_of
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
 from goalseg.planning.templates import SqlTemplate, fill, gather_lists
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from goalseg.planning.plans import Plan
 
 _FACTS = {
-    **dict.fromkeys(("kind", "fingerprint", "parent", "child", "key", "evidence"), pl.String()),
+    **dict.fromkeys(("kind", "fingerprint", "parent", "child", "key", "evidence", "hint"), pl.String()),
     **dict.fromkeys(("fault", "nested", "across_sources"), pl.Boolean()),
     "round_trips_saved": pl.Int64(),
 }
@@ -59,7 +60,7 @@ def explain(inputs: Inputs, **options: Unpack[PlanOptions]) -> "Explained":
     options = checked(PlanOptions, options)
     if (to := options["to"]) is not None:
         dialect_named(to)
-    return Explained(read_goals(inputs, options), to=to)
+    return Explained(read_goals(inputs, options), to=to, min_loop=options["min_loop"])
 
 
 class _Written(NamedTuple):
@@ -74,10 +75,10 @@ class _Written(NamedTuple):
 class Explained:
     """The plans of a log's goals. Inside, a goal is known by its number in the table."""
 
-    def __init__(self, goals: GoalTable, *, to: str | None = None) -> None:
-        self.goals, self._to = goals, to
+    def __init__(self, goals: GoalTable, *, to: str | None = None, min_loop: int = 2) -> None:
+        self.goals, self._to, self._min_loop = goals, to, min_loop
         self._loader, self._keys = QueryLoader(goals), KeyFinder(goals.catalog)
-        self._signatures = sign(self._loader.table, goals, self._loader.waits)
+        self._signatures = sign(self._loader.table, goals, self._loader.pacing)
         with without_collection():
             self._written, self._written_of = self._write_all()
 
@@ -94,9 +95,14 @@ class Explained:
             return flat + np.repeat(self.goals.bounds[owners], np.diff(cuts)), cuts
 
         involved, cuts = positions([sorted(query.place for query in found.queries) for _, found in shared])
-        spared, spared_cuts = positions([[query.place for query in found.spared] for _, found in shared])
+        spared = positions([[query.place for query in found.spared] for _, found in shared])
+        stalled = positions([[query.place for query in found.stalled] for _, found in shared])
         remedies = [remedy for written in self._written for remedy in written.remedies]
-        facts = [{"kind": kind, "fault": BY_KIND[kind].fault, **found.evidence(kind)} for kind, found in shared]
+        facts = [
+            {"kind": kind, "fault": BY_KIND[kind].fault, **found.evidence(kind, written.plan)}
+            for written in self._written
+            for kind, found in written.plan.findings
+        ]
         return pl.DataFrame(facts, schema=_FACTS)[chosen].select(
             pl.Series("goal", self.goals.ids[owners]),
             "kind",
@@ -104,7 +110,8 @@ class Explained:
             as_lists(pl.Series(self.goals.indexes[involved]), cuts).alias("queries"),
             pl.exclude("kind", "fault"),
             duration_ms=totals(self.goals.column("duration_ms", involved), cuts),
-            time_saved_ms=totals(self._round_trips().gather(spared), spared_cuts),
+            cost=totals(self.goals.costs.gather(involved), cuts),
+            **savings(self.goals, self._loader.pacing, owners, spared, stalled),
             sql=fill(remedies, chosen, self._signatures.literals, self._signatures.first_literals[owners]),
         )
 
@@ -182,7 +189,7 @@ class Explained:
 
     def _shared_plan(self, goal: int) -> SharedPlan:
         queries = self._loader.load(*self.goals.bounds[goal : goal + 2])
-        return SharedPlan(queries, self._keys, recurs=self._signatures.recurs[goal])
+        return SharedPlan(queries, self._keys, recurs=self._signatures.recurs[goal], min_loop=self._min_loop)
 
     def _dialect(self, own: SharedPlan) -> str:
         return self._to or own.queries[0].dialect
@@ -193,26 +200,36 @@ class Explained:
         own.findings.sort(key=lambda finding: finding[1].queries[0].place)
         dialect, sql, reason = self._dialect(own), None, str(own.obstacle) if own.obstacle else None
         try:
-            sql = None if reason else Rewriter(own.reads, dialect, marked=marked).goal_sql(own.reads, own.joins)
+            if not reason:
+                keeps_parents = bool(own.joins and own.orm)
+                sql = Rewriter(own.reads, dialect, marked=marked).goal_sql(
+                    own.reads, own.joins, keeps_parents=keeps_parents
+                )
         except NoQuery as error:
             reason = str(error)
-        remedies = [_sql_for(own, found.mended, found.joins, dialect, marked=marked) for _, found in own.findings]
+        remedies = [_remedy(own, found, dialect, marked=marked) for _, found in own.findings]
         return _Written(own, SqlTemplate(sql, marked), reason, [SqlTemplate(remedy, marked) for remedy in remedies])
 
-    def _round_trips(self) -> pl.Series:
-        """What each query took: its run, and the wait before it unless that was a pause."""
-        waits = np.where(self.goals.pauses < PAUSE_MS, self.goals.pauses, 0).astype(float)
-        known = pl.Series(np.where(self.goals.timed, waits, np.nan), nan_to_null=True)
-        runs = self.goals.column("duration_ms")
-        return (runs + known).fill_null(runs).fill_null(known)
 
-
-def _sql_for(
-    plan: SharedPlan, blocks: Sequence[Block], joins: Joins, dialect: str, *, marked: bool = False
-) -> str | None:
-    """The one query that does the work of a block, or of joined ones, if there is one."""
-    if blocks and blocks[0].reads and not plan.writes_during(blocks):
+def _remedy(plan: SharedPlan, found: SharedFinding, dialect: str, *, marked: bool) -> str | None:
+    """The one statement that mends a finding, if there is one."""
+    if found.mended and not plan.is_interrupted(found.mended):
         with suppress(NoQuery):
-            rewriter = Rewriter(blocks, dialect, marked=marked)
-            return rewriter.goal_sql(blocks, joins) if joins else rewriter.block_sql(blocks[0])
+            if found.mended[0].role is Role.WRITE:
+                return bulk_sql(found.queries, dialect, marked=marked)
+            rewriter = Rewriter(found.mended, dialect, marked=marked)
+            if found.joins:
+                return rewriter.goal_sql(found.mended, found.joins, keeps_parents=plan.orm is not None)
+            return rewriter.fix_sql(found.mended[0])
+    return None
+
+
+def _sql_for(plan: SharedPlan, blocks: Sequence[Block], joins: Joins, dialect: str) -> str | None:
+    """The one query that does the work of a block, or of joined ones, if there is one."""
+    if blocks and blocks[0].reads and not plan.is_interrupted(blocks):
+        with suppress(NoQuery):
+            rewriter = Rewriter(blocks, dialect, marked=False)
+            if joins:
+                return rewriter.goal_sql(blocks, joins, keeps_parents=plan.orm is not None)
+            return rewriter.block_sql(blocks[0])
     return None

@@ -11,6 +11,7 @@ from goalseg.files import UNKNOWN, Origin, replacing, text_of
 from goalseg.logs import read_log
 from goalseg.planning.explaining import goals as explain_goals
 from goalseg.planning.rules import BY_KIND, RULES
+from goalseg.planning.savings import SAVINGS
 from goalseg.segmentation.options import names_in
 
 
@@ -80,17 +81,19 @@ def check(log: str | Path, kinds: str | Iterable[str] = "n_plus_one", baseline: 
 
 
 def recurring(findings: pl.DataFrame) -> pl.DataFrame:
-    """One row a fingerprint: faults first, then by total time. `goal` and `sql` are of its costliest occurrence."""
-    figures = ("round_trips_saved", "duration_ms", "time_saved_ms")
+    """One row a fingerprint: faults first, then by `saving`. `goal` and `sql` are of its costliest case with SQL."""
+    figures = (*SAVINGS, "round_trips_saved", "duration_ms", "cost")
+    rank = ("saving", "cost", "round_trips_saved")
     return (
-        findings.sort("duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
+        findings.with_columns(pl.col("minor").mean().over("fingerprint") > 0.5)
+        .sort(pl.col("sql").is_not_null(), *rank, descending=True, nulls_last=True, maintain_order=True)
         .group_by("fingerprint", maintain_order=True)
         .agg(
             pl.exclude("queries", *figures).first(),
             *(pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()).alias(name) for name in figures),
             goals=pl.col("goal").n_unique(),
         )
-        .sort("fault", "duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
+        .sort("fault", ~pl.col("minor"), *rank, "goals", descending=True, nulls_last=True, maintain_order=True)
     )
 
 

@@ -6,7 +6,6 @@ from itertools import islice, permutations, product
 from typing import NamedTuple
 
 from goalseg.planning.blocks import Block, Link, Role, Walk
-from goalseg.planning.queries import Wait
 from goalseg.planning.statements import Field
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
@@ -15,6 +14,7 @@ from goalseg.sql.tables import bare
 
 _PARENTS_TRIED = 40
 _MOST_PAIRINGS = 16
+_ONE_VALUE = "a look-up's value may have come from anywhere, and only the answers would show where"
 _LAST_WORD = re.compile(r"([^\W\d]\w*)\W*$")
 
 Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
@@ -50,7 +50,16 @@ class KeyFinder:
                     links.sort(key=lambda link: not link.complete)
                     return [link for link in links if _strength(link) == best]
                 refuted.update(link.parent for link in proposed)
-        return _keyless_loop([parent for parent in parents if parent not in refuted], child)
+        return _keyless_loop([parent for parent in parents if parent not in refuted], child, earlier)
+
+    def may_refer(self, parent: Block, child: Block) -> bool:
+        """Whether a loop is over a key, and an answer has that key or a column that may refer to any table."""
+        bound = child.bindings[child.varying[0]] if child.keyed else None
+        if bound is None or not self._catalog.identifies(*bound[:2]):
+            return False
+        columns = [field.column for field in parent.outputs if field.column]
+        is_loose = parent.statement.clauses.star or any(self._catalog.is_loose(*column[:2]) for column in columns)
+        return self._attribute(bound) in self._side(parent).by_attribute or (is_loose and child.statement.one_row)
 
     def walk(self, block: Block) -> Walk | None:
         """How each of a block's queries but the first follows from an earlier one's answer, if it does."""
@@ -88,7 +97,7 @@ class KeyFinder:
                     links.append(link._replace(seen=True, guessed=first.is_sample or second.is_sample))
             else:
                 unlike = _bound_values(first, near) != _bound_values(second, far)
-                is_doubtful = unlike or not _may_be_parts(first, second) or _may_be_browsing(link)
+                is_doubtful = unlike or not _may_be_parts(link)
                 links.append(link._replace(guessed=is_doubtful))
         return links
 
@@ -189,15 +198,21 @@ class KeyFinder:
                 yield Link(parent, near, child, (child.field_of(child.varying[0]),), child.varying, guessed=True)
 
 
-def _keyless_loop(parents: list[Block], child: Block) -> list[Link]:
-    """A link to the nearest parent. A loop over the same values is more likely a sibling."""
-
-    def is_sibling(block: Block) -> bool:
-        return any(set(block.first.identities(number)) <= set(child.first.values) for number in block.varying)
-
+def _keyless_loop(parents: list[Block], child: Block, earlier: Sequence[Block]) -> list[Link]:
+    """A link to the nearest parent, which is named if it is the only one or the last answer before the loop."""
     if not parents or len(child.distinct) == 1 or _types_named(child):
         return []
-    return [Link(min(parents, key=is_sibling), (), child, (), guessed=True)]
+    values = {value for query in child.distinct for value in query.values}
+
+    def is_sibling(block: Block) -> bool:
+        """Whether it is a loop over the same values."""
+        shared = ({value for query in block.distinct for value in query.identities(n)} & values for n in block.varying)
+        return any(len(own) > 1 for own in shared)
+
+    likely = [parent for parent in parents if not is_sibling(parent)]
+    last = next((block for block in reversed(earlier) if block.reads and not is_sibling(block)), None)
+    is_sure = len({parent.table for parent in likely}) == 1 or (bool(likely) and likely[0] is last)
+    return [Link((likely or parents)[0], (), child, (), guessed=True, anonymous=not is_sure)]
 
 
 def _types_named(child: Block) -> set[str]:
@@ -226,11 +241,24 @@ def _checked(link: Link) -> Link | None:
         rows = None if None in counts else sum(filter(None, counts))
         if parent.one_row or (rows is not None and rows < len(child.distinct)) or _is_filtered_out(link):
             return None
-        return link._replace(complete=not listed and rows == len(child.distinct))
+        if link.rereads and {field.column for field in child.outputs} <= {field.column for field in parent.outputs}:
+            return None  # it would ask for what it already has
+        return link._replace(complete=not listed and rows == len(child.distinct), doubt=_doubt(link))
     asked = _bound_values(parent, link.near)
     if asked is not None and asked != _bound_values(child, link.far):
         return None
-    return link if listed or parent.one_row else None
+    if asked is None and parent.one_row:
+        is_single = all(len(child.first.identities(number)) == 1 for number in link.conditions)
+        return link._replace(doubt=_ONE_VALUE) if is_single else None
+    return link._replace(doubt=_doubt(link)) if listed or parent.one_row else None
+
+
+def _doubt(link: Link) -> str | None:
+    """Without rows, a range or an exclusion on the parent's key may leave out values that the child asks for."""
+    keys, parent = {field.column for field in link.near}, link.parent
+    filters = (c for number, c in enumerate(parent.statement.conditions) if number not in parent.bindings)
+    is_limited = any(condition.column in keys and condition.literals for condition in filters)
+    return "a filter on the key may exclude values that its next query asks for" if is_limited else None
 
 
 def _is_filtered_out(link: Link) -> bool:
@@ -250,29 +278,16 @@ def _strength(link: Link) -> tuple[bool, bool, bool]:
     return link.complete and link.seen, link.seen, link.seen or not echoes
 
 
-def _may_be_parts(first: Block, second: Block) -> bool:
-    """Whether two answers look like parts to be joined, and not like samples, summaries or tries at one question."""
-    tables = [
-        {(block.first.source, naming.stem(bare(name))) for name in block.first.shape.tables}
-        for block in (first, second)
-    ]
-    return not tables[0] & tables[1] and all(
-        block.statement.clauses.plain and not block.is_sample for block in (first, second)
-    )
+def _may_be_parts(link: Link) -> bool:
+    """Whether two answers look like parts to be joined, and not like samples, summaries or tries at one question.
 
-
-def _may_be_browsing(link: Link) -> bool:
-    """Whether someone who could have written the join looked at two tables in turn."""
-    first, second = link.parent.first, link.child.first
-    if first.source != second.source or not second.maybe_by_hand or _bound_values(link.parent, link.near):
-        return False
-    columns = [field.column for field in (*link.near, *link.far) if field.column]
-    return second.wait is Wait.THOUGHT or not any(map(_is_own_key, columns))
-
-
-def _is_own_key(column: Column) -> bool:
-    entity = naming.entity_of(column.name)
-    return entity is not None and naming.abbreviates(entity, column.table)
+    They are asked for the same keys, or else are lists from two sources, which no query could have joined.
+    """
+    blocks = first, second = link.parent, link.child
+    tables = [{(b.first.source, naming.stem(bare(name))) for name in b.first.shape.tables} for b in blocks]
+    are_lists_apart = first.first.source != second.first.source and not first.one_row and not second.one_row
+    are_rows = all(block.statement.clauses.plain and not block.is_sample for block in blocks)
+    return are_rows and not tables[0] & tables[1] and (are_lists_apart or bool(_bound_values(first, link.near)))
 
 
 def _bound_values(block: Block, fields: Sequence[Field]) -> set[tuple[str, ...]] | None:

@@ -1,12 +1,15 @@
 """From a goal's queries to its blocks. Roles rest on feeds, SQL, rows and pauses, and not on the CRF's labels."""
 
+from collections import Counter
 from collections.abc import Hashable
 from itertools import pairwise, product
 from operator import attrgetter
 
 from goalseg.planning.blocks import Block, Link, Role
 from goalseg.planning.keys import KeyFinder
-from goalseg.planning.queries import GoalQuery, Wait, groups_by
+from goalseg.planning.pacing import Wait
+from goalseg.planning.queries import GoalQuery, groups_by
+from goalseg.planning.signatures import HABIT
 from goalseg.planning.statements import Condition
 from goalseg.sql import naming
 from goalseg.sql.shape import STAR, Kind, Match, Namespace
@@ -27,8 +30,8 @@ def blocks_of(queries: list[GoalQuery], keys: KeyFinder) -> list[Block]:
     blocks += [Block(Role.PAGES, pages) for pages in paged]
     blocks += [Block(_role(run[0]), run) for run in groups_by((q for q in standing if q not in taken), _FORM)]
     linked: list[Block] = []
-    for block in _in_order(blocks):
-        linked += _with_role(block, linked, keys) if block.role is Role.SINGLE else [block]
+    for block in _in_order([part for whole in blocks for part in _parted(whole, blocks, keys)]):
+        linked += _with_role(block, linked, keys, queries) if block.role is Role.SINGLE else [block]
         _pool_last(linked)
     linked = _in_order(linked)
     _mark_refined(linked, queries)
@@ -90,10 +93,39 @@ def _pages(reads: list[GoalQuery]) -> list[list[GoalQuery]]:
     return [pages for pages in listings if (starts := len(set(map(start, pages)))) > 1 and continues(pages[-1], starts)]
 
 
-def _with_role(block: Block, earlier: list[Block], keys: KeyFinder) -> list[Block]:
+def _parted(block: Block, blocks: list[Block], keys: KeyFinder) -> list[Block]:
+    """Part a loop from a look-up of its shape that came before its parent, such as that of who is signed in."""
+    if block.role is not Role.SINGLE or len(block.queries) < HABIT or not block.keyed:
+        return [block]
+    start = next(at for at, query in enumerate(block.queries) if query.request != block.first.request)
+    for at in range(start, 0, -1):
+        before, loop = block.queries[at - 1].place, Block(Role.SINGLE, block.queries[at:])
+        parents = [
+            other
+            for other in blocks
+            if other.reads and before < other.first.place and other.queries[-1].place < loop.first.place
+            if len(other.distinct) == 1 and not other.one_row and keys.may_refer(other, loop)
+        ]
+        if parents and not loop.first.paused:
+            loop.first.fed_by = [parent.first for parent in parents]
+            if keys.flows(loop, _in_order(parents)):
+                return [Block(Role.SINGLE, block.queries[:at]), loop]
+    return [block]
+
+
+def _are_in_step(block: Block, queries: list[GoalQuery]) -> bool:
+    """Whether two look-ups may be turns of a loop: what is sent between them is sent more than once too."""
+    first, second = block.distinct
+    forms = Counter(query.form for query in queries)
+    return all(forms[query.form] > 1 for query in queries[first.place + 1 : second.place] if query.table)
+
+
+def _with_role(block: Block, earlier: list[Block], keys: KeyFinder, queries: list[GoalQuery]) -> list[Block]:
     block.feeds = keys.flows(block, earlier)
     if len(block.distinct) == 1:
         return [block]
+    if block.feed and not block.feed.seen and len(block.distinct) < HABIT and not _are_in_step(block, queries):
+        block.feeds = ()
     walk, feed = keys.walk(block), block.feed
     if walk and (feed is None or feed.guessed or (walk.seen and not feed.complete)):
         block.role, block.walk = Role.TRAVERSAL, walk

@@ -37,8 +37,14 @@ class Finding:
     nested: bool
     across_sources: bool
     round_trips_saved: int
+    hint: str | None  # the fix in the terms of the ORM that wrote its queries
     duration_ms: float | None
-    time_saved_ms: float | None
+    cost: float | None
+    database_saved_ms: float | None
+    waiting_saved_ms: float | None
+    time_saved_ms: float | None  # those two together
+    saving: float  # what findings are ranked by: the cost saved, or else the time, or else the round trips
+    minor: bool
     sql: str | None
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from functools import cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,31 +12,25 @@ import numpy as np
 import polars as pl
 
 from goalseg.compiled import Array
-from goalseg.grouping.feeds import PAUSE_MS, THOUGHT_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.logs.columns import NO_VALUE
+from goalseg.logs.context import text_column
 from goalseg.planning.literals import fold, split
+from goalseg.planning.pacing import Wait, pacing_of
 from goalseg.planning.statements import Statement, marker, read_statement
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
+from goalseg.sql.effects import Effect, effect_of, writes
 from goalseg.sql.scanner import CONSTANT, PLACEHOLDER, STRING, Scan, hash_values, scan
 from goalseg.sql.shape import Kind, Match, Namespace, Shape
 from goalseg.sql.texts import Texts, pack
 
 _UNREAD = Statement()
+_CUT_SHORT = '..."'  # how PostgreSQL ends a value that passes log_parameter_max_length
 
 Item = TypeVar("Item")
 Row = dict[str, int | None]  # hashes of the values, by lower-case name
-
-
-class Wait(IntEnum):
-    """The idle time before a query."""
-
-    NONE = 0
-    UNKNOWN = 1
-    PAUSE = 2
-    THOUGHT = 3
 
 
 class ListMembers(NamedTuple):
@@ -47,6 +41,7 @@ class ListMembers(NamedTuple):
 class Literal(NamedTuple):
     text: str
     kind: int  # the scanner's
+    slot: int
     identity: str  # equal for equal values
     digest: int  # equal to the hash of that value in an answer
     members: ListMembers | None = None  # where it stands for the middle of a long list
@@ -65,6 +60,9 @@ class GoalQuery:
     first_literal: int  # how many literals the goal's earlier queries have
     failed: bool
     wait: Wait
+    stalled: bool  # its transaction sat idle before it
+    effect: Effect
+    has_cut_values: bool  # the server logged only the start of a long one
     row_count: int | None
     statement: Statement = _UNREAD
     rows: list[Row] | None = None  # only if the log has all that the client read
@@ -102,7 +100,7 @@ class GoalQuery:
     @property
     def lacks_values(self) -> bool:
         """The recorder's hashes do not tell apart a bound NULL, TRUE and FALSE."""
-        return self.opaque or any(literal.identity == NO_VALUE for literal in self.literals)
+        return self.opaque or self.has_cut_values or any(literal.identity == NO_VALUE for literal in self.literals)
 
     @property
     def values(self) -> tuple[str, ...]:
@@ -121,7 +119,7 @@ class GoalQuery:
 
     @property
     def writes(self) -> bool:
-        return self.shape.kind in (Kind.INSERT, Kind.CHANGE, Kind.DEFINE, Kind.OTHER) or bool(self.shape.written)
+        return writes(self.shape)
 
     def identities(self, condition: int) -> tuple[str, ...]:
         """Of the values in one of its conditions."""
@@ -159,10 +157,12 @@ class QueryLoader:
     """Reads each shape's statement once."""
 
     def __init__(self, goals: GoalTable) -> None:
-        self._goals, self.waits = goals, waits(goals)
+        self._goals, self.pacing = goals, pacing_of(goals)
         table = goals.log.table
         wanted = ("dialect", "source", "schema", "rows", "row_count", "value_hashes")
-        self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table))
+        cut = text_column(table, "params").str.contains(_CUT_SHORT, literal=True).fill_null(False)
+        self.table = table.select(*(name for name in wanted if name in table.columns), sql=query_texts(table), cut=cut)
+        self._effects = cache(lambda shape: effect_of(goals.shapes[shape]))
         self._shapes: dict[tuple[int, Namespace], Shape] = {}
         self._statements: dict[tuple[object, ...], Statement | None] = {}
 
@@ -176,7 +176,7 @@ class QueryLoader:
         bounds, firsts = texts.offsets.tolist(), units.offsets.tolist()
         shapes = self._goals.shape_numbers[start:stop].tolist()
         failures = self._goals.failed[start:stop].tolist()
-        waited = self.waits[start:stop].tolist()
+        waited, stalls = self.pacing.waits[start:stop].tolist(), self.pacing.stalls[start:stop].tolist()
         queries = []
         for place, (entry, shape) in enumerate(zip(given, shapes, strict=True)):
             own = found[firsts[place] : firsts[place + 1]]
@@ -193,12 +193,15 @@ class QueryLoader:
                 entry["dialect"],
                 parts[::2],
                 [
-                    Literal(text, at[4], text, at[0], lists.get(number))
+                    Literal(text, at[4], at[3], text, at[0], lists.get(number))
                     for number, (text, at) in enumerate(zip(parts[1::2], own, strict=True), firsts[place])
                 ],
                 firsts[place],
                 failed=failures[place],
-                wait=Wait(waited[place] if place else Wait.NONE),
+                wait=Wait(waited[place]),
+                stalled=stalls[place],
+                effect=self._effects(shape),
+                has_cut_values=entry["cut"],
                 row_count=entry.get("row_count"),
                 cut_short=entry.get("row_count", 0) is None,
             )
@@ -233,12 +236,6 @@ def groups_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[li
     for item in items:
         groups[key(item)].append(item)
     return list(groups.values())
-
-
-def waits(goals: GoalTable) -> Array:
-    """The `Wait` of each query."""
-    cases = [~goals.timed, goals.pauses >= THOUGHT_MS, goals.pauses >= PAUSE_MS]
-    return np.select(cases, [Wait.UNKNOWN, Wait.THOUGHT, Wait.PAUSE], Wait.NONE)
 
 
 def _members(texts: Texts, scanned: Scan, bounds: Array) -> dict[int, ListMembers]:

@@ -6,26 +6,26 @@ from dataclasses import replace
 from functools import reduce
 
 from sqlglot import exp
-from sqlglot.errors import ErrorLevel, SqlglotError
-from sqlglot.tokens import Tokenizer
 
 from goalseg.planning.blocks import Block, Link, Role, Walk
 from goalseg.planning.joining import Joins, NoQuery, is_seed
+from goalseg.planning.merging import asks_for_existence, by_turn
 from goalseg.planning.queries import GoalQuery
 from goalseg.planning.statements import Field, parse_query, unused
-from goalseg.sql.clauses import WRAPPERS, conjuncts, sides
+from goalseg.planning.trees import among, generated, identifier, in_casts_of, replace_conditions, table_named
+from goalseg.sql.clauses import conjuncts, sides
 from goalseg.sql.dialects import dialect_named
-from goalseg.sql.shape import Match, Namespace
+from goalseg.sql.scanner import NUMBER
+from goalseg.sql.shape import Namespace
 from goalseg.sql.tables import TableName, bare
 
 MOST_PIECES = 100  # of a UNION ALL
+_MOST_COPIES = 4  # of one query, in a fix
 _HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
 _HAVE_RECURSIVE_UNION = (*_HAVE_LATERAL, "SQLite")  # the rest recurse only by UNION ALL, which a cycle never ends
-_KEYWORDS = {*Tokenizer.KEYWORDS, "USER", "ORDER", "GROUP", "DEFAULT", "CHECK", "PRIMARY", "TO"}
 _STAND_IN = re.compile(r"\b9\d{18}\b")
 _OPENS_IN = re.compile(r"\bin\s*\(\s*$", re.IGNORECASE)
 _PORTABLE = re.compile(r"(?:(?:-?\d++|'[\w -]*+')(?:,\s*+|$))++", re.ASCII)
-_SIMPLE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 
 
 class Rewriter:
@@ -45,14 +45,27 @@ class Rewriter:
         self._identifiers: dict[tuple[Block, str], exp.Identifier] = {}
 
     def block_sql(self, block: Block) -> str:
-        """What a block's queries returned. The key of a loop or of summaries is added, to tell their turns apart."""
-        is_labelled = block.keyed and (block.role is Role.LOOP or not block.statement.clauses.plain)
-        keys = [block.field_of(number) for number in block.varying if is_labelled]
-        return self._text(self._block(block, keys))
+        """What a block's queries returned."""
+        return self.fix_sql(block) if block.role is Role.LOOP else self._text(self._block(block, []))
 
-    def goal_sql(self, blocks: Sequence[Block], tree: Joins) -> str:
+    def fix_sql(self, block: Block) -> str:
+        """One short query for a block, with a column that says which of its queries a row answers."""
+        keys = [block.field_of(number) for number in block.varying if block.keyed]
+        if len(block.distinct) == 1 or block.listable:
+            return self._text(self._block(block, keys if not block.walk else []))
+        _refuse_to_merge(block)
+        if not block.slides and (merged := self._merged(block, keys) or self._for_each_value(block)):
+            return self._text(merged)
+        if len(block.forms) == 1 and not block.slides and len(block.distinct) > _MOST_COPIES:
+            raise NoQuery("its turns cannot be merged")
+        return self._text(self._pieces(block, keys, labelled=True))
+
+    def goal_sql(self, blocks: Sequence[Block], tree: Joins, *, keeps_parents: bool = False) -> str:
+        """With `keeps_parents`, a row that has no partner in a later answer stays."""
         if not tree:
             block = blocks[0]
+            if block.keyed and block.first.limit == "1" and asks_for_existence(self._tree(block.first)):
+                return self.fix_sql(block)
             # Without rows a walk may be look-ups that merely return a reference. A list is right either way.
             return self._text(self._block(replace(block, walk=None) if block.rows is None else block, []))
         for block in blocks:
@@ -62,20 +75,17 @@ class Rewriter:
         for block in blocks:
             prefixes.add(prefix := unused(bare(block.table), prefixes))
             outputs += self._outputs(block, prefix)
-        select = exp.Select(expressions=outputs).from_(_table(self._names[blocks[0]]), copy=False)
-        inside = {blocks[0]}
+        select = exp.Select(expressions=outputs).from_(table_named(self._names[blocks[0]]), copy=False)
+        inside, side = {blocks[0]}, "LEFT" if keeps_parents else None
         for link in tree:
             inside.add(new := link.child if link.parent in inside else link.parent)
-            select.append("joins", exp.Join(this=_table(self._names[new]), on=self._on(link)))
+            select.append("joins", exp.Join(this=table_named(self._names[new]), on=self._on(link), side=side))
         return self._text(select)
 
     def _text(self, tree: exp.Query) -> str:
         if self._ctes:
             tree.set("with_", exp.With(expressions=self._ctes, recursive=self._recursive))
-        try:
-            text = self._dialect.generate(tree, copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
-        except (SqlglotError, RecursionError):
-            raise NoQuery("the dialect cannot express it") from None
+        text = generated(tree, self._dialect)
         # For a dialect without nested WITH, generating has moved them all to the top.
         if len({cte.alias.lower() for cte in tree.ctes}) < len(tree.ctes):
             raise NoQuery("its queries define the same name with WITH")
@@ -91,8 +101,10 @@ class Rewriter:
                 self._lists[texts[at]] = literal.text
         return texts
 
-    def _tree(self, query: GoalQuery) -> exp.Query:
-        tree = parse_query(query.spelled(self._literals(query)), query.dialect)
+    def _tree(self, query: GoalQuery, literals: Sequence[str] = ()) -> exp.Query:
+        if query.has_cut_values:
+            raise NoQuery("the server cut its values short")
+        tree = parse_query(query.spelled(literals or self._literals(query)), query.dialect)
         if tree is None:
             raise NoQuery("a query does not parse")
         if self._needs_sources or self._needs_schemas:
@@ -108,9 +120,9 @@ class Rewriter:
             schemas = [name for name in map(str.strip, query.schema.split(",")) if name and name.lower() == path]
             if not schemas:
                 raise NoQuery("its search path changes, and the log does not show which schema has each table")
-            table.set("db", _identifier(schemas[0]))
+            table.set("db", identifier(schemas[0]))
         if self._needs_sources and query.source and query.source not in (table.db, table.catalog):
-            table.set("catalog" if table.db else "db", table.args.get("catalog") or _identifier(query.source))
+            table.set("catalog" if table.db else "db", table.args.get("catalog") or identifier(query.source))
 
     def _select(self, query: GoalQuery) -> exp.Select:
         tree = self._tree(query)
@@ -119,7 +131,7 @@ class Rewriter:
         return tree
 
     def _add_cte(self, stem: str, body: exp.Query, columns: Sequence[str] = ()) -> None:
-        alias = exp.TableAlias(this=_identifier(stem), columns=[_identifier(name) for name in columns])
+        alias = exp.TableAlias(this=identifier(stem), columns=[identifier(name) for name in columns])
         self._ctes.append(exp.CTE(this=body, alias=alias))
 
     def _fresh(self, stem: str) -> str:
@@ -142,14 +154,12 @@ class Rewriter:
 
     def _block(self, block: Block, keys: list[Field], feed: Link | None = None, *, named: bool = False) -> exp.Query:
         several = len(block.distinct) > 1
-        if len(block.queries) > 1 and any(query.lacks_values for query in block.queries):
-            raise NoQuery("the log lacks the values that were bound")
-        if (several or named) and block.statement.clauses.locks:
-            raise NoQuery("it locks rows")
-        conditions = [block.statement.conditions[number] for number in block.varying]
-        listable = block.keyed and block.poolable and all(c.match is Match.EQUAL for c in conditions)
-        if several and not listable:
-            return self._pieces(block, keys, named=named)
+        _refuse_to_merge(block, is_joined=named)
+        if several and not block.listable:
+            # A bare figure does not say what it was asked about.
+            is_bare = not named and block.statement.clauses.totals
+            keys = [block.field_of(number) for number in block.varying if block.keyed] if is_bare else keys
+            return self._pieces(block, keys, named=named, labelled=is_bare)
         if not several and not named:
             return self._tree(block.first)
         select = self._select(block.first)
@@ -157,11 +167,11 @@ class Rewriter:
         if not block.poolable:
             return select
         if block.walk and self._can_recurse(block, block.walk):
-            _replace_conditions(select, [block.walk.condition], self._reached(block, block.walk))
+            replace_conditions(select, [block.walk.condition], self._reached(block, block.walk))
         elif feed and feed.replaces_values:
-            _replace_conditions(select, feed.conditions, None)
+            replace_conditions(select, feed.conditions, None)
         elif several:
-            _replace_conditions(select, block.varying, self._any_of(block, block.varying))
+            replace_conditions(select, block.varying, self._any_of(block, block.varying))
         select.set("limit", None)
         if named:
             select.set("order", None)
@@ -169,17 +179,19 @@ class Rewriter:
 
     def _expose(self, select: exp.Select, block: Block, keys: list[Field], *, named: bool) -> None:
         """Give each column of the answer a name of its own, and add the hidden fields among `keys`."""
-        hidden = [field for field in dict.fromkeys(keys) if field.hidden is not None]
-        if hidden and not block.statement.clauses.plain:
+        if any(field.hidden is not None for field in keys) and not block.statement.clauses.plain:
             raise NoQuery("a summary does not return the key that it would be joined on")
         if named and not block.statement.clauses.star:
             for field, node in zip(block.outputs, list(select.expressions), strict=True):
                 spelled = node.args.get("alias") or (node.this if isinstance(node, exp.Column) else None)
                 if not isinstance(spelled, exp.Identifier) or spelled.name.lower() != field.name:
-                    spelled = _identifier(field.name)
+                    spelled = identifier(field.name)
                     node.replace(exp.Alias(this=node.unalias().copy(), alias=spelled))
                 self._identifiers.setdefault((block, field.name), spelled)
-        for field in hidden:
+        self._add_keys(select, block, keys)
+
+    def _add_keys(self, select: exp.Select, block: Block, keys: list[Field]) -> None:
+        for field in (field for field in dict.fromkeys(keys) if field.hidden is not None):
             column = sides(conjuncts(select)[field.hidden or 0])[0]
             if (
                 block.statement.clauses.star
@@ -187,23 +199,64 @@ class Rewriter:
             ):
                 self._identifiers[block, field.name] = column.this
             else:
-                alias = _identifier(field.name)
-                named_so = column.this == alias
+                alias = identifier(field.name)
+                named_so = column.name == alias.name
                 select.append("expressions", column.copy() if named_so else exp.Alias(this=column.copy(), alias=alias))
 
-    def _pieces(self, block: Block, keys: list[Field], *, named: bool) -> exp.Query:
+    def _merged(self, block: Block, keys: list[Field]) -> exp.Select | None:
+        """Turns that each set columns to one value, as GROUP BY, DISTINCT or a window."""
+        if not block.has_one_key_a_turn or block.first.limit == "0":
+            return None
+        select, statement = self._select(block.first), block.statement
+        if block.first.shape.limited and not statement.clauses.nameable:
+            return None
+        if statement.offset is not None and block.first.values[statement.offset].strip("'") == "0":
+            select.set("offset", None)
+        columns, own = [sides(conjuncts(select)[number])[0] for number in block.varying], len(select.expressions)
+        if block.first.shape.limited and len({node.output_name for node in select.expressions}) < own:
+            self._expose(select, block, [], named=True)
+        self._add_keys(select, block, keys)
+        replace_conditions(select, block.varying, self._any_of(block, block.varying))
+        return by_turn(select, columns, own, takes_one=block.first.limit == "1")
+
+    def _for_each_value(self, block: Block) -> exp.Select | None:
+        """Turns that differ anywhere in their filter, as a LATERAL join to a list of their values."""
+        first, turns = block.first, block.distinct
+        if not block.varying or self._engine not in _HAVE_LATERAL or len({len(turn.literals) for turn in turns}) > 1:
+            return None
+        texts, columns = self._literals(first), dict[tuple[str, ...], int]()
+        for at, values in enumerate(zip(*(turn.values for turn in turns), strict=True)):
+            if len(set(values)) > 1:
+                # In a list, a quoted value is text, whatever it was compared with.
+                is_typed = first.pieces[at + 1].startswith("::") or all(t.literals[at].kind == NUMBER for t in turns)
+                if first.literals[at].members or not (is_typed or self._engine == "MySQL"):
+                    return None
+                columns.setdefault(values, at)
+                texts[at] = f" turn.value_{list(columns).index(values) + 1} "
+        rows = (", ".join(map(self._literals(turn).__getitem__, columns.values())) for turn in turns)
+        listed = parse_query(f"SELECT {', '.join(f'({row})' for row in rows)}", first.dialect)
+        if listed is None:
+            return None
+        names = [f"value_{number + 1}" for number in range(len(columns))]
+        tuples = [tuple(row.expressions or [row.this]) for row in listed.selects]
+        select = exp.select("answer.*", "turn.*").from_(exp.values(tuples, "turn", names), copy=False)
+        turn = exp.Subquery(this=self._tree(first, texts))
+        lateral = exp.Lateral(this=turn, alias=exp.TableAlias(this=identifier("answer")))
+        select.append("joins", exp.Join(this=lateral, kind="CROSS"))
+        return select
+
+    def _pieces(self, block: Block, keys: list[Field], *, named: bool = False, labelled: bool = False) -> exp.Query:
         if len(block.distinct) > MOST_PIECES:
             raise NoQuery(f"it would take a UNION ALL of more than {MOST_PIECES} queries")
         pieces: list[exp.Query] = []
-        for query in block.distinct:
+        for number, query in enumerate(block.distinct, 1):
             piece = self._select(query) if named else self._tree(query)
             if named and isinstance(piece, exp.Select):
                 self._expose(piece, block, keys, named=True)
-            elif isinstance(piece, exp.Select):
-                _label(piece, block, keys)
+            labels = _labels(piece, block, keys, number) if labelled else []
             if not isinstance(piece, exp.Select) or any(map(piece.args.get, ("order", "limit", "offset", "with_"))):
                 piece = exp.select(exp.Star()).from_(piece.subquery("piece", copy=False), copy=False)
-            pieces.append(piece)
+            pieces.append(piece.select(*labels, copy=False))
         return reduce(lambda left, right: exp.Union(this=left, expression=right, distinct=False), pieces)
 
     def _any_of(self, block: Block, numbers: Sequence[int], columns: Sequence[exp.Expr] = ()) -> exp.Expr:
@@ -213,8 +266,8 @@ class Rewriter:
         lists = [[self._values(query, number, own[number]) for number in numbers] for query in block.distinct]
         if len(numbers) == 1:
             members = {identity: value for (values,) in lists for identity, value in values.items()}
-            return _among(subjects[0], list(members.values()))
-        turns = ([_among(s, list(v.values())) for s, v in zip(subjects, turn, strict=True)] for turn in lists)
+            return among(subjects[0], list(members.values()))
+        turns = ([among(s, list(v.values())) for s, v in zip(subjects, turn, strict=True)] for turn in lists)
         return exp.paren(exp.or_(*(exp.and_(*turn, copy=False) for turn in turns), copy=False), copy=False)
 
     def _values(self, query: GoalQuery, number: int, like: exp.Expr) -> dict[str, exp.Expr]:
@@ -232,7 +285,7 @@ class Rewriter:
         if listed is None:
             raise NoQuery("a value does not parse")
         return {
-            identity: value if is_whole else _in_casts_of(sides(like)[1][0], value)
+            identity: value if is_whole else in_casts_of(sides(like)[1][0], value)
             for (identity, _, is_whole), value in zip(members, list(listed.selects), strict=True)
         }
 
@@ -249,9 +302,9 @@ class Rewriter:
             found: exp.Expr = exp.Column(this=self._spelling(block, walk.found), table=bound.copy().args.get("table"))
         else:
             found = step.expressions[block.outputs.index(walk.found)].unalias().copy()
-        node, steps = (exp.column(column, _identifier(name)) for column in ("reached_node", "reached_steps"))
-        _replace_conditions(step, [walk.condition], None)
-        step.append("joins", exp.Join(this=_table(name), on=bound.eq(node)))
+        node, steps = (exp.column(column, identifier(name)) for column in ("reached_node", "reached_steps"))
+        replace_conditions(step, [walk.condition], None)
+        step.append("joins", exp.Join(this=table_named(name), on=bound.eq(node)))
         counted = walk.depth is not None
         anchor.set("expressions", [bound.copy(), exp.Literal.number(0)][: 1 + counted])
         step.set("expressions", [found, steps + 1][: 1 + counted])
@@ -263,7 +316,7 @@ class Rewriter:
         self._recursive = True
         body = exp.Union(this=anchor, expression=step, distinct=self._engine in _HAVE_RECURSIVE_UNION)
         self._add_cte(name, body, [node.name, steps.name][: 1 + counted])
-        return bound.isin(query=exp.select(node).from_(_table(name)))
+        return bound.isin(query=exp.select(node).from_(table_named(name)))
 
     def _lateral(self, block: Block, feed: Link, keys: list[Field]) -> exp.Select:
         """A loop whose turns each have a limit or a summary: the child runs once for each of the parent's keys."""
@@ -278,7 +331,7 @@ class Rewriter:
         near = [self._column(feed.parent, field) for field in feed.near]
         names = [f"key_{number}" for number in range(1, len(near) + 1)]
         values = exp.select(*(column.as_(name) for column, name in zip(near, names, strict=True))).distinct()
-        values = values.from_(_table(self._names[feed.parent]))
+        values = values.from_(table_named(self._names[feed.parent]))
         if not feed.replaces_values:
             values = values.where(self._any_of(block, feed.conditions, near))
         turn = self._select(block.first)
@@ -286,13 +339,11 @@ class Rewriter:
         given = [exp.column(name, "turn_keys") for name in names]
         own = conjuncts(turn)
         equalities = [sides(own[number])[0].eq(key) for number, key in zip(feed.conditions, given, strict=True)]
-        _replace_conditions(turn, feed.conditions, exp.and_(*equalities))
-        added = [
-            key.as_(_identifier(field.name)) for key, field in zip(given, feed.far, strict=True) if field in hidden
-        ]
-        select = exp.select(exp.Column(this=exp.Star(), table=_identifier("turn")), *added)
+        replace_conditions(turn, feed.conditions, exp.and_(*equalities))
+        added = [key.as_(identifier(field.name)) for key, field in zip(given, feed.far, strict=True) if field in hidden]
+        select = exp.select(exp.Column(this=exp.Star(), table=identifier("turn")), *added)
         select = select.from_(values.subquery("turn_keys"))
-        lateral = exp.Lateral(this=exp.Subquery(this=turn), alias=exp.TableAlias(this=_identifier("turn")))
+        lateral = exp.Lateral(this=exp.Subquery(this=turn), alias=exp.TableAlias(this=identifier("turn")))
         select.append("joins", exp.Join(this=lateral, kind="CROSS"))
         return select
 
@@ -300,68 +351,46 @@ class Rewriter:
         if spelled := self._identifiers.get((block, field.name)):
             return spelled.copy()
         answered = next((name for name in block.columns if name.lower() == field.name), None)
-        return _identifier(answered or (field.column.name if field.column and field.hidden is None else field.name))
+        return identifier(answered or (field.column.name if field.column and field.hidden is None else field.name))
 
     def _column(self, block: Block, field: Field) -> exp.Column:
-        return exp.Column(this=self._spelling(block, field), table=_identifier(self._names[block]))
+        return exp.Column(this=self._spelling(block, field), table=identifier(self._names[block]))
 
     def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
         # Logged rows may leave out bulky columns, so a star is spelled out only where the schema agrees with them.
         if block.statement.clauses.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
-            return [exp.Column(this=exp.Star(), table=_identifier(self._names[block]))]
+            return [exp.Column(this=exp.Star(), table=identifier(self._names[block]))]
         return [
-            exp.Alias(this=self._column(block, field), alias=_identifier(f"{prefix}_{field.name}"))
+            exp.Alias(this=self._column(block, field), alias=identifier(f"{prefix}_{field.name}"))
             for field in block.outputs
         ]
 
     def _on(self, link: Link) -> exp.Expr:
         near = [self._column(link.parent, field) for field in link.near]
         if is_seed(link):
-            return _among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
+            return among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
         far = [self._column(link.child, field) for field in link.far]
         return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
+
+
+def _refuse_to_merge(block: Block, *, is_joined: bool = False) -> None:
+    if len(block.queries) > 1 and any(query.lacks_values for query in block.queries):
+        raise NoQuery("the log lacks the values that were bound")
+    if (len(block.distinct) > 1 or is_joined) and block.statement.clauses.locks:
+        raise NoQuery("it locks rows")
+
+
+def _labels(piece: exp.Query, block: Block, keys: list[Field], number: int) -> list[exp.Expr]:
+    """The values that a piece was asked for, where its rows lack them; or else its number."""
+    if not block.has_one_key_a_turn:
+        return [exp.Alias(this=exp.Literal.number(number), alias=identifier("turn"))]
+    return [
+        exp.Alias(this=sides(conjuncts(piece)[field.hidden])[1][0].copy(), alias=identifier(field.name))
+        for field in keys
+        if field.hidden is not None
+    ]
 
 
 def _is_portable(query: GoalQuery, at: int) -> bool:
     """Whether a long list is the same in every dialect: plain values, after IN."""
     return bool(_OPENS_IN.search(query.pieces[at - 1]) and _PORTABLE.fullmatch(query.literals[at].text))
-
-
-def _label(piece: exp.Select, block: Block, keys: list[Field]) -> None:
-    """Add the values that a piece was asked for, where its rows lack them."""
-    for field in keys:
-        if (
-            field.hidden is not None
-            and not block.statement.clauses.star
-            and not block.statement.conditions[field.hidden].listed
-        ):
-            (value,) = sides(conjuncts(piece)[field.hidden])[1]
-            piece.append("expressions", exp.Alias(this=value.copy(), alias=_identifier(field.name)))
-
-
-def _identifier(name: str) -> exp.Identifier:
-    return exp.Identifier(this=name, quoted=not _SIMPLE_NAME.fullmatch(name) or name.upper() in _KEYWORDS)
-
-
-def _table(name: str) -> exp.Table:
-    return exp.Table(this=_identifier(name))
-
-
-def _among(subject: exp.Expr, values: list[exp.Expr]) -> exp.Expr:
-    if len(values) == 1:
-        return exp.EQ(this=subject.copy(), expression=values[0])
-    return exp.In(this=subject.copy(), expressions=values)
-
-
-def _in_casts_of(like: exp.Expr, value: exp.Expr) -> exp.Expr:
-    if not isinstance(like, WRAPPERS):
-        return value
-    wrapper = like.copy()
-    wrapper.set("this", _in_casts_of(like.this, value))
-    return wrapper
-
-
-def _replace_conditions(select: exp.Select, numbers: Sequence[int], new: exp.Expr | None) -> None:
-    kept = [node for number, node in enumerate(conjuncts(select)) if number not in numbers]
-    conditions = [new, *kept] if new else kept
-    select.set("where", exp.Where(this=exp.and_(*conditions, copy=False)) if conditions else None)

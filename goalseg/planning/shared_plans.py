@@ -10,8 +10,11 @@ from typing import NamedTuple
 from goalseg.planning.blocks import Block, Link, Role
 from goalseg.planning.joining import Joins, NoQuery, choose_joins
 from goalseg.planning.keys import KeyFinder
+from goalseg.planning.orms import Cure, Orm, orm_of
+from goalseg.planning.pacing import Wait
 from goalseg.planning.partitioning import blocks_of
-from goalseg.planning.queries import GoalQuery, Wait, groups_by
+from goalseg.planning.queries import GoalQuery, groups_by
+from goalseg.sql.effects import Effect
 from goalseg.sql.shape import Kind
 from goalseg.sql.tables import bare
 
@@ -28,9 +31,12 @@ class SharedFinding:
     key: str | None = None
     seen: bool = False
     nested: bool = False
+    cure: Cure | None = None
+    subject: GoalQuery | None = None  # the query that it is known by, if not its last
+    stalled: Sequence[GoalQuery] = ()  # mending it would save all the wait before these
 
-    def evidence(self, kind: str) -> dict[str, object]:
-        child, link = self.queries[-1], self.link
+    def evidence(self, kind: str, plan: "SharedPlan") -> dict[str, object]:
+        child, link = self.subject or self.queries[-1], self.link
         parent = link and link.parent_table
         # Not the source or schema, whose names change from one test run to the next, nor any count or value.
         identity = "\n".join((kind, bare(parent or ""), child.shape.text))
@@ -44,6 +50,7 @@ class SharedFinding:
             "nested": self.nested,
             "across_sources": len(sources) > 1,
             "round_trips_saved": len(self.spared),
+            "hint": plan.orm.hint(self.cure, parent, child.table) if self.cure and plan.orm else None,
         }
 
 
@@ -57,7 +64,8 @@ class Repetition(NamedTuple):
     def unchanged(self) -> Iterator[tuple[GoalQuery, Wait]]:
         """Those whose answer nothing in the log says has changed, each with the longest wait in its gap."""
         for before, gap in zip(self.queries, self.gaps, strict=False):
-            if gap[-1].rows == before.rows and not any(query.writes for query in gap):
+            is_settled = before.effect is Effect.NONE and all(query.effect < Effect.MAY_ACT for query in gap)
+            if gap[-1].rows == before.rows and is_settled:
                 yield gap[-1], max(query.wait for query in gap)
 
 
@@ -66,11 +74,13 @@ class SharedPlan:
 
     Attributes:
         recurs: the goal is one of several in a row that ask exactly the same.
+        min_loop: the fewest queries that make a loop.
         obstacle: why there are no such joins.
         findings: what the rules have found so far, each with its kind.
     """
 
-    def __init__(self, queries: list[GoalQuery], keys: KeyFinder, *, recurs: bool) -> None:
+    def __init__(self, queries: list[GoalQuery], keys: KeyFinder, *, recurs: bool, min_loop: int) -> None:
+        self.min_loop = min_loop
         self.queries, self.blocks, self.recurs = queries, blocks_of(queries, keys), recurs
         self.reads = [block for block in self.blocks if block.reads]
         self.findings: list[tuple[str, SharedFinding]] = []
@@ -108,9 +118,23 @@ class SharedPlan:
             if len(same) > 1
         ]
 
-    def writes_during(self, blocks: Sequence[Block]) -> bool:
-        places = [query.place for block in blocks for query in block.queries]
-        return any(query.writes for query in self.queries[min(places) : max(places)])
+    @cached_property
+    def orm(self) -> Orm | None:
+        return orm_of("?".join(block.first.pieces) for block in self.blocks if block.first.is_readable)
+
+    def is_interrupted(self, blocks: Sequence[Block]) -> bool:
+        """Whether another statement, sent among theirs, keeps them from being sent as one."""
+        own = {query for block in blocks for query in block.queries}
+        places = [query.place for query in own]
+        among = [query for query in self.queries[min(places) : max(places)] if query not in own]
+        tables = {table for block in blocks for table in block.first.shape.tables}
+        if blocks[0].role is Role.WRITE and any(tables.intersection(query.shape.tables) for query in among):
+            return True
+        # A write to other tables is harmless.
+        return any(
+            query.effect is Effect.INTERRUPTS and not (query.shape.written and tables.isdisjoint(query.shape.written))
+            for query in among
+        )
 
     def _refuse_all_but_reads(self) -> None:
         if any(query.writes for query in self.queries):
@@ -121,6 +145,10 @@ class SharedPlan:
             raise NoQuery("its last query failed")
         if not self.reads:
             raise NoQuery("it reads no table")
+        if self.is_interrupted(self.reads):
+            raise NoQuery("a setting or a role changes between its queries")
+        if any(block.first.effect and len(block.distinct) < len(block.queries) for block in self.reads):
+            raise NoQuery("it repeats a query that may answer differently each time")
 
 
 def evidence_of(seen: bool) -> str:

@@ -17,12 +17,13 @@ from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.literals import scan_column
 from goalseg.planning.literals import fold, split
+from goalseg.planning.pacing import Pacing
 from goalseg.sql.naming import type_column
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind, Shape
 
+HABIT = 3  # fewer pieces, writes, windows or polls than this are no pattern
 _BLOCK = 16_384
-_POLLS = 3
 _TELLING = ("0", "1", "'0'", "'1'")  # as a LIMIT
 
 
@@ -35,18 +36,18 @@ class Signatures(NamedTuple):
     literals: pl.Series
 
 
-def sign(table: pl.DataFrame, goals: GoalTable, waits: Array) -> Signatures:
+def sign(table: pl.DataFrame, goals: GoalTable, pacing: Pacing) -> Signatures:
     bounds = goals.bounds
     cuts = np.unique([*np.searchsorted(bounds, np.arange(0, bounds[-1], _BLOCK)), len(bounds) - 1])
     typed, paths, _ = _type_slots(goals.shapes), _paths(goals), goals.feeds
     parts = in_threads(
-        lambda span: _sign_block(table, goals, waits, bounds[span[0] : span[1] + 1], typed, paths), pairwise(cuts)
+        lambda span: _sign_block(table, goals, pacing, bounds[span[0] : span[1] + 1], typed, paths), pairwise(cuts)
     )
     signatures, contents, counts = (np.concatenate([part[at] for part in parts]) for at in range(3))
     waited, contents = goals.pauses[bounds[goals.in_turn]] >= PAUSE_MS, contents[goals.in_turn]
     runs = np.cumsum(~(waited & (contents == np.roll(contents, 1))))
     recurs = np.empty(len(goals), bool)
-    recurs[goals.in_turn] = np.bincount(runs)[runs] >= _POLLS
+    recurs[goals.in_turn] = np.bincount(runs)[runs] >= HABIT
     return Signatures(
         signatures + recurs.astype(np.uint64), recurs, counts.cumsum() - counts, pl.concat([p[3] for p in parts])
     )
@@ -76,7 +77,7 @@ def _type_slots(shapes: Sequence[Shape]) -> Array:
 
 
 def _sign_block(
-    table: pl.DataFrame, goals: GoalTable, waits: Array, bounds: Array, typed: Array, paths: Array
+    table: pl.DataFrame, goals: GoalTable, pacing: Pacing, bounds: Array, typed: Array, paths: Array
 ) -> tuple[Array, Array, Array, pl.Series]:
     """Each goal's signature, the hash of its shapes and literals, and its number of units; then the units."""
     own = slice(bounds[0], bounds[-1])
@@ -95,7 +96,9 @@ def _sign_block(
     queries = queries.with_columns(
         failed=goals.failed[own],
         feeds=goals.feeds.pattern(own),
-        wait=waits[own] * (places > 0),
+        wait=pacing.waits[own],
+        stalled=pacing.stalls[own],
+        cut=given["cut"],
         row_count=given.get_column("row_count", default=None),
         literals=per_query,
     )
@@ -127,6 +130,9 @@ def _sign_block(
     signatures = _sums(queries.hash_rows().to_numpy(), bounds - bounds[0]) + _sums(
         pattern.hash_rows().to_numpy(), firsts
     )
+    looped = _in_write_loops(goals, own)
+    if looped.any():
+        signatures += _sums(_spreads(values, shapes, per_query, looped), firsts)
     if answers.width:
         answered = answers.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
         hashes = answers.with_columns(place=places).hash_rows().to_numpy()
@@ -135,6 +141,33 @@ def _sign_block(
         content += _sums(answers.select("value_hashes").hash_rows().to_numpy(), bounds - bounds[0])
     spelled = literals if units is scanned else split(texts, units).gather_every(2, 1)
     return signatures, content, np.diff(units.offsets[bounds - bounds[0]]), spelled
+
+
+def _in_write_loops(goals: GoalTable, own: slice) -> Array:
+    series = distinct((goals.owners[own] << 32 | goals.shape_numbers[own]).astype(np.uint64)).numbers
+    looped: Array = np.isin(goals.kinds[own], (Kind.INSERT, Kind.CHANGE)) & (np.bincount(series)[series] >= HABIT)
+    return looped
+
+
+def _spreads(values: pl.DataFrame, shapes: Array, per_query: Array, looped: Array) -> Array:
+    """For each literal of a write loop, a hash that says whether it is the same in all turns, or differs in each."""
+    chosen, hashes = np.repeat(looped, per_query), np.zeros(len(values), np.uint64)
+    places = np.arange(len(values)) - np.repeat(per_query.cumsum() - per_query, per_query)
+    turns = values.with_columns(shape=np.repeat(shapes, per_query), place=places).filter(chosen)
+    columns = distinct(turns.select("goal", "shape", "place").hash_rows().to_numpy()).numbers
+    spread = np.bincount(
+        columns[distinct(turns.select("goal", "shape", "place", "value").hash_rows().to_numpy()).firsts]
+    )
+    traits = turns.select(
+        "number",
+        "slot",
+        "kind",
+        pl.when(pl.col("kind") == CONSTANT).then("value"),
+        same=(spread == 1)[columns],
+        unique=(spread == np.bincount(columns))[columns],
+    )
+    hashes[chosen] = traits.hash_rows().to_numpy()
+    return hashes
 
 
 def _sums(hashes: Array, bounds: Array) -> Array:

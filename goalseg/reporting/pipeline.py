@@ -20,6 +20,7 @@ from goalseg.networks.pipeline import task_network
 from goalseg.options import File, ReportOptions, checked, documented
 from goalseg.planning.explaining import Explained
 from goalseg.planning.rules import RULES
+from goalseg.planning.savings import measure_of
 from goalseg.rendering.pages import Page, is_page, render
 from goalseg.reporting.pages import hot_spots
 from goalseg.reporting.pages.examples import Record, Texts, describe_goals
@@ -36,6 +37,7 @@ _SCRIPTS = [
 ]
 _COMMUNITIES_DRAWN = 12
 _QUERIES_A_FINDING = 2
+_FACTS = ("kind", "fault", "minor", "goal", "evidence", "nested", "across_sources")  # of a finding
 
 
 @documented(ReportOptions)
@@ -86,6 +88,7 @@ def report_of(table: GoalTable, paths: list[str], *, show_literals: bool) -> Pag
         "sources": ledger.sources,
         "groups": ledger.groups,
         "cells": ledger.cells.rows(),
+        "measure": measure_of(table),
         "findings": findings,
         "findingCells": ledger.finding_cells.rows(),
         "goals": goals,
@@ -132,7 +135,9 @@ def _totals(explained: Explained, ledger: Ledger) -> dict[str, Any]:
 def _findings(explained: Explained, ledger: Ledger, redactor: Redactor, texts: Texts) -> list[Record]:
     """Each listed finding, with the queries of its costliest case."""
     cases = explained.findings.join(ledger.findings, on=["goal", "fingerprint"], how="semi")
-    rows_of = dict(cases.sort("duration_ms", "round_trips_saved").select("fingerprint", "queries").iter_rows())
+    rows_of = dict(
+        cases.sort(pl.col("sql").is_not_null(), "saving", "cost").select("fingerprint", "queries").iter_rows()
+    )
     records = []
     for finding in ledger.findings.iter_rows(named=True):
         rows = rows_of[finding["fingerprint"]]
@@ -143,8 +148,8 @@ def _findings(explained: Explained, ledger: Ledger, redactor: Redactor, texts: T
         sent = zip(redactor.queries(runs["row"].to_list()), runs["len"], strict=True)
         records.append(
             {
-                **{name: finding[name] for name in ("kind", "fault", "goal", "evidence", "nested", "across_sources")},
-                **{name: redactor.name(finding[name] or "") for name in ("parent", "child", "key")},
+                **{name: finding[name] for name in _FACTS},
+                **{name: redactor.name(finding[name] or "") for name in ("parent", "child", "key", "hint")},
                 "sent": [(texts[sql], times) for sql, times in sent],
                 "unlisted": len(rows) - runs["len"].sum(),
                 "sql": texts[redactor.rewrite(finding["sql"], rows)] if finding["sql"] else None,

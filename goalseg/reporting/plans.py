@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 from rich.tree import Tree
 
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import recurring
 from goalseg.planning.rules import BY_KIND
-from goalseg.rendering.numbers import count, duration
+from goalseg.planning.savings import ROUND_TRIPS, TIME, measure_of
+from goalseg.rendering.numbers import amount, count, duration
 from goalseg.reporting.task_lists import print_ranking
 from goalseg.reporting.terminal import brief_sql, console, plain
 
@@ -31,9 +33,11 @@ def print_findings(explained: Explained) -> None:
     out, frame = console(), explained.frame
     ranked = recurring(explained.findings)
     faults, others = ranked.filter("fault"), ranked.filter(~pl.col("fault"))
-    measure = "total time" if frame["duration_ms"].count() else "round trips"
-    _print_ranking(f"Findings, by {measure}", faults, _FAULTS_SHOWN, out)
-    _print_ranking("Not counted as faults", others, _OTHERS_SHOWN, out)
+    measure = measure_of(explained.goals)
+    title = f"Findings, by the {measure} that a fix would save at most"
+    _print_ranking(title, faults.filter(~pl.col("minor")), _FAULTS_SHOWN, measure, out)
+    _print_ranking("Minor: one round trip in a long goal", faults.filter("minor"), _OTHERS_SHOWN, measure, out)
+    _print_ranking("Not counted as faults", others, _OTHERS_SHOWN, measure, out)
     print_ranking(explained.goals, _TASKS_SHOWN, out)
     totals = f"{count(len(frame), 'goal')}, {frame['sql'].count():,} of them with one query that does the job"
     out.print(f"\n{totals}; {count(len(faults), 'distinct fault')}.", style="bold")
@@ -58,6 +62,8 @@ def print_plan(plan: "Plan") -> None:
     for finding in plan.findings:
         out.print(Text.assemble("\n", (f"{finding.kind}  ", "red" if finding.fault else "dim"), gist(asdict(finding))))
         out.print(BY_KIND[finding.kind].words, style="dim")
+        if finding.hint:
+            out.print(plain(finding.hint))
         if finding.sql and finding.sql != plan.sql:
             out.print(_whole(finding.sql), soft_wrap=True)
     if plan.sql:
@@ -80,25 +86,38 @@ def gist(finding: Mapping[str, Any]) -> str:
     return plain(tables + key + (f" ({', '.join(notes).replace('_', ' ')})" if notes else "")).plain
 
 
-def _print_ranking(title: str, ranked: pl.DataFrame, most: int, out: Console) -> None:
+def _print_ranking(title: str, ranked: pl.DataFrame, most: int, measure: str, out: Console) -> None:
     if ranked.is_empty():
         return
-    out.print(title, style="bold")
+    out.print(plain(title, "bold"))
     for finding in ranked.head(most).iter_rows(named=True):
-        total = "" if finding["duration_ms"] is None else duration(finding["duration_ms"])
-        kind = (f"{finding['kind']:<17}", "red" if finding["fault"] else "")
+        spell = {TIME: duration, ROUND_TRIPS: "{:,.0f}".format}.get(measure, amount)
+        total = spell(finding["saving"]) if finding["fault"] else ""
+        kind = (f"{finding['kind']:<16} ", "red" if finding["fault"] else "")
         out.print(Text.assemble(f"{total:>10}  ", kind, gist(finding)))
         facts = [f"in {count(finding['goals'], 'goal')}, such as {finding['goal']}"]
-        if finding["fault"]:
-            time = f" and up to {duration(finding['time_saved_ms'])}" if finding["time_saved_ms"] else ""
-            facts.append(f"{count(finding['round_trips_saved'], 'round trip')}{time} to save")
-        _line(out, Text(" " * 29 + "; ".join(facts), "dim"))
+        facts.append(_gains(finding) if finding["fault"] else duration(finding["duration_ms"]))
+        if finding["hint"]:
+            _line(out, Text(" " * 29) + plain(finding["hint"]))
+        out.print(Padding(Text("; ".join(filter(None, facts)), "dim"), (0, 0, 0, 29), expand=False))
     if len(ranked) > most:
         out.print(f"{'':12}… and {len(ranked) - most:,} more", style="dim")
     out.print()
     for name in ranked["kind"].head(most).unique(maintain_order=True):
         out.print(Text.assemble((f"{name}: ", "bold"), f"{BY_KIND[name].meaning} {BY_KIND[name].advice}"))
     out.print()
+
+
+def _gains(finding: Mapping[str, Any]) -> str:
+    trips, database, waiting = (
+        finding[name] for name in ("round_trips_saved", "database_saved_ms", "waiting_saved_ms")
+    )
+    parts = [
+        trips and count(trips, "round trip"),
+        database and f"{duration(database)} in the database",
+        waiting and f"{duration(waiting)} of waiting",
+    ]
+    return ", ".join(filter(None, parts))
 
 
 def _step_text(plan: "Plan", step: "Step") -> Text:

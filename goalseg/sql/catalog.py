@@ -52,9 +52,23 @@ class Catalog:
         foreign_keys = list(self._foreign_keys())
         self._targets = {own: target[0] for own, target in foreign_keys}
         joins = [((short(left), one), (short(right), other)) for (left, one), (right, other) in sightings.joins]
-        self._link(foreign_keys + joins)
+        self._link(foreign_keys + joins, self._polymorphic(joins))
 
-    def _link(self, links: list[tuple[Name, Name]]) -> None:
+    def _polymorphic(self, joins: list[tuple[Name, Name]]) -> dict[Name, int]:
+        """Columns like `object_id`, whose name is joined to the `id` of several tables; and to how many each is."""
+        of_name: defaultdict[str, set[str]] = defaultdict(set)
+        of_column: defaultdict[Name, set[str]] = defaultdict(set)
+        for own, key in (pair for join in joins for pair in (join, join[::-1])):
+            if naming.entity_of(key[1]) == "" and naming.entity_of(own[1]) != "" and own not in self._targets:
+                of_name[self._by_convention(*own)].add(self._by_convention(*key))
+                of_column[own].add(self._by_convention(*key))
+        return {
+            own: len(keys)
+            for own, keys in of_column.items()
+            if len(of_name[name := self._by_convention(*own)]) > 1 and keys != {name}
+        }
+
+    def _link(self, links: list[tuple[Name, Name]], polymorphic: dict[Name, int]) -> None:
         self._joined: defaultdict[str, set[str]] = defaultdict(set)
         self._apart: set[Name] = set()  # what is linked in one table says nothing of the same column of its namesakes
         for table, name in {column for link in links for column in link}:
@@ -62,7 +76,10 @@ class Catalog:
             is_key = naming.entity_of(name) is not None or any(name in key for key in self._declared_keys(table))
             if len(self._namesakes[bare(table)]) > 1 and ((table, name) in self._targets or not is_key):
                 self._apart.add((table, name))
+        self._apart.update(polymorphic)
         for link in links:
+            if any(polymorphic.get(column, 0) > 1 for column in link):
+                continue
             ends = (":".join(column) if column in self._apart else self._by_convention(*column) for column in link)
             first, second = sorted(map(self._root, ends))
             if first != second:

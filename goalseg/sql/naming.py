@@ -13,12 +13,19 @@ _ENDS_LIKE_A_KEY = re.compile(
     r"(?:pa|val|gr|vo|liqu|flu|ac|sol|hybr|rap|andro|ster|pyram|lip)id$|(?:tur|hoc|mon|whis)key$"
 )
 _PLURAL = re.compile(r"(?<=[sxz])es$|(?<=[cs]h)es$|s$|e$")
+_SINGULARS = {
+    **{"people": "person", "children": "child", "women": "woman", "criteria": "criterion", "media": "medium"},
+    **{"indices": "index", "matrices": "matrix", "vertices": "vertex", "analyses": "analysis", "quizzes": "quiz"},
+    **{"shelves": "shelf", "halves": "half", "wolves": "wolf", "knives": "knife", "alumni": "alumnus", "mice": "mouse"},
+}
+_IRREGULAR = re.compile(f"(?:{'|'.join(_SINGULARS)})$")
 
 
 @lru_cache(maxsize=1 << 16)
 def stem(name: str) -> str:
     """Reduce a name so that `order_items`, `OrderItem` and `orderitem` agree."""
-    word = re.sub(r"ies$", "y", name.lower().replace("_", ""))
+    word = _IRREGULAR.sub(lambda plural: _SINGULARS[plural[0]], name.lower().replace("_", ""))
+    word = re.sub(r"ies$", "y", word)
     return _PLURAL.sub("", _PLURAL.sub("", word).rstrip("s")) or word
 
 

@@ -52,7 +52,7 @@ CASES = {
         log_of([BOOKS, AUTHOR.format(7), REVIEWS.format(1), AUTHOR.format(8), REVIEWS.format(2)]),
         [("n_plus_one", [1, 3]), ("n_plus_one", [2, 4])],
     ),
-    "a batch": (log_of([BOOKS, "SELECT id FROM author WHERE id IN (7, 8)"]), [("client_side_join", [0, 1])]),
+    "a batch": (log_of([BOOKS, "SELECT id FROM author WHERE id IN (7, 8)"]), [("prefetch", [0, 1])]),
     "keys before rows": (log_of([BOOKS, "SELECT * FROM book WHERE id IN (7, 8)"]), []),
     "one look-up": (log_of(["SELECT author_id FROM book WHERE id = 1", AUTHOR.format(7)]), []),
     "two counts by a flag": (
@@ -93,7 +93,7 @@ CASES = {
     ),
     "a person looks up two rows": (log_of([BOOKS, *each(AUTHOR, 7, 8)], 9000), []),
     "a person looks at two tables": (log_of([BOOKS, "SELECT id, name FROM author"], 9000), []),
-    "a program reads two tables": (log_of([BOOKS, "SELECT id, name FROM author"]), [("client_side_join", [0, 1])]),
+    "a program reads two tables": (log_of([BOOKS, "SELECT id, name FROM author"]), []),
     "a person's look-ups, by no known key": (
         log_of(["SELECT * FROM book", *each("SELECT name FROM people WHERE id = {}", 7, 8, 9)], 9000),
         [("scattered_union", [1, 2, 3])],
@@ -110,7 +110,7 @@ CASES = {
 def test_findings(log, expected):
     findings = explain(log).findings
     assert findings.select("kind", "queries").rows() == expected
-    harmless = ("paging", "polling", "retry", "sweep", "fan_out")
+    harmless = ("prefetch", "paging", "polling", "retry", "sweep", "fan_out")
     assert findings["fault"].to_list() == [kind not in harmless for kind, _ in expected]
 
 

@@ -100,7 +100,7 @@ def test_the_exit_status_says_whether_the_gate_failed():
     command = [sys.executable, "-m", "goalseg", "goals", SAMPLE, "--fail-on", "n_plus_one"]
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, check=False)
     assert result.returncode == 1 and "failed: n_plus_one" in result.stderr
-    assert "Findings, by total time" in result.stdout
+    assert "Findings, by the time" in result.stdout
 
 
 def test_a_goal_is_shown_as_a_tree_with_its_sql():

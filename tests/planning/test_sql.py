@@ -51,7 +51,9 @@ CASES = {
     "a name like a marker": Case(each('SELECT id AS "7391000000000" FROM orders WHERE total = {}', 5, 7), '"7391000'),
     "ranges": Case(each("SELECT id FROM orders WHERE total BETWEEN {}", "0 AND 4", "5 AND 8"), "UNION ALL"),
     "a limit on each piece is kept": Case(each(ORDERS + " ORDER BY total LIMIT 1", 1, 2), "UNION ALL"),
-    "a summary of each piece is kept": Case(each("SELECT sum(total) FROM orders WHERE customer_id = {}", 1, 2), "ALL"),
+    "a summary of each piece is kept": Case(
+        each("SELECT sum(total) FROM orders WHERE customer_id = {}", 1, 9), "ALL", "VALUES (14, 1), (NULL, 9)"
+    ),
     "pages": Case(each("SELECT id FROM orders ORDER BY id LIMIT 2 OFFSET {}", 0, 2, 4), "OFFSET 4"),
     "a loop becomes a join": Case([NORTH, *each(ORDERS, 1, 2, 3)], "JOIN", JOINED, lacks=" IN ("),
     "without rows a loop keeps its values": Case([NORTH, *each(ORDERS, 1, 2, 3)], "IN (1, 2, 3)", JOINED, logged=()),
@@ -152,7 +154,7 @@ def test_no_query_is_better_than_a_wrong_one(shop, queries, reason):
 
 def test_a_matching_row_count_does_not_settle_which_answer_fed_a_loop():
     queries = [
-        "SELECT buyer_id, seller_id FROM sale WHERE id = 1",
+        "SELECT buyer_id, seller_id FROM sale WHERE buyer_id = 4 AND seller_id = 5",
         "SELECT shop_id FROM visit WHERE buyer_id = 4",
         "SELECT shop_id FROM stall WHERE seller_id = 5",
         *each("SELECT name FROM shop WHERE id = {}", 7, 8),
@@ -196,7 +198,7 @@ def test_a_piece_that_names_a_value_of_those_before_it_is_pooled(shop):
 
 def test_pieces_with_one_name_are_refused_where_with_cannot_nest(shop):
     log = log_of(shop, each("WITH o AS (SELECT * FROM orders) SELECT sum(total) FROM o WHERE customer_id = {}", 1, 2))
-    assert rows_of(shop, explain(log).plan(0).sql) == Counter([(14,), (10,)])
+    assert rows_of(shop, explain(log).plan(0).sql) == Counter([(14, 1), (10, 2)])
     assert "same name" in explain(log, to="tsql").plan(0).reason
 
 

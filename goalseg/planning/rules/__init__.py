@@ -2,15 +2,19 @@
 
 from goalseg.planning.rules import (
     client_side_join,
+    count_then_fetch,
     fan_out,
+    idle_in_transaction,
     n_plus_one,
     paging,
     polling,
+    prefetch,
     repeat,
     retry,
     scattered_union,
     sweep,
     traversal,
+    write_loop,
 )
 
 # They run in this order. Polling is last, since it asks whether the others found anything.
@@ -20,6 +24,10 @@ RULES = (
     scattered_union.RULE,
     traversal.RULE,
     repeat.RULE,
+    write_loop.RULE,
+    count_then_fetch.RULE,
+    idle_in_transaction.RULE,
+    prefetch.RULE,
     paging.RULE,
     retry.RULE,
     sweep.RULE,

@@ -3,18 +3,41 @@
 from collections.abc import Iterator
 
 from goalseg.planning.blocks import Block, Role
-from goalseg.planning.queries import Wait
+from goalseg.planning.orms import Cure
+from goalseg.planning.pacing import Wait
 from goalseg.planning.rules.paging import is_in_batches
-from goalseg.planning.rules.rule import HABIT, Rule
+from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
+from goalseg.planning.signatures import HABIT
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for block in plan.reads:
         feed, queries = block.feed, block.queries
-        if block.role is Role.LOOP and feed and not is_in_batches(block) and (feed.seen or not is_pair_by_hand(block)):
-            nested = feed.parent.role is Role.LOOP
-            yield SharedFinding(queries, queries[1:], [block], link=feed, seen=feed.seen, nested=nested)
+        if len(queries) < plan.min_loop or is_in_batches(block):
+            continue
+        if block.role is Role.LOOP and feed and (feed.seen or not is_pair_by_hand(block)):
+            nested, cure = feed.parent.role is Role.LOOP, None if feed.rereads and feed.near else _cure(block)
+            yield SharedFinding(queries, queries[1:], [block], link=feed, seen=feed.seen, nested=nested, cure=cure)
+        elif follows_some_answer(block, plan):
+            yield SharedFinding(queries, queries[1:], [block], cure=_cure(block))
+
+
+def follows_some_answer(block: Block, plan: SharedPlan) -> bool:
+    """Whether look-ups by key come right after an answer that may hold their values, though no column says so."""
+    turns, before = block.distinct, [query for query in plan.queries[: block.first.place] if query.is_readable]
+    if block.role is not Role.UNION or len(turns) < HABIT or not block.keyed or not before:
+        return False
+    parent = next(other for other in plan.blocks if before[-1] in other.queries)
+    is_by_key = block.statement.one_row and not block.statement.clauses.totals
+    is_unseen = parent.rows is None and (parent.first.row_count is None or parent.first.row_count >= len(turns))
+    may_hold = parent.role is Role.SINGLE and is_unseen and not parent.one_row and parent.table != block.table
+    return is_by_key and may_hold and not any(query.paused for query in turns)
+
+
+def _cure(block: Block) -> Cure:
+    statement = block.statement
+    return Cure.SUMMARY if statement.clauses.totals else Cure.REFERENCE if statement.one_row else Cure.COLLECTION
 
 
 def is_pair_by_hand(block: Block) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from goalseg.planning.queries import GoalQuery, Wait
+from goalseg.planning.pacing import Wait
+from goalseg.planning.queries import GoalQuery
 from goalseg.planning.rules.polling import is_polling
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
@@ -30,7 +31,7 @@ RULE = Rule(
     find=find,
     fault=True,
     title="Repeated query",
-    meaning="A program sends the same query again, with no write in between.",
+    meaning="A program sends the same query again, and nothing in between could have changed its answer.",
     cost="The database works out an answer that the program already had.",
     advice="Keep the first answer.",
     bad=("SELECT name FROM author WHERE id = 7",) * 2,

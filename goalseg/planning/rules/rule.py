@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 
-HABIT = 3  # fewer pieces, windows or polls than this are no pattern
-
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:

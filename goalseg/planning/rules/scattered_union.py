@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator
 
-from goalseg.planning.blocks import Role
+from goalseg.planning.blocks import Block, Role
+from goalseg.planning.orms import Cure
 from goalseg.planning.rules.fan_out import is_fanned_out
+from goalseg.planning.rules.n_plus_one import follows_some_answer
 from goalseg.planning.rules.paging import is_in_batches
-from goalseg.planning.rules.rule import HABIT, Rule
+from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
+from goalseg.planning.signatures import HABIT
+from goalseg.sql.shape import Match
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for block in plan.reads:
-        is_scattered = block.role is Role.UNION and len(block.distinct) >= HABIT
-        if is_scattered and not (is_fanned_out(block) or block.slides or is_in_batches(block)):
-            yield SharedFinding(block.queries, block.distinct[1:], [block], key=block.key, seen=block.seen)
+        if block.role is not Role.UNION or len(block.distinct) < max(plan.min_loop, HABIT) or not _are_parts(block):
+            continue
+        if not (is_fanned_out(block) or is_in_batches(block) or follows_some_answer(block, plan)):
+            cure = (Cure.SUMMARY if block.statement.clauses.totals else Cure.LIST) if block.keyed else None
+            yield SharedFinding(block.queries, block.distinct[1:], [block], key=block.key, seen=block.seen, cure=cure)
+
+
+def _are_parts(block: Block) -> bool:
+    """Ranges of one shape slide or hold one another, and summaries under unlike filters are separate questions."""
+    are_ranges = any(block.statement.conditions[number].match is Match.RANGE for number in block.varying)
+    return block.keyed or (block.statement.clauses.plain and not are_ranges)
 
 
 RULE = Rule(

@@ -10,7 +10,7 @@ from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for block in plan.reads:
-        if block.walk and (block.walk.seen or not is_pair_by_hand(block)):
+        if block.walk and len(block.queries) >= plan.min_loop and (block.walk.seen or not is_pair_by_hand(block)):
             key = f"{spell(block.walk.found)} = {block.key}"
             yield SharedFinding(block.queries, block.queries[1:], [block], key=key, seen=block.walk.seen)
 

@@ -26,6 +26,7 @@ const number = (value) => value.toLocaleString("en-US", { maximumFractionDigits:
 const count = (value, noun) => `${number(value)} ${value === 1 ? noun : noun.replace(/y$/, "ie") + "s"}`;
 const percent = (share) => (share > 0 && share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`);
 const moment = (time) => time.slice(0, 19).replace("T", " ");
+const amount = (value) => (value < 100 ? String(Number(value.toPrecision(3))) : number(value));
 const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 const empty = (why) => make("p.empty", {}, why);
 

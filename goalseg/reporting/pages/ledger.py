@@ -39,9 +39,7 @@ def ledger_of(explained: Explained) -> Ledger:
     tasks = explained.goals.task_frame["name"].to_list()
     users = _ranked(goals, "user")
     sources = _ranked(goals.explode("sources"), "sources")
-    ranked = recurring(explained.findings).sort(
-        "fault", "time_saved_ms", "round_trips_saved", "goals", descending=True, nulls_last=True, maintain_order=True
-    )
+    ranked = recurring(explained.findings)
     named = NAMED
     cost = [total("cost").fill_null(0)] if explained.goals.cost_column != "duration_ms" else []
     while True:
@@ -128,7 +126,7 @@ def _finding_cells(findings: pl.DataFrame, listed: pl.DataFrame, goals: pl.DataF
         .agg(
             pl.col("goal").n_unique(),
             pl.col("round_trips_saved").sum(),
-            pl.col("duration_ms", "time_saved_ms").sum().round(3),
+            pl.col("duration_ms", "saving", "database_saved_ms", "waiting_saved_ms").sum().round_sig_figs(6),
         )
         .sort("finding", "user", "group")
     )

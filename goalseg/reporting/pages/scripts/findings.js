@@ -3,14 +3,16 @@
 const findingsShown = { faults: 5, others: 3 };
 
 function findingsNow() {
-  const totals = data.findings.map((finding) => ({ ...finding, goals: 0, trips: 0, ms: 0, saved: 0, users: new Map() }));
-  for (const [finding, user, group, goals, trips, ms, saved] of data.findingCells) {
+  const totals = data.findings.map((finding) => ({ ...finding, goals: 0, trips: 0, ms: 0, saved: 0, database: 0, waiting: 0, users: new Map() }));
+  for (const [finding, user, group, goals, trips, ms, saved, database, waiting] of data.findingCells) {
     if (!passes(user, group)) continue;
     const total = totals[finding];
     total.goals += goals;
     total.trips += trips;
     total.ms += ms;
     total.saved += saved;
+    total.database += database;
+    total.waiting += waiting;
     total.users.set(user, true);
   }
   const isFound = (finding) => mentions(
@@ -18,7 +20,7 @@ function findingsNow() {
     ...finding.sent.map(([sql]) => data.texts[sql]));
   return totals
     .filter((finding) => finding.goals && ["", finding.kind].includes(filter.kind) && isFound(finding))
-    .sort((a, b) => b.saved - a.saved || b.trips - a.trips || b.ms - a.ms || b.goals - a.goals);
+    .sort((a, b) => a.minor - b.minor || b.saved - a.saved || b.ms - a.ms || b.goals - a.goals);
 }
 
 function showFindings() {
@@ -38,13 +40,18 @@ function findingCard(finding, rank) {
   const { title, words } = data.kinds[finding.kind];
   const tables = [finding.parent, finding.child].filter(Boolean).join(" → ");
   const queries = count(finding.trips, "query");
+  const saving = { time: duration(finding.saved), "round trips": queries }[data.measure] ?? `${amount(finding.saved)} ${data.measure}`;
+  const parts = dotted(
+    finding.trips > 0 && saving !== queries && queries,
+    finding.database > 0 && `${duration(finding.database)} in the database`,
+    finding.waiting > 0 && `${duration(finding.waiting)} of waiting`);
   const figures = finding.fault
-    ? [finding.saved ? `saves up to ${duration(finding.saved)}` : `saves ${queries}`, finding.saved > 0 && `and ${queries}`]
+    ? [`saves up to ${saving}`, parts]
     : [data.hasDurations && `takes ${duration(finding.ms)}`];
   const summary = make("summary", {},
     make(finding.fault ? "span.rank" : "span", {}, finding.fault && rank + 1),
     make("span", {}, make("b", {}, title), tables && `: ${tables}`,
-      make("div.quiet", {}, dotted(`in ${count(finding.goals, "goal")}`, usersInWords(finding.users)))),
+      make("div.quiet", {}, dotted(finding.minor && "minor", `in ${count(finding.goals, "goal")}`, usersInWords(finding.users)))),
     make("span.number", {}, make("b", {}, figures[0]), make("div.quiet", {}, figures[1])));
   const evidence = [
     finding.key && `The key is ${finding.key}.`,
@@ -59,6 +66,7 @@ function findingCard(finding, rank) {
   return make("details.finding.card", { open: finding.fault && rank < 2 && "" }, summary,
     make("div", {},
       make("p", {}, words),
+      finding.hint !== "" && make("p", {}, finding.hint.split("`").map((part, at) => at % 2 ? make("code", {}, part) : part)),
       make("div.pair", {}, make("div", {}, sent, finding.unlisted > 0 && make("h4", {}, `and ${count(finding.unlisted, "other query")}`)), finding.sql !== null && copyable("Send this instead", data.texts[finding.sql])),
       make("p.note", {}, evidence.filter(Boolean).join(" "), " ",
         goalsById.has(finding.goal) ? goalLink(finding.goal, `Open goal ${finding.goal}`) : `See goal ${finding.goal}.`)));

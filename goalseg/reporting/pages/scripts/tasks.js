@@ -53,7 +53,7 @@ function taskRow(task, top, totals) {
   const bar = make("rect", { width: (56 * task[COST]) / top, height: 8, rx: 2 });
   return make("tr", {},
     make("td", { title: data.taskIds[task.id] && `Task ${data.taskIds[task.id]}` }, example ? goalLink(example.id, name) : name, kindTags([...task.kinds].filter((kind) => faultKinds.has(kind)))),
-    data.costColumn && make("td.number", {}, task.cost < 100 ? String(Number(task.cost.toPrecision(3))) : number(task.cost)),
+    data.costColumn && make("td.number", {}, amount(task.cost)),
     make("td.number", {}, data.hasDurations ? duration(task.ms) : number(task.queries)),
     make("td.share", {}, make("svg", { width: 56, height: 8 }, bar), percent(share)),
     make("td.number", {}, number(task.goals)),

@@ -1,0 +1,51 @@
+"""A write for each row."""
+
+import re
+from collections.abc import Iterator
+
+from goalseg.planning.blocks import Block, Role
+from goalseg.planning.bulk import spread_of
+from goalseg.planning.orms import Cure
+from goalseg.planning.rules.rule import Rule
+from goalseg.planning.shared_plans import SharedFinding, SharedPlan
+from goalseg.planning.signatures import HABIT
+
+_ROW_WRITE = re.compile(r"(?:(?:insert|replace)\b[^;]*\bvalues\(|update\b|delete\b)[^;]*;?$")
+_CURES = {"update": Cure.UPDATE, "delete": Cure.DELETE}
+
+
+def find(plan: SharedPlan) -> Iterator[SharedFinding]:
+    for block in plan.blocks:
+        turns, shape = block.queries, block.first.shape
+        if block.role is not Role.WRITE or len(turns) < max(plan.min_loop, HABIT) or not _ROW_WRITE.match(shape.text):
+            continue
+        cure = _CURES.get(shape.text[:6], Cure.INSERT)
+        is_hurried = 2 * sum(query.paused for query in turns[1:]) < len(turns)
+        if shape.written and is_hurried and _has_one_row_a_turn(block, cure):
+            yield SharedFinding(turns, turns[1:], [block], cure=cure)
+
+
+def _has_one_row_a_turn(block: Block, cure: Cure) -> bool:
+    """Not a batch of rows, nor the same row again and again."""
+    first, slots = block.first, [literal.slot for literal in block.first.literals]
+    if any(len(query.literals) != len(slots) for query in block.queries):
+        return False
+    if cure is Cure.INSERT:
+        return len(set(slots)) == len(slots)
+    picking = {constraint.slot for constraint in first.shape.constraints if constraint.operator == "="}
+    spreads = zip(slots, spread_of(block.queries), strict=True)
+    varying = [slot for slot, spread in spreads if slot in picking and (spread > 1 or first.opaque)]
+    return bool(varying) and all(slots.count(slot) == 1 for slot in varying)
+
+
+RULE = Rule(
+    kind="write_loop",
+    find=find,
+    fault=True,
+    title="Write loop",
+    meaning="Three or more rows are inserted, updated or deleted, each by a statement of its own.",
+    cost="Each row costs a round trip, and outside a transaction a commit too.",
+    advice="Write them with one statement.",
+    bad=tuple(f"UPDATE book SET copies = {copies} WHERE id = {key}" for key, copies in ((7, 2), (8, 5), (9, 4))),
+    good=("UPDATE book SET copies = CASE id WHEN 7 THEN 2 WHEN 8 THEN 5 WHEN 9 THEN 4 END WHERE id IN (7, 8, 9)",),
+)

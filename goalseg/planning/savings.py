@@ -1,0 +1,43 @@
+"""What mending each finding would save, at most."""
+
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array
+from goalseg.grouping.table import GoalTable, totals
+from goalseg.planning.pacing import Pacing
+
+SAVINGS = ("database_saved_ms", "waiting_saved_ms", "time_saved_ms", "saving")
+TIME, ROUND_TRIPS = "time", "round trips"
+_MINOR = 0.1  # of its goal
+
+Spans = tuple[Array, Array]  # positions, and each finding's bounds among them
+
+
+def measure_of(goals: GoalTable) -> str:
+    """What `saving` counts: the column of `--cost`, or else time, or else round trips."""
+    if goals.cost_column != "duration_ms" and goals.costs.count():
+        return goals.cost_column
+    return TIME if goals.column("duration_ms").count() else ROUND_TRIPS
+
+
+def savings(goals: GoalTable, pacing: Pacing, owners: Array, spared: Spans, stalled: Spans) -> dict[str, pl.Series]:
+    """By finding, given its goal, the queries that it would spare, and those whose whole wait it would."""
+
+    def over(spans: Spans, figures: pl.Series) -> pl.Series:
+        sums = totals(figures.gather(spans[0]), spans[1])
+        return sums.fill_null(0) if figures.count() else sums
+
+    runs, trips = goals.column("duration_ms"), pl.Series(pacing.round_trips, nan_to_null=True)
+    idle = over(stalled, pl.Series(np.nan_to_num(goals.pauses), dtype=pl.Float64))
+    database, waiting = over(spared, runs), (over(spared, trips) + idle).round(3)
+    measure = measure_of(goals)
+    if measure == TIME:
+        weights = runs.fill_null(0) + trips.fill_null(0)
+    else:
+        weights = pl.Series(np.ones(len(runs))) if measure == ROUND_TRIPS else goals.costs.fill_null(0)
+    time = (database + waiting).round(3).fill_null(database).fill_null(waiting)
+    saving = time.fill_null(0) if measure == TIME else over(spared, weights)
+    is_small = saving < _MINOR * totals(weights, goals.bounds).gather(owners)
+    minor = is_small & pl.Series((np.diff(spared[1]) == 1) & (np.diff(stalled[1]) == 0))
+    return dict(zip((*SAVINGS, "minor"), (database, waiting, time, saving, minor), strict=True))
