@@ -12,6 +12,7 @@ import polars as pl
 from experiments.workloads import applications, as_table, concurrent, multi_database, people, stamped_at_end
 from generators import generate
 from generators.applications import application_log
+from generators.applications.monotony import monotonous_log
 from generators.replays import replay
 from generators.warehouse import warehouse_log
 from goalseg.crf.model import Model, Test
@@ -34,7 +35,7 @@ from goalseg.sql.ddl import Schema, parse_schema
 _GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
 SETTINGS = Settings(max_features=2200, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS, WAREHOUSES, AGENTS = 1300, 400, 70
+APPLICATIONS, PROGRAMS, WAREHOUSES, AGENTS = 1300, 160, 400, 70
 # Where links were learned, they cut better than the CRF can: each observation that let it overrule them did worse on
 # applications that it had not seen. So there it sees their beliefs and what tells roles apart, and it trains only on
 # logs that they cut right.
@@ -186,6 +187,10 @@ def _made_up_applications() -> list[TrainingSet]:
             parts.append(
                 _examples(_some_goals(stamped_at_end(_in_end_order(table), "1s", durations=False), random, 70))
             )
+    for seed in range(FIRST_SEED, FIRST_SEED + PROGRAMS):
+        log = monotonous_log(seed, int(random.choice((60, 200, 700))), is_job=seed % 2 == 0)
+        table = _as_logged(as_table(log, with_rows=False).drop("label"), random)
+        parts.append(_examples(_some_goals(table, random, 90)))
     return parts
 
 

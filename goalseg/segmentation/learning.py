@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from goalseg.crf.model import Model
+from goalseg.crf.model import Conjunction, Model, Test
 from goalseg.crf.training import Settings, train_crf
 from goalseg.errors import InputError
-from goalseg.features.observations import OBSERVATIONS
+from goalseg.features.observations import FOOTING, NAMES, OBSERVATIONS
 from goalseg.features.records import CUSTOM_OBSERVATIONS
 from goalseg.files import check_writable
 from goalseg.logs import Inputs, read_log
@@ -19,7 +19,7 @@ from goalseg.options import File, TrainOptions, checked, documented
 from goalseg.segmentation.labels import INITIAL
 from goalseg.segmentation.options import lane_columns, model_of, names_in, origin_of, read_options
 from goalseg.segmentation.pipeline import lanes_of
-from goalseg.segmentation.truth import labelled
+from goalseg.segmentation.truth import TrainingSet, labelled
 
 ADAPT_BELOW = 300  # goals
 MAX_EXAMPLES = 300_000
@@ -59,7 +59,7 @@ def train(
         progress(line)
     progress(f"{'adapting the model' if adapt else 'training'}; queries: {len(examples.labels):,}; goals: {goals:,}")
     settings = (
-        replace(_ADAPTING, seed=seed)
+        replace(_ADAPTING, seed=seed, gates=_settings_in(examples))
         if adapt
         else Settings(options["max_features"], variance=options["variance"], seed=seed)
     )
@@ -68,6 +68,12 @@ def train(
     if output is not None:
         model.save(output)
     return model
+
+
+def _settings_in(examples: TrainingSet) -> tuple[Conjunction, ...]:
+    """What a few goals teach must not reach logs of another kind, where the same observations mean something else."""
+    footings = np.unique(examples.observed.matrix[FOOTING, examples.observed.places]).tolist()
+    return tuple((Test(NAMES[FOOTING], 0, footing, footing),) for footing in footings)
 
 
 def _with_truth(table: pl.DataFrame, goals_from: str, observed_columns: list[str]) -> pl.DataFrame:

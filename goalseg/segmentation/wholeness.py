@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array, kernel
+from goalseg.compiled import Array, inlined, kernel
 from goalseg.features import records as r
 from goalseg.features.observe import ran_at_once
 from goalseg.features.relations import SAME_VALUE
@@ -14,7 +14,9 @@ from goalseg.segmentation.untangling.search import TANGLED
 DOUBTFUL = 0.8  # a share of whole goals
 # Fitted on recordings. Beliefs miss the readings that the search dropped, and routines that are learned wrong.
 _BELIEF_EXPONENT, _LEARNED_RIGHT = 1.5, 0.95
+_LONE_GOALS = (0.3, 0.55), (1, 0.15)  # their share, and how far the rest can then be trusted
 _INTRUDED = 0.3  # the chance that a goal is whole although a stranger's query seems to break into it
+_LONGEST_TURN = 4  # queries
 _FEWEST_GOALS, _MOST_NAMED = 10, 3
 _REMEDIES = {
     "overlaps": "they overlap in time; a trace id on each query, such as sqlcommenter's traceparent, would settle them",
@@ -27,8 +29,18 @@ _LAST_REMEDY = "a trace id on each query, or a model trained on a few corrected 
 def chances_of_being_whole(queries: Array, labels: Array, marginals: Array, starts: Array) -> Array:
     """For each goal, in the order of the lanes: that it has all its queries and no other."""
     chances = np.ones(np.count_nonzero(labels == INITIAL))
-    _multiply(queries, labels, marginals, starts, chances)
+    bundles = np.zeros(len(chances), np.int64)
+    _multiply(queries, labels, marginals, starts, chances, bundles)
+    firsts = np.flatnonzero(labels == INITIAL)
+    tangled = np.flatnonzero(queries["linked"][firsts] == 1 + TANGLED)
+    chances[tangled] *= _learned_right(queries["user"][firsts[tangled]], bundles[tangled])
     return chances
+
+
+def _learned_right(users: Array, bundles: Array) -> Array:
+    """In too dense a crowd, routines are learned in pieces and then believed. Most goals then have one bundle."""
+    numbers = np.unique(users, return_inverse=True)[1]
+    return np.asarray(np.interp(np.bincount(numbers, bundles == 1) / np.bincount(numbers), *_LONE_GOALS)[numbers])
 
 
 def by_user(queries: Array, labels: Array, chances: Array, order: Array) -> pl.DataFrame:
@@ -48,7 +60,9 @@ def by_user(queries: Array, labels: Array, chances: Array, order: Array) -> pl.D
     remedy = pl.coalesce(
         *(pl.when(pl.col(name) > 0.5).then(pl.lit(text)) for name, text in _REMEDIES.items()), pl.lit(_LAST_REMEDY)
     )
-    users = goals.group_by("user").agg(pl.col("index").min(), pl.col("whole", *_REMEDIES).mean(), goals=pl.len())
+    users = goals.group_by("user").agg(
+        pl.col("index").min(), pl.col("whole", *_REMEDIES).mean(), goals=pl.len().cast(pl.Int64)
+    )
     return users.select("index", "goals", "whole", remedy=remedy)
 
 
@@ -64,7 +78,7 @@ def with_verdict(account: list[str], users: pl.DataFrame, log: Spool) -> list[st
 
 
 @kernel
-def _multiply(queries: Array, labels: Array, marginals: Array, starts: Array, chances: Array) -> None:
+def _multiply(queries: Array, labels: Array, marginals: Array, starts: Array, chances: Array, bundles: Array) -> None:
     """A goal is whole if it opens and ends where it was cut, nowhere in between, and every link in it is right."""
     goal = -1
     for lane in range(len(starts) - 1):
@@ -77,8 +91,22 @@ def _multiply(queries: Array, labels: Array, marginals: Array, starts: Array, ch
             if query["linked"]:  # the CRF only repeats what the links believe
                 chance = _LEARNED_RIGHT if is_first else 1
                 chance *= (max(query["beliefs"][1] - 1, 1) / 254) ** _BELIEF_EXPONENT if query["beliefs"][1] else 1
+            elif _is_later_turn(queries, labels, position):
+                continue  # a loop's turns stand or fall together
             elif position > starts[lane] and not query["trace"] and not query["links"][0] & SAME_VALUE:
                 before = queries[position - 1]
                 breaks_in = before["open_after"] or ran_at_once(before, query)
                 chance *= _INTRUDED if breaks_in and before["connection"] != query["connection"] else 1
             chances[goal] *= chance
+            bundles[goal] += query["beliefs"][1] > 0
+
+
+@inlined
+def _is_later_turn(queries: Array, labels: Array, position: int) -> bool:
+    """Whether its goal has just made the same step, from one shape to another."""
+    for earlier in range(position - 1, max(position - _LONGEST_TURN, 1) - 1, -1):
+        if labels[earlier] == INITIAL or labels[earlier + 1] == INITIAL:
+            break
+        if queries[earlier]["shape"] == queries[position]["shape"]:
+            return bool(queries[earlier - 1]["shape"] == queries[position - 1]["shape"])
+    return False

@@ -117,7 +117,7 @@ def test_a_trace_is_one_goal_and_takes_its_transaction_along():
 
 def test_workload_states_add_up(application):
     halves = [application.with_columns(user=pl.lit(name)) for name in "ab"]
-    both = run(pl.concat(halves), {})
+    both = run(pl.concat(halves), {}, run(pl.concat(halves), {}).lanes.workload)
     merged = run(halves[0], {}).lanes.workload.merge(run(halves[1], {}).lanes.workload)
     assert run(pl.concat(halves), {}, merged).frame().equals(both.frame())
     assert not run(pl.concat(halves), {}, goalseg.Workload()).frame().equals(both.frame())
@@ -151,9 +151,8 @@ def test_a_model_of_the_first_release_still_works(tmp_path):
     )
     truth = pl.read_ndjson(ROOT / "data/sample.truth.jsonl")
     assert scores.bcubed_f1(truth["goal"], goalseg.segment(SAMPLE, model=model)["goal"]) == 1
-    assert (
-        goalseg.evaluate(as_table(application_log(3, 2500, clients=1), with_rows=False), model=model).boundary_f1 > 0.9
-    )
+    serial = as_table(application_log(4, 2500, clients=1), with_rows=False)
+    assert goalseg.evaluate(serial, model=model).boundary_f1 == pytest.approx(0.985, abs=0.001)  # as in that release
 
 
 def test_scores_equal_the_reference(shared):

@@ -4,6 +4,7 @@ The first rounds hardly let a goal open, so they find chains: several goals, glu
 later rounds refine the goals. A poor start shows in the likelihood, so two are tried.
 """
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,13 @@ from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGL
 from goalseg.segmentation.untangling.untangler import Knowledge
 
 SAMPLE = 12_000  # queries to learn from, at most
-_STARTS = ((0.01, False), (0.003, True))  # the share of bundles that may open a goal, and whether many goals are open
+_GLUING = Manner(TANGLED, WIDEST, depth=2, opening_share=0.003)
+_STARTS = ((_GLUING._replace(opening_share=0.01), False), (_GLUING, True))  # with whether many goals are open
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
+_MONOTONOUS, _LONGEST_TURN = 0.85, 8  # a share of goals; bundles
+_THINKING = 8  # times the pauses inside a goal
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
 
 
@@ -58,36 +62,37 @@ def learn(sample: Array) -> Learned:
         manner = _FAN_OUT
         best = _searched(_adopted(bundler.bundles, count, parents_within_bursts(bundles)), manner)
     else:
-        chains, best = max(
-            (_from_chains(bundler.bundles, count, *start) for start in _STARTS), key=lambda own: own[1].score
-        )
+        starts = (_from_nothing(bundler.bundles, count, *start) for start in _STARTS)
+        chains, best = max(((chains, _cut(chains)) for chains in starts), key=lambda own: own[1].score)
         if chains.score - best.score > _WORSE * count and _simplest_arrangement(chains.bundles) != TANGLED:
             return Learned(
                 _simplest_arrangement(chains.bundles), bundler, None
             )  # the lanes are plain, but not the cuts
+        if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
+            best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
         parents = parents_with_branches(best.bundles)
         if np.any(parents != best.bundles["parent"]):
             best = _searched(_adopted(bundler.bundles, count, parents), Manner())
         manner = Manner(_simplest_arrangement(best.bundles))
+        if manner.arrangement != TANGLED and _may_be_a_loop(best.bundles):
+            return Learned(manner.arrangement, bundler, None)
     best = _searched(best, manner)
     knowledge = Knowledge(manner, best.routines, bundler.clock, bundler.values)
     return Learned(manner.arrangement, bundler._replace(bundles=best.links.bundles), knowledge)
 
 
-def _from_chains(ring: Array, count: int, opening_share: float, crowded: bool) -> tuple[_Attempt, _Attempt]:
-    """The chains, and the goals that they are cut into."""
-    chains = _from_nothing(ring, count, Manner(TANGLED, WIDEST, 2, opening_share), crowded=crowded)
-    return chains, _searched(_adopted(ring, count, parents_within_goals(chains.bundles)), Manner())
+def _cut(chains: _Attempt) -> _Attempt:
+    return _searched(_adopted(chains.links.bundles, chains.links.size, parents_within_goals(chains.bundles)), Manner())
 
 
-def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:
+def _from_nothing(ring: Array, count: int, manner: Manner, crowded: bool = False) -> _Attempt:
     nothing = _Attempt(new_routines(ring[:count], crowded=crowded), Round(ring, np.zeros(1, OPEN_GOAL), 0))
     return _searched(_searched(nothing, manner, count), manner)
 
 
 def _adopted(ring: Array, count: int, parents: Array) -> _Attempt:
     ring = ring.copy()
-    ring["parent"][:count] = parents
+    ring["parent"][:count], ring["child"][:count] = parents, NONE
     routines, linker = new_routines(ring[:count]), new_linker(new_search(), count)
     linking.adopt(ring, count, routines, linker)
     return _Attempt(routines, Round(ring, linker.trail, count))
@@ -110,6 +115,19 @@ def _has_routine(bundles: Array) -> bool:
     shapes = np.unique(bundles["shape"], return_inverse=True)[1]
     sightings = np.unique(shapes * _STRETCHES + np.arange(len(bundles)) * _STRETCHES // len(bundles))
     return bool(np.mean(np.bincount(sightings // _STRETCHES)[shapes] >= 3) >= _ROUTINE_SHARE)
+
+
+def _may_be_a_loop(bundles: Array) -> bool:
+    """Whether nearly every goal is short, like the one before and close upon it, as a loop's turns are."""
+    sums, sizes = np.zeros(len(bundles), np.uint64), np.bincount(bundles["root"], minlength=len(bundles))
+    np.add.at(sums, bundles["root"], bundles["shape"])
+    firsts = np.flatnonzero((bundles["parent"] == NONE) & (bundles["predecessor"] != NONE))
+    is_alike = sums[firsts] == sums[bundles["root"][bundles["predecessor"][firsts]]]
+    pauses = np.maximum(bundles["start"] - bundles["end"][bundles["predecessor"]], 0) + 0.5
+    inside = pauses[bundles["parent"] != NONE]
+    if len(inside) > len(firsts) / 2 > 0 and np.median(pauses[firsts]) > _THINKING * np.quantile(inside, 0.75):
+        return False
+    return bool(np.count_nonzero(is_alike & (sizes[firsts] <= _LONGEST_TURN)) > _MONOTONOUS * len(firsts))
 
 
 def _has_choice(queries: Array) -> bool:

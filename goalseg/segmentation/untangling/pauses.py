@@ -36,9 +36,10 @@ def add(row: Array, chosen: int, weight: float) -> None:
     row[chosen + 1] += weight * (0 if chosen == high else 0.25)
 
 
-def first_guess(usual_gap: float, *, crowded: bool) -> Array:
+def first_guess(gaps: Array, crowded: bool) -> Array:
     """A row worth three sightings. A pause inside a goal is a few of the user's gaps; more if many goals are open."""
-    peak, rise = (4, 1.3) if crowded else (2, 1.0)
+    peak, rise = (7, 1.3) if crowded else (2, 1.0)
+    usual_gap = np.minimum(gaps, np.quantile(gaps, 0.9)).mean() if crowded else np.median(gaps)
     above = np.arange(BINS - OVERLAPS, dtype=float) - np.searchsorted(_EDGES, usual_gap) - peak
     weights = np.where(above > 0, 0.6, rise) ** above
     row = np.concatenate([0.1 * 0.3 * 0.7 ** np.arange(OVERLAPS), 0.9 * weights / weights.sum(), [0]])

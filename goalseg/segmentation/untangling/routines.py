@@ -62,8 +62,7 @@ def new_routines(bundles: Array, *, crowded: bool = False) -> Routines:
     size = 1 << 12 if len(bundles) >= FEWEST_IN_BURSTS else 1 << max(len(bundles), 8).bit_length()
     tables = counts.empty(32 * size, 2), counts.empty(2 * size, pauses.BINS + 1)
     routines = Routines(np.zeros(1, _TOTALS), *tables)
-    gaps = np.diff(bundles["now"])
-    routines.totals["pauses"] = pauses.first_guess(float(np.median(gaps)) if len(gaps) else 1, crowded=crowded)
+    routines.totals["pauses"] = pauses.first_guess(np.diff(bundles["now"]) if len(bundles) > 1 else np.ones(1), crowded)
     return routines
 
 

@@ -1,0 +1,42 @@
+"""Programs that do one thing over and over: a job's long loop, and a service with one kind of request."""
+
+from random import Random
+from typing import Any
+
+from generators.applications.entities import Request
+from generators.applications.pace import Pace
+from generators.applications.routines import Author, Statement
+from generators.chance import log_uniform
+from generators.simulation import Goal, Simulation, Traffic
+from generators.simulation.records import made_up_driver, records
+
+
+def monotonous_log(seed: int, statements: int, *, is_job: bool) -> list[dict[str, Any]]:
+    """A job's goal is a listing and a turn for each of its rows. A service's goal is one such turn, after a pause."""
+    rng = Random(f"monotony {seed}")
+    author, pace = Author(rng, databases=1, fan_out=False), Pace(rng, saturated=False)
+    entity = rng.choice(author.entities)
+    entity.numbers = range(1, 100_000)
+    listing = author.fixed(entity, [f"SELECT {entity.key} FROM {entity.table} WHERE {entity.fields[0]} = '{{word}}'"])
+    steps = [rng.choice((author.look_up, author.write))(own) for own in (entity, rng.choice(author.entities))]
+    steps, usual_turns = steps[: rng.choice((1, 2))], log_uniform(rng, 20, statements)
+
+    def turn(request: Request) -> list[Statement]:
+        own = request.about(entity, rng.choice(entity.numbers))
+        return [statement for step in steps for statement in step(own)]
+
+    def next_goal(client: int) -> Goal | None:
+        nonlocal statements
+        if statements <= 0:
+            return None
+        request = Request(rng, client, "", rng.randrange(5000))
+        sent = list(listing(request)) if is_job else turn(request)
+        for _ in range(round(usual_turns * rng.uniform(0.5, 1.5)) * is_job):
+            sent += turn(request)
+        statements -= len(sent)
+        return pace.goal("job" if is_job else "request", sent)
+
+    pause = log_uniform(rng, 2000, 3_600_000) if is_job else pace.base * log_uniform(rng, 10, 5000)
+    traffic = Traffic(clients=1 if is_job else rng.choice((1, 1, 3)), think_ms=pause)
+    driver = made_up_driver(rng, pace.base, ping=False, set_up=rng.random() < 0.3)
+    return records(Simulation(traffic, driver, rng).serve(next_goal), f"program{seed}", "postgres")
