@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import date
@@ -14,6 +15,8 @@ from goalseg.errors import InputError
 if TYPE_CHECKING:
     from goalseg.crf.model import Model
     from goalseg.logs import Inputs
+
+MAX_WINDOW = 1000
 
 File = str | Path
 SchemaFiles = File | Sequence[File] | Mapping[str, File]
@@ -33,15 +36,16 @@ class Option:
     number: type[int] | type[float] | None = None
     least: float = -math.inf
     above: float = -math.inf
-    under: float = math.inf
+    under: float | None = None
+    most: float = sys.float_info.max  # so infinity is refused, unless this is it
     choices: tuple[str, ...] = ()
     repeatable: bool = False
     flags: tuple[str, ...] = ()  # on the command line, where they are not just its name
 
     @property
     def range(self) -> str:
-        limits = {"at least": self.least, "above": self.above, "under": self.under}
-        return " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
+        limits = {"at least": self.least, "above": self.above, "under": self.under or math.inf, "at most": self.most}
+        return " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if abs(limit) < sys.float_info.max)
 
     @property
     def description(self) -> str:
@@ -57,7 +61,7 @@ class Option:
             raise InputError(f"{flag_of(name)} must be {kind} {self.range}".rstrip() + f", not {value!r}")
 
     def _admits(self, value: Any) -> bool:
-        return bool(self.least <= value < self.under and value > self.above)
+        return bool(self.least <= value <= self.most and value > self.above and (not self.under or value < self.under))
 
 
 def flag_of(name: str) -> str:
@@ -168,9 +172,26 @@ class WatchOptions(Options, total=False):
         bool, Option("", "Wait for more, through rotation and truncation.", default=False, flags=("--follow", "-f"))
     ]
     checkpoint: Annotated[File | None, Option("FILE", "Keep the state here, and resume from it.")]
-    window: Annotated[int, Option("N", "How many of a lane's latest queries may still change.", default=50, number=int)]
-    idle: Annotated[float, Option("SECONDS", "Close a lane after this long a silence.", default=1800, number=float)]
-    lateness: Annotated[float, Option("SECONDS", "Reorder records up to this late.", default=1, number=float, least=0)]
+    window: Annotated[
+        int,
+        Option(
+            "N",
+            "How many of a lane's latest queries may still change.",
+            default=50,
+            number=int,
+            least=1,
+            most=MAX_WINDOW,
+        ),
+    ]
+    idle: Annotated[
+        float,
+        Option(
+            "SECONDS", "Close a lane after this long a silence.", default=1800, number=float, above=0, most=math.inf
+        ),
+    ]
+    lateness: Annotated[
+        float, Option("SECONDS", "Reorder records up to this late.", default=1, number=float, least=0, most=math.inf)
+    ]
     warm: Annotated["Inputs | None", Option("LOG", "Learn habits from a past log first.", repeatable=True)]
 
 

@@ -72,6 +72,10 @@ class LineReader:
         return self._format
 
     @property
+    def format_name(self) -> str | None:
+        return self._context.settled.get("format")
+
+    @property
     def consumed(self) -> int:
         """The number of bytes that need not be fed again after a restart."""
         return int(self._held[OFFSET][0]) if len(self._held) else self._offset

@@ -2,6 +2,7 @@
 
 import gzip
 import logging
+import lzma
 import os
 import shutil
 import tarfile
@@ -338,3 +339,11 @@ def test_a_checkpoint_of_version_1_goes_on(watch, tmp_path, name, record):
     watch.run(logs, state)
     assert watch.numbers == {index: index + 10 for index in range(20, 45)} and not watch.notes
     assert sorted(event["index"] for event in distinct(watch.events) if event["event"] == "final") == list(range(45))
+
+
+@pytest.mark.parametrize(("suffix", "compress"), [("gz", gzip.compress), ("xz", lzma.compress)])
+def test_an_archive_that_is_named_is_read_once_under_a_checkpoint(logs, state, suffix, compress):
+    archive = logs / f"app.log.{suffix}"
+    archive.write_bytes(compress("".join(map(stderr, range(5))).encode()))
+    runs = [[event.event for event in goalseg.watch(archive, checkpoint=state)] for _ in range(2)]
+    assert [events.count("final") for events in runs] == [5, 0]

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import pty
 import signal
@@ -6,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import polars as pl
 import pytest
 
 import goalseg
@@ -157,3 +159,22 @@ def test_panes_cover_the_closed_goals_across_a_restart(watching, tmp_path):
     panes = [json.loads(line) for run in range(2) for line in (tmp_path / f"events{run}").open() if '"pane"' in line]
     assert [(pane["pane"], pane["seen"]) for pane in panes] == [(0, 4), (1, 8), (2, 12), (3, 16)]
     assert [cluster["size"] for cluster in panes[-1]["clusters"]] == [8, 8]
+
+
+def test_lanes_may_stay_open_and_records_may_wait_for_ever(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time,sql\n2020-01-01 10:00:00,SELECT 1\n2025-01-01 10:00:00,SELECT 2\n")
+    events = [event.event for event in goalseg.watch(log, idle=math.inf, lateness=math.inf)]
+    assert events[:2] == ["label", "label"] and events.count("final") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.csv", "sql\nSELECT 1\n"), ("a.jsonl", '{"sql": "SELECT 1"}\n' * 1000)], ids=["csv", "jsonl"]
+)
+def test_a_followed_log_without_an_observed_column_is_refused_before_any_event(tmp_path, name, text):
+    clicks = pl.int_range(60) % 3 == 0
+    taught = pl.select(sql=pl.lit("SELECT a FROM t"), clicked=clicks, goal=clicks.cum_sum())
+    model = goalseg.train(taught, observe=["clicked"], adapt=False)
+    (tmp_path / name).write_text(text)
+    with pytest.raises(goalseg.InputError, match="observes the column 'clicked'"):
+        next(goalseg.watch(tmp_path / name, follow=True, model=model))

@@ -16,7 +16,7 @@ from goalseg.features import counts
 from goalseg.features.observations import NAMES
 from goalseg.features.records import NO_TIME
 from goalseg.logs import Inputs, read_log
-from goalseg.options import Options, checked
+from goalseg.options import MAX_WINDOW, Options, checked
 from goalseg.segmentation import lanes, turns
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.live import windows
@@ -31,7 +31,6 @@ from goalseg.segmentation.ordering import in_arrival_order
 from goalseg.segmentation.pipeline import lanes_of
 from goalseg.segmentation.workload import Workload
 
-MAX_WINDOW = 1000
 _EVENT_BUFFER = 1 << 15
 _BLOCK = 8192
 _LONGEST_HOLD = 1.0  # seconds of a user's silence after which `close_idle` places the queries that wait

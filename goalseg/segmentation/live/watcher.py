@@ -28,6 +28,7 @@ from goalseg.segmentation.options import check_observed, read_options
 
 INDEX = "_index"
 _MAX_WAITING = 50_000
+_PATIENCE = 1000  # queries, among which each column that the model observes has to come
 _WORK_A_SAVE = 3  # during a backlog, work this many times as long as a checkpoint takes before the next
 
 
@@ -87,7 +88,7 @@ class Watcher:
         self._input = self._open(str(log), saved)
         self._reader = LineReader(self._options, self._start.reader, name=self._input.name, account=self.account)
         self._reader.secrets.tables.merge(self.stream.tables)
-        self._stopping = False
+        self._stopping, self._has_resumed = False, self.stream.queries > 0
 
     def stop(self) -> None:
         """Close every lane and end, as at the end of the input. A signal handler may call this."""
@@ -115,7 +116,7 @@ class Watcher:
             self.account.note(note)
         self._save([])
         if self.account.read and not self._stopping:
-            check_observed(self.stream.model, {*self.stream.model.columns} - self._unmet)
+            self._check_observed()
         for name in sorted(self._unmet):
             self.account.note(f"No query came with the column {name!r}, which --by or the model names.")
         if not self.stream.queries and not self._stopping:
@@ -163,6 +164,9 @@ class Watcher:
     def _advance(self, data: bytes | Signal, ended: bool) -> Step:
         if len(arrived := self._arrivals(data)):
             self._unmet -= set(arrived.columns)
+            has_header = self._reader.format_name == "csv"
+            if self._unmet and (has_header or self.account.read >= _PATIENCE):
+                self._check_observed()
             first = self.stream.queries + len(self._waiting)
             numbered = arrived.with_columns(pl.int_range(first, first + len(arrived)).alias(INDEX))
             self._waiting = pl.concat([self._waiting, numbered], how="diagonal_relaxed")
@@ -173,6 +177,10 @@ class Watcher:
         if ended or self._follow:
             events += self.stream.close() if ended else self.stream.close_idle()
         return Step(ready, events, self._companion.reports(ended) if self._companion else [])
+
+    def _check_observed(self) -> None:
+        if not self._has_resumed:  # or else the columns may have come before
+            check_observed(self.stream.model, {*self.stream.model.columns} - self._unmet)
 
     def _release(self, *, everything: bool) -> pl.DataFrame:
         """Hold back the queries of the last `lateness` seconds, which later records may still overtake."""

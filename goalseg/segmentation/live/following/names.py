@@ -22,7 +22,7 @@ def files_of(log: Path, patterns: list[str]) -> list[Path]:
     with suppress(OSError):
         near.update(files_near(log) if any("/" in pattern for pattern in patterns) else log.parent.iterdir())
     start = len(str(log)) - len(log.name)
-    return sorted(path for path in near if wanted.fullmatch(COMPRESSED.sub("", str(path)[start:])))
+    return sorted(path for path in near if path == log or wanted.fullmatch(COMPRESSED.sub("", str(path)[start:])))
 
 
 def files_near(log: Path) -> Iterator[Path]:
