@@ -6,7 +6,6 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.segmentation.test_stream import replayed
 
 import goalseg
 from experiments.workloads import as_table, read_recording, stamped_at_end
@@ -16,6 +15,7 @@ from goalseg.segmentation import scores
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.pipeline import run
 from goalseg.segmentation.untangling import pauses, whole_logs
+from tests.segmentation.test_stream import replayed
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
@@ -195,6 +195,17 @@ def test_a_node_is_one_goal_in_each_build_and_a_script_is_one():
     assert goalseg.segment(table)["goal"].to_list() == streamed(table).tolist() == [0, 1, 0, 1, 4, 5, 4, 5]
     scripts = table.with_columns(sql=pl.lit("SELECT 1 FROM t"), parent_job_id=pl.Series(list("xyxyxyxy")))
     assert goalseg.segment(scripts)["goal"].to_list() == [0, 1] * 4
+
+
+def test_a_streams_begin_waits_for_the_trace_of_its_transaction():
+    def traced(sql, number):
+        return f"{sql} /*traceparent='00-{number:032x}-{1:016x}-01'*/"
+
+    texts = [traced("SELECT 1 FROM a", 1), "BEGIN", "BEGIN", traced("DELETE FROM b", 3), traced("DELETE FROM c", 2)]
+    stream = goalseg.Stream()
+    queries = zip([*texts, "COMMIT", "COMMIT"], "1232332", strict=True)
+    events = [event for sql, session in queries for event in stream.push({"sql": sql, "session": session})]
+    assert [goal for _, goal in replayed(events + stream.close())] == [0, 1, 2, 1, 2, 2, 1]
 
 
 @pytest.mark.parametrize(
