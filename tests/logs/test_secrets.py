@@ -112,7 +112,7 @@ def test_the_strings_of_another_dialect(template, value, dialect):
         *("totp_key", "otpSeed", "mfa_secret", "otp", "two_factor_recovery_codes", "backup_code"),
         *("signing_key", "private_key_pem", "hmac_key", "master_key", "encryption_key", "pin"),
         *("pin_hash", "card_pin", '"userPIN"', "cvv", "card_cvc2", "security_answer"),
-        *("seed_phrase", "jwt"),
+        *("seed_phrase", "jwt", "pw", "pw_hash", "userpw", "twofa_key", "tfa_seed", "reset_code", "bearer"),
     ],
 )
 def test_names_of_secrets(name):
@@ -126,7 +126,7 @@ def test_names_of_secrets(name):
         *("sort_key", "foreign_key", "primary_key", "public_key", "cache_key", "idempotency_key"),
         *("token_count", "seed", "random_seed", "zip_code", "country_code", "spin"),
         *("pinned", "pin_id", "shipping", "otp_enabled", "mfa_method", "footprint"),
-        *("has_pin", "u.is_totp", "answer"),
+        *("has_pin", "u.is_totp", "answer", "pw.id", "pwm", "upward"),
     ],
 )
 def test_ordinary_names(name):

@@ -8,21 +8,34 @@ import numpy as np
 from goalseg.compiled import Array, count_bits, inlined, kernel, word_at
 from goalseg.sql.texts import Texts
 
-_FACTORS = "otp mfa 2fa two_factor twofactor"
+_FACTORS = "otp mfa 2fa two_factor twofactor twofa two_fa tfa"
 # Nouns that name a secret only after one of these words.
 QUALIFIED = {
     "key": f"{_FACTORS} session api access private priv account auth symmetric encryption decryption license signing "
-    "master hmac aes rsa ssh cipher crypto shared security webhook recovery activation",
-    "code": f"{_FACTORS} recovery backup scratch verification security auth authorization access activation",
+    "master hmac aes rsa ssh cipher crypto shared security webhook recovery activation reset",
+    "code": f"{_FACTORS} recovery backup scratch verification security auth authorization access activation reset",
     "seed": f"{_FACTORS} wallet",
     "phrase": "seed recovery",
     "answer": "security",
 }
 _WORDS = ["pass", "pwd", "secret", "token", "credential", "identified", "crypt", "sessionid", "://", "s3(", "sql("]
-_WORDS += ["_pw", "authentication_s", "bearer", "sp_add", "sp_set", "sig=", "otp", "cvv", "cvc", "jwt", "mnemonic"]
+_WORDS += [
+    "userpw",
+    "dbpw",
+    "authentication_s",
+    "bearer",
+    "sp_add",
+    "sp_set",
+    "sig=",
+    "otp",
+    "cvv",
+    "cvc",
+    "jwt",
+    "mnemonic",
+]
 _WORDS += ["failing row", "authorization", "%3a%2f%2f", "%3a%%2f%%2f", "pragma"]
 _INSERTS = ["insert", "replace", "upsert"]
-_ROUGH_HINT = re.compile("|".join(map(re.escape, [*_WORDS, *QUALIFIED, "pin"])))
+_ROUGH_HINT = re.compile("|".join(map(re.escape, [*_WORDS, *QUALIFIED, "pin", "pw"])))
 _ROUGH_INSERT = re.compile("|".join(_INSERTS))
 
 SECRET, TABLE, INSERT = range(3)
@@ -30,11 +43,8 @@ WORDS = {
     SECRET: [
         *_WORDS,
         *(f"{kind}{joint}{noun}" for noun in QUALIFIED for kind in QUALIFIED[noun].split() for joint in ("", "_", ".")),
-        *(
-            f"{start}pin"
-            for start in ("user", "card", *map(chr, range(1, 128)))
-            if len(start) > 1 or not start.isalpha()
-        ),
+        *("userpin", "cardpin"),
+        *(f"{start}{word}" for word in ("pin", "pw") for start in map(chr, range(1, 128)) if not start.isalpha()),
     ],
     TABLE: [f"table{blank}" for blank in ' \t\r\n"`['],
     INSERT: _INSERTS,

@@ -16,7 +16,7 @@ _STARTS = "".join(
 )
 # Each of these names has one of `hints.WORDS` in it.
 NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|(?:\b|_|user|db)(?:pass|pwd)|_pw|secret|token|credentials?|sessionid"
+    r"(?:pass(?:word|wd|phrase|code)|(?:\b|_|user|db)(?:pass|pwd?)|secret|token|bearer|credentials?|sessionid"
     r"|authentication_string|[th]?otp|cv[vc]|jwt|mnemonic|(?:\b|_|user|card)pin(?:_?code|_?number)?"
     rf"|(?={_STARTS})(?:{'|'.join(_KINDS.values())})(?:s|(?<=key)_?(?:id|pem))?)"
     r"(?:_?(?:hash(?:ed)?|digest|salt|value|key|text|string|enc(?:rypted)?|confirm(?:ation)?|plain|old|new|\d)){0,2}"
