@@ -12,6 +12,7 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
 from goalseg.grouping.naming import USUAL, Usage, named_tables, unique_names, without_dates
+from goalseg.grouping.routes import tags_without_values
 from goalseg.grouping.similar_sets import TUNING, Sets, Traits, Tuning, cluster_sets, sums
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.tables import bare
@@ -44,7 +45,7 @@ def find_tasks(goals: "GoalTable", tuning: Tuning = TUNING) -> Tasks:
     uses = _uses(goals, hashes)
     keyed = uses.filter(pl.struct("goal", "key").is_first_distinct())
     sets = sums(keyed["key"].to_numpy(), keyed["goal"].to_numpy(), len(goals))
-    found = pl.DataFrame({"set": sets, "tag": goals.work_tags, "goal": np.arange(len(goals))})
+    found = pl.DataFrame({"set": sets, "tag": tags_without_values(goals, sets), "goal": np.arange(len(goals))})
     clusters = _clusters(found.filter(pl.col("tag").is_null(), pl.col("set") != 0), keyed, goals.shapes, tuning)
     cluster = pl.when(pl.col("tag").is_null()).then(pl.col("cluster").fill_null(_UPKEEP))
     found = found.join(clusters, on="set", how="left", maintain_order="left").with_columns(cluster=cluster)

@@ -12,7 +12,15 @@ from goalseg.logs.context import nulls
 
 # Some libraries give a request's own path for its route.
 _ARGUMENTS = re.compile(r"\?[\w%\[\].-]+=.*")
-_ID = re.compile(r"(?<=/)(?:\d+|[0-9a-f]{8}-[0-9a-f-]{27})(?=[/.]|$)")
+_PATTERN = re.compile(r"[<{^*]|/:\w")  # only a route has these
+_VALUE = re.compile(
+    r"""(?x) (?<=/) (?: [^/]*[@%=\s][^/]*  # an address, or typed text
+    | (?: \d+(?:-[^/]*?)?  # a number, perhaps with a title
+        | (?:[^/\d]*\d){4}[^/]*?  # a date, a UUID or a hash
+        | (?=[^/]*\d)(?=[^/]*[A-Z])[\w-]{16,}  # a token
+      ) (?=(?:\.[a-z]+)?(?:/|$)) )"""
+)
+VALUE = ":id"
 
 
 def work_tag(query: Mapping[str, Any]) -> str | None:
@@ -23,7 +31,8 @@ def work_tag(query: Mapping[str, Any]) -> str | None:
     """
     route, controller, action, dashboard = map(query.get, ("route", "controller", "action", "dashboard"))
     if route:
-        route = _ID.sub(":id", _ARGUMENTS.sub("", route))
+        route = _ARGUMENTS.sub("", route)
+        route = route if _PATTERN.search(route) else _VALUE.sub(VALUE, route)
         return f"{action} {route}" if action else route
     if controller:
         return f"{controller}#{action}" if action else str(controller)

@@ -123,3 +123,14 @@ def test_a_real_applications_tasks_are_its_kinds_of_request():
     assert adjusted_rand_score(goals.column("kind", goals.bounds[:-1]), goals.frame["task"]) > 0.95
     assert ids_kept(queries, goals_from="goal") > 0.9
     assert not any("tokens" in name for name in goals.task_frame["name"])
+
+
+def test_a_word_of_a_path_that_queries_ask_for_is_a_value():
+    def page(route, *queries):
+        return [f"{sql} /*route='{route}'*/" for sql in queries]
+
+    goals = [page(f"/users/{name}", f"SELECT a FROM u WHERE n = '{name}' AND t = 'users'") for name in ("ann", "bob")]
+    goals += [page(f"/users/{word}", "SELECT 1 FROM u") for word in ("new", "help")]
+    goals += [page(f"/admin/{t}", f"SELECT 1 FROM rights WHERE t = '{t}'", f"SELECT a FROM {t}") for t in ("a", "b")]
+    names = ["/users/:id", "/users/:id", "/users/new", "/users/help", "/admin/a", "/admin/b"]
+    assert frame_of(*goals)["name"].to_list() == names

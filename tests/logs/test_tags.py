@@ -152,3 +152,16 @@ def test_arrow_tables_duckdb_relations_and_patterns_are_inputs(tmp_path):
         goalseg.segment_to(f"{tmp_path}/a/*", tmp_path / "a" / "part3.jsonl")
     with pytest.raises(InputError, match="No such file"):
         goalseg.segment(f"{tmp_path}/*.gz")
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["ann@x.org", "17-a-title", "2026-03-01", "10.0.0.1", "5f2b8c1e9a", "V1StGXR8_ZjdHiB-myT", "two words", "a%20b"],
+)
+def test_a_value_in_a_path_names_no_work(value):
+    assert work_tag({"route": f"/v2/oauth2/{value}/edit.json"}) == "/v2/oauth2/:id/edit.json"
+
+
+@pytest.mark.parametrize("route", ["/api/2/@<name>", "^y/(?P<year>[0-9]{4})/$", "/v1beta1/sha256/2fa", "/a/:id.json"])
+def test_a_true_route_stays_whole(route):
+    assert work_tag({"route": route}) == route
