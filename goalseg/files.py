@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from goalseg.errors import InputError
 from goalseg.outputs import Output, output_kind
 
+COLOUR = r"\x1b\[[\d;]*m"  # a terminal's code
 _READ_WRITE = 0o6
 _IS_INPUT = "cannot write: it is also an input"
 
@@ -43,9 +44,9 @@ def text_of(data: bytes, file: object) -> str:
 
 
 def read_text(path: str | Path, what: str) -> str:
-    """With any line ending as LF. `what` names the input in a message, as in "the schema"."""
+    """With any line ending as LF, and no colours. `what` names the input in a message, as in "the schema"."""
     try:
-        return io.StringIO(text_of(Path(path).read_bytes(), path), newline=None).read()
+        return re.sub(COLOUR, "", io.StringIO(text_of(Path(path).read_bytes(), path), newline=None).read())
     except OSError as error:
         raise InputError(f"cannot read {what}: {error.strerror}", path) from error
 

@@ -257,3 +257,9 @@ def test_a_schema_may_come_through_a_pipe():
     found = goalseg.segment(pl.DataFrame({"sql": ["INSERT INTO member VALUES (1, 'x')"]}), schema=f"/dev/fd/{reader}")
     os.close(reader)
     assert found["sql"][0] == "INSERT INTO member VALUES (1, '<secret 1>')"
+
+
+def test_a_schema_copied_from_a_terminal_still_tells_where_secrets_go():
+    Path("schema").write_text("CREATE TABLE a (b int);\n\x1b[1;34mCREATE TABLE\x1b[0m users (id int, password text);")
+    Path("log.sql").write_text("INSERT INTO users VALUES (1, 'hunter2');")
+    assert goalseg.segment("log.sql", schema="schema")["sql"].item() == "INSERT INTO users VALUES (1, '<secret 1>')"

@@ -4,13 +4,17 @@ import re
 
 import msgspec
 
+from goalseg.files import COLOUR
 from goalseg.logs.json_records import KEYS, leniently
 
 SEVERITY = r"(?:LOG|ERROR|FATAL|WARNING|DETAIL|STATEMENT): "
-COLOUR = r"\x1b\[[\d;]*m"
 TAI = "@[0-9a-f]{24}"  # the stamp of s6 and runit
 # RFC 5424's header, whose groups are the stamp, the host, the program and its process.
 SYSLOG_5424 = r"^(?:\d+ )?<\d+>1 (\S+) (\S+) (\S+) (\S+) \S+(?: -|(?: ?\[[^\]]*=[^\]]*\])+)? "
+CSVLOG = (
+    r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,;\t\n]+(?P<separator>[,;\t])'
+    r'(?: ?(?:"[^"]*"|[^,;\t\n"]*)(?P=separator)){4} ?"?[0-9a-f]+\.[0-9a-f]+"?(?P=separator)'
+)
 _COMMAND = r"\d+ (?:Connect|Query|Init DB|Prepare|Execute)\s"
 # A quick test that a line may show a server's log.
 HINT = rf"LOG: |\d\d:\d\d.*(?:ERROR|FATAL):  |# (?:Time|User@Host|Query_time): |{_COMMAND}|,QUERY,|,LOG,|error_severity"
@@ -22,7 +26,7 @@ _JSON_KEYS = {
     "otel": {"resourceSpans"},
 }
 _SIGNATURES = {
-    "csvlog": r'"?\d{4}-\d\d-\d\d [\d:.]+ [^,]+,(?:(?:"[^"]*"|[^,"]*),){2}"?\d+"?,[^,]*,"?[0-9a-f]+\.[0-9a-f]+"?,',
+    "csvlog": CSVLOG,
     "syslog": r"(?:(?:<\d+>)?(?:\w{3} +\d+ [\d:.]+|\d{4}-\S+T\S+) (?:\S+ )?[^\s\[]+\[[\w.-]*\d\]:? "
     rf"|(?:\d+ )?<\d+>1 \S+ \S+ \S+ [\w.-]*\d ).*{SEVERITY}",
     "mysql-slow": r"# (?:Query_time: |User@Host: |Time: \d)",

@@ -20,6 +20,7 @@ from goalseg.logs.tables import documents, frames
 from goalseg.logs.tables.exports import EXPORTS
 
 _SLOW_MS = 1  # a full log has queries quicker than this
+_BARE_RETURN = re.compile(rb"\r(?!\n)")
 
 
 class NoQueriesError(InputError):
@@ -74,10 +75,9 @@ class Source:
             raise NoQueriesError("the file is empty", context.name)
         refuse_wide_text(head, context.name)
         name = _recognise(path, head, options)
-        # A table's queries may hold LF all the same, and a server's may hold CR.
-        is_table = name in (None, "csv", "jsonl")
-        if re.match(rb"[^\0\r\n]*\r+[^\r\n]", head) and name != "parquet" and (is_table or b"\n" not in head):
-            raise InputError("its lines end in a bare CR; save it with LF or CRLF line endings", context.name)
+        if name != "parquet" and _has_bare_returns(head, name):
+            head, chunks = _BARE_RETURN.sub(b"\n", head), (_BARE_RETURN.sub(b"\n", chunk) for chunk in chunks)
+            name = _recognise(path, head, options)
         if name is None:
             raise NoQueriesError(formats.why_unknown(head), context.name)
         if name == "parquet":
@@ -125,6 +125,13 @@ def _recognise(path: str, head: bytes, options: ReadOptions) -> str | None:
         if _is_document(head, options):
             return "json"
     return formats.recognise(head, options, ended=True) or ("sql" if looks_like_script(head) else None)
+
+
+def _has_bare_returns(head: bytes, name: str | None) -> bool:
+    """As line ends, which a Mac's spreadsheet may write. A table's queries may hold LF even so, and any log's CR."""
+    is_table = name in (None, "csv", "csvlog", "jsonl")
+    first_line = rb'(?:[^\0\r\n"]|"[^"]*")*+' if name in ("csv", "csvlog") else rb"[^\0\r\n]*"
+    return bool(re.match(first_line + rb"\r+[^\r\n]", head)) and (is_table or b"\n" not in head)
 
 
 def _is_document(head: bytes, options: ReadOptions) -> bool:

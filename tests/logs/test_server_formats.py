@@ -1,5 +1,7 @@
 """Server logs, a few lines at a time."""
 
+import csv
+import io
 import json
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -272,6 +274,16 @@ def test_jsonlog_undoes_every_escape_and_counts_broken_lines(read):
 def test_csvlog_saved_again_by_another_program(read, names, ending):
     log = read(f'{P[:27]},{names},7,h,a.b,1,,,,0,LOG,00000,statement: SELECT 1,,,,,,,,,"psql"{ending}\n')
     assert log.table.select("user", "application", "sql").rows() == [("u1", "psql", "SELECT 1")]
+
+
+@pytest.mark.parametrize(
+    ("separator", "process", "ending"), [(";", "7", "\r\n"), ("\t", "7.0", "\n"), (",", "1,207", "\r")]
+)
+def test_csvlog_saved_again_by_a_spreadsheet(read, separator, process, ending):
+    sql, saved = f"SELECT 'a;b',\n'{P}LOG:  statement: SELECT 2'", io.StringIO()
+    row = [P[:27], "ann", "shop", process, "h", "a.b", 1, "", "", "", 0, "LOG", 0, f"statement: {sql}", *[""] * 9]
+    csv.writer(saved, delimiter=separator, lineterminator=ending, quoting=csv.QUOTE_ALL).writerows([row, row])
+    assert read(saved.getvalue()).table.select("user", "sql").rows() == [("ann", sql)] * 2
 
 
 def test_cloud_entries_can_begin_with_another_kind(read):

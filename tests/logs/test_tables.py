@@ -31,6 +31,11 @@ def as_csv(rows, **settings):
     return file.getvalue()
 
 
+@pytest.mark.parametrize("content", ['user,sql\rann,"SELECT\n1"\rbob,END\r', '{"sql":"SELECT\\n1"}\r{"sql":"END"}'])
+def test_lines_may_end_in_a_bare_return(read, content):
+    assert read(content).table["sql"].to_list() == ["SELECT\n1", "END"]
+
+
 def test_a_spreadsheets_csv(read):
     log = read(
         '\ufeffMarch report;;\r\n\r\nUser;SQL;Duration ms\r\nann;"SELECT \'a;b\'\n, ""c""";1,5\r\n;;\r\nbob;END;2'
@@ -65,8 +70,6 @@ def test_spellings_of_a_time(read, time):
         ("user,time,text\nann,1,SELECT 1\n", "no sql column"),
         ('{"query": "SELECT 1"}\n', "--column sql=NAME"),
         ("sql,user\n", "no queries"),
-        ("sql,user\rSELECT 1,ann\r", "bare CR"),
-        ('user,sql\rann,"SELECT\n1"\r', "bare CR"),
         ("sql,sql\na,b\n", "two columns"),
         ('[{"sql": "SELECT 1"},\n{"sql": ]', "input.log:2: "),
         ("sql,time\nSELECT 1,01/02/2024 10:00\n", "input.log:2: the date 1/2/2024"),

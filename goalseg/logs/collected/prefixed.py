@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.files import COLOUR
 from goalseg.logs import formats, signatures
 from goalseg.logs.collected.origins import Collected
 from goalseg.logs.context import HOST
@@ -41,7 +42,7 @@ class Prefixed(Collected):
     def parse(self, piece: Piece) -> Parsed:
         if (pattern := self.context.settled.get(_PATTERN)) is None:
             raise InputError("none of its lines is a server's, behind another tool's prefix", self.context.name)
-        lines = piece.lines().column().str.replace_all(signatures.COLOUR, "")
+        lines = piece.lines().column().str.replace_all(COLOUR, "")
         # The text is no group of the pattern, which would then have to be traced through all of each line.
         prefixes = lines.str.extract(pattern, 0)
         fields = prefixes.str.extract_groups(pattern + "()").struct.unnest()
