@@ -29,7 +29,7 @@ def tags_without_values(goals: "GoalTable", sets: Array) -> pl.Series:
     for tag, text, shapes in zip(tags[firsts], texts, sets[firsts].tolist(), strict=True):
         words = tag.split("/")
         alike[tuple(None if word and f"'{word}'" in text else word for word in words)].append((words, shapes))
-    routes = {}
+    routes: dict[str, str] = {}
     for paths in alike.values():
         if len({shapes for _, shapes in paths}) < len(paths):
             places = zip(*(words for words, _ in paths), strict=True)

@@ -19,20 +19,7 @@ QUALIFIED = {
     "answer": "security",
 }
 _WORDS = ["pass", "pwd", "secret", "token", "credential", "identified", "crypt", "sessionid", "://", "s3(", "sql("]
-_WORDS += [
-    "userpw",
-    "dbpw",
-    "authentication_s",
-    "bearer",
-    "sp_add",
-    "sp_set",
-    "sig=",
-    "otp",
-    "cvv",
-    "cvc",
-    "jwt",
-    "mnemonic",
-]
+_WORDS += ["authentication_s", "bearer", "sp_add", "sp_set", "sig=", "otp", "cvv", "cvc", "jwt", "mnemonic"]
 _WORDS += ["failing row", "authorization", "%3a%2f%2f", "%3a%%2f%%2f", "pragma"]
 _INSERTS = ["insert", "replace", "upsert"]
 _ROUGH_HINT = re.compile("|".join(map(re.escape, [*_WORDS, *QUALIFIED, "pin", "pw"])))
@@ -43,7 +30,7 @@ WORDS = {
     SECRET: [
         *_WORDS,
         *(f"{kind}{joint}{noun}" for noun in QUALIFIED for kind in QUALIFIED[noun].split() for joint in ("", "_", ".")),
-        *("userpin", "cardpin"),
+        *("userpin", "cardpin", "userpw", "dbpw"),
         *(f"{start}{word}" for word in ("pin", "pw") for start in map(chr, range(1, 128)) if not start.isalpha()),
     ],
     TABLE: [f"table{blank}" for blank in ' \t\r\n"`['],
