@@ -27,8 +27,8 @@ _JSON_KEYS = {
 }
 _SIGNATURES = {
     "csvlog": CSVLOG,
-    "syslog": r"(?:(?:<\d+>)?(?:\w{3} +\d+ [\d:.]+|\d{4}-\S+T\S+) (?:\S+ )?[^\s\[]+\[[\w.-]*\d\]:? "
-    rf"|(?:\d+ )?<\d+>1 \S+ \S+ \S+ [\w.-]*\d ).*{SEVERITY}",
+    "syslog": r"(?:(?:<\d+>)?(?:\w{3} +\d+ [\d:.]+|\d{4}-\S+T\S+) (?:\S+ )?[^\s\[]+\[(?:[\w-]+\.)?\d+\]:? "
+    rf"|(?:\d+ )?<\d+>1 \S+ \S+ \S+ (?:[\w-]+\.)?\d+ ).*{SEVERITY}",
     "mysql-slow": r"# (?:Query_time: |User@Host: |Time: \d)",
     "mysql-general": rf"(?:\d{{6}} +[\d:]+\s|\d{{4}}-[\d-]+[T ][\d:.]+(?:Z|[+-][\d:]+)?|\t| {{8}})\s*{_COMMAND}",
     "mysql-audit": r"(?:\d{16}|\d{8} +[\d:.]+),(?:[^,]*,){3}\d+,\d+,[A-Z_]+,",

@@ -50,6 +50,7 @@ NAMING = {
     "kubectl": lambda host, text: f"[pod/{host}/main] {text}",
     "kubectl --timestamps": lambda host, text: f"[pod/{host}/main] {AT} {text}",
     "stern": lambda host, text: f"{host} main {text}",
+    "fly": lambda host, text: f"{AT} app[{host}ed193] ams [info] {text}",
     "grep": lambda host, text: f"{host}.log:{text}",
     "aws logs tail": lambda host, text: f"2024-03-01T10:00:00.123000+00:00 {host} {text}",
     "journalctl": lambda host, text: f"2024-03-01T10:00:00+0000 vm {host}[90]: " + text.replace("\t", " " * 8),
