@@ -95,6 +95,8 @@ class Repeats:
             new["start"][:unstamped] = new["end"][:unstamped] = before.max()
         if current.layout != earlier.layout:
             old["detail"] = 0
+        elif current.member.log == earlier.member.log and current.layout.startswith("mysql"):
+            old["source"] = 0  # the new rows have those that their sessions had at the earlier file's end
         covered = min(part.first for part in earlier.parts), max(part.last for part in earlier.parts)
         partners = pair_up(new, old, covered, (current.server_format, earlier.server_format), is_known)
         taken = is_paired(len(old), partners)

@@ -130,6 +130,13 @@ def test_whole_second_stamps_may_overlap_by_parts_of_two_seconds(files):
     assert len(read_log(files({"q.log.1": lines[:210], "q.log": lines[190:]})).table) == 300
 
 
+def test_files_may_overlap_where_a_session_changes_its_database(files):
+    lines = [mariadb("ann@h on shop", 0, "Connect"), *traffic(mariadb, 40)]
+    lines += [mariadb("billing", 4000, "Init DB"), mariadb("SELECT 40", 4000), mariadb("SELECT 41", 4100)]
+    table = read_log(files({"db.log.1": lines[:-1], "db.log": lines[3:]})).table
+    assert table["source"].to_list() == ["shop"] * 40 + ["billing"] * 2
+
+
 def test_real_repeats_stay(files):
     def count(**contents):
         return len(read_log(files({name.replace("_", "."): lines for name, lines in contents.items()})).table)
