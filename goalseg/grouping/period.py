@@ -31,7 +31,7 @@ class Period(NamedTuple):
             inside &= times < self.until
         if not inside.any():
             first, last = (f"{time:%Y-%m-%d %H:%M:%S}" for time in times.drop_nulls().sort()[[0, -1]])
-            raise InputError(f"no goal begins in that time: the log's begin from {first} to {last} UTC")
+            raise InputError(f"no goal begins in that time: the first begins at {first} and the last at {last} UTC")
         return inside.to_numpy()
 
 

@@ -11,6 +11,7 @@ from goalseg.logs.context import Context
 from goalseg.logs.inputs import as_text
 from goalseg.logs.line_format import LineFormat
 from goalseg.logs.options import ReadOptions
+from goalseg.logs.scripts import looks_like_script
 from goalseg.logs.tables.exports import EXPORTS
 from goalseg.logs.tables.headers import find_separator, plain_name
 
@@ -81,6 +82,8 @@ def head_lines(head: bytes) -> Iterator[str]:
 
 
 def why_unknown(head: bytes) -> str:
+    if re.match(rb"PAR1|\s*\[\s*\{|[^\0\r\n]*\r[^\r\n]", head) or looks_like_script(head):
+        return "Parquet, a JSON list, a SQL script or a file with bare CR line ends cannot be read line by line"
     if b"\0" in head[:4096]:
         return "this is a binary file, or text that is not UTF-8"
     if b"started with:" in head[:4096]:

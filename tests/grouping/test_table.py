@@ -136,7 +136,7 @@ def test_small_costs_in_a_text_file_add_up(tmp_path):
         ({"cost": "sql"}, "query 0 has none"),
         ({"cost": "time"}, "column of numbers"),
         ({"since": "last week"}, "--since takes a time"),
-        ({"until": "2020-01-01"}, "begin from 2026-03-01 23:59:58"),
+        ({"until": "2020-01-01"}, "first begins at 2026-03-01 23:59:58"),
         ({"since": "2026-01-01", "timezone": "Mars"}, "unknown time zone"),
         ({"top": 0}, "--top must be a whole number at least 1"),
     ],

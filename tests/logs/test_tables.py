@@ -332,3 +332,9 @@ def test_an_export_that_went_through_a_spreadsheet(read):
 @pytest.mark.parametrize("table", ["sql,duration_ms\nSELECT 1,2\nTotal,2", "user,sql\nsum,SELECT 1\nGrand total:,"])
 def test_a_row_of_totals_is_no_query_in_a_table_without_times(read, table):
     assert read(table).table["sql"].to_list() == ["SELECT 1"]
+
+
+@pytest.mark.parametrize("kind", [pl.Series, pd.Series])
+def test_a_single_column_is_no_table(kind):
+    with pytest.raises(InputError, match="cannot read a Series"):
+        read_log(kind(["SELECT 1"]))

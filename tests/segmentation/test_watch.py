@@ -178,3 +178,10 @@ def test_a_followed_log_without_an_observed_column_is_refused_before_any_event(t
     (tmp_path / name).write_text(text)
     with pytest.raises(goalseg.InputError, match="observes the column 'clicked'"):
         next(goalseg.watch(tmp_path / name, follow=True, model=model))
+
+
+@pytest.mark.parametrize("content", [b"PAR1\0", b'[{"sql": "SELECT 1"}]', b"SELECT 1;\n", b"sql\rSELECT 1\r"])
+def test_what_only_the_other_commands_read_is_refused_as_such(tmp_path, content):
+    (tmp_path / "log").write_bytes(content)
+    with pytest.raises(goalseg.InputError, match="cannot be read line by line"):
+        list(goalseg.watch(tmp_path / "log"))

@@ -23,8 +23,9 @@ def read_frame(frame: Any, context: Context) -> Iterator[pl.DataFrame]:
         frame = frame.collect()
     elif hasattr(frame, "iloc") and hasattr(frame, "columns"):
         frame = pl.DataFrame([_from_pandas(str(name), column) for name, column in frame.items()])
-    elif not hasattr(frame, "__arrow_c_stream__"):
-        raise InputError(f"cannot read a {type(frame).__name__}; give a path, a frame, or an Arrow or DuckDB table")
+    elif not hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "dtype"):  # a single column has one
+        kinds = "a path, a frame, an Arrow or DuckDB table, or a list of those"
+        raise InputError(f"cannot read a {type(frame).__name__}; give {kinds}")
     elif not isinstance(frame, pl.DataFrame):
         frame = _from_arrow(pa.table(frame))
     for start in range(0, len(frame), _BATCH):
