@@ -1,7 +1,6 @@
 """One set of tasks for the goals of both sides."""
 
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,24 +18,28 @@ _BALANCE = 0.25  # the least ratio between the goals that the one lost and those
 _MOST_PAIRED = 300  # of the tasks that shrank, and of those that grew: each pair is compared
 
 
-class _Pooled(NamedTuple):
-    shapes: list[Shape]
-    owners: Array
-    shape_numbers: Array
-    works: Array
-    work_tags: pl.Series
+class _Pooled:
+    """The goals before, and then those after."""
+
+    def __init__(self, before: GoalTable, after: GoalTable) -> None:
+        self._before, self._after = before, after
+        self.shapes = [*before.shapes, *after.shapes]
+        self.owners = np.append(before.owners, after.owners + len(before))
+        self.shape_numbers = np.append(before.shape_numbers, after.shape_numbers + len(before.shapes))
+        self.works = np.append(before.works, after.works)
+        self.work_tags = pl.concat([before.work_tags, after.work_tags])
+
+    def texts(self, positions: Array) -> tuple[pl.Series, pl.Series]:
+        """The positions ascend."""
+        seam = len(self._before.owners)
+        parts = (self._before, positions[positions < seam]), (self._after, positions[positions >= seam] - seam)
+        texts, dialects = zip(*(goals.texts(own) for goals, own in parts if len(own)), strict=True)
+        return pl.concat(texts), pl.concat(dialects)
 
 
 def pooled_tasks(before: GoalTable, after: GoalTable) -> Tasks:
     """Of the goals before, and then those after. Found apart, a task could be one here and two there."""
-    pooled = _Pooled(
-        [*before.shapes, *after.shapes],
-        np.append(before.owners, after.owners + len(before)),
-        np.append(before.shape_numbers, after.shape_numbers + len(before.shapes)),
-        np.append(before.works, after.works),
-        pl.concat([before.work_tags, after.work_tags]),
-    )
-    return find_tasks(pooled)
+    return find_tasks(_Pooled(before, after))
 
 
 def share_tasks(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure) -> None:
@@ -54,7 +57,7 @@ def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure
     """Pairs of untagged tasks that are alike, of which the second took the first one's goals."""
     then, now = (np.bincount(side, minlength=len(tasks.ids)) for side in np.split(tasks.of_goal, [len(before)]))
     gains = now - then * exposure.ratio
-    untagged = np.unique(tasks.of_goal[pl.concat([before.work_tags, after.work_tags]).is_null().to_numpy()]).tolist()
+    untagged = tasks.tags.is_null().arg_true().to_list()
     one_sided = {task for task in untagged if exposure.is_one_sided(then[task], now[task])}
     moved = [task for task in untagged if task in one_sided or exposure.differ(then[task], now[task])]
     moved.sort(key=lambda task: -abs(gains[task]))

@@ -12,6 +12,7 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
 from goalseg.grouping.naming import USUAL, Usage, named_tables, unique_names, without_dates
+from goalseg.grouping.routes import tags_without_values
 from goalseg.grouping.similar_sets import TUNING, Sets, Traits, Tuning, cluster_sets, sums
 from goalseg.sql.shape import Kind, Shape
 from goalseg.sql.tables import bare
@@ -21,10 +22,11 @@ _UPKEEP = -1  # the cluster of goals without a working shape
 
 
 class Tasks(NamedTuple):
-    """`ids` and `names` go by a task's number, and the rest by goal."""
+    """`ids`, `names` and `tags` go by a task's number, and the rest by goal."""
 
     ids: pl.Series
     names: pl.Series
+    tags: pl.Series  # null for a task that is known by its shapes
     of_goal: Array
     is_usual: Array  # no other set of shapes is commoner in its task
 
@@ -32,7 +34,7 @@ class Tasks(NamedTuple):
         """For some of the goals. Ids and names stay as they are."""
         numbers, of_goal = np.unique(self.of_goal[kept], return_inverse=True)
         is_usual = self.is_usual[kept] | (np.bincount(of_goal, self.is_usual[kept]) == 0)[of_goal]
-        return Tasks(self.ids[numbers], self.names[numbers], of_goal, is_usual)
+        return Tasks(self.ids[numbers], self.names[numbers], self.tags[numbers], of_goal, is_usual)
 
 
 class Goals(Protocol):
@@ -48,6 +50,7 @@ class Goals(Protocol):
     def works(self) -> Array: ...
     @property
     def work_tags(self) -> pl.Series: ...
+    def texts(self, positions: Array) -> tuple[pl.Series, pl.Series]: ...
 
 
 def find_tasks(goals: Goals, tuning: Tuning = TUNING) -> Tasks:
@@ -56,7 +59,7 @@ def find_tasks(goals: Goals, tuning: Tuning = TUNING) -> Tasks:
     uses = _uses(goals, hashes)
     keyed = uses.filter(pl.struct("goal", "key").is_first_distinct())
     sets = sums(keyed["key"].to_numpy(), keyed["goal"].to_numpy(), len(goals.work_tags))
-    found = pl.DataFrame({"set": sets, "tag": goals.work_tags, "goal": np.arange(len(sets))})
+    found = pl.DataFrame({"set": sets, "tag": tags_without_values(goals, sets), "goal": np.arange(len(sets))})
     clusters = _clusters(found.filter(pl.col("tag").is_null(), pl.col("set") != 0), keyed, goals.shapes, tuning)
     cluster = pl.when(pl.col("tag").is_null()).then(pl.col("cluster").fill_null(_UPKEEP))
     found = found.join(clusters, on="set", how="left", maintain_order="left").with_columns(cluster=cluster)
@@ -69,7 +72,7 @@ def find_tasks(goals: Goals, tuning: Tuning = TUNING) -> Tasks:
     repeats = found.select("task", repeats=pl.len().over("task", "set"))
     is_usual = repeats.select(pl.col("repeats") == pl.max("repeats").over("task")).to_series().to_numpy()
     names = unique_names(usages, goals.shapes, tags, ids)
-    return Tasks(pl.Series(ids), pl.Series(names), found["task"].cast(pl.Int64).to_numpy(), is_usual)
+    return Tasks(pl.Series(ids), pl.Series(names), tasks["tag"], found["task"].cast(pl.Int64).to_numpy(), is_usual)
 
 
 def _uses(goals: Goals, hashes: Array) -> pl.DataFrame:

@@ -35,7 +35,7 @@ class Known(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.place is None and self.does is None
 
     def is_of(self, shape: str) -> bool:
-        """Whether this is the shape of its last query, whatever its kind and its parent are called today."""
+        """Whether this is the shape of its subject, whatever its kind and its parent are called today."""
         identity = "\n".join((self.kind, self.parent or "", shape))
         return hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16] == self.fingerprint
 

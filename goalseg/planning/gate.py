@@ -14,6 +14,7 @@ from goalseg.planning.chance import UNLIKELY, chance_of_as_many, is_rule
 from goalseg.planning.explaining import explain
 from goalseg.planning.places import Footprint, table_key
 from goalseg.planning.rules import BY_KIND, RULES
+from goalseg.planning.savings import SAVINGS
 from goalseg.planning.survey import Sighting, Survey
 from goalseg.segmentation.options import names_in
 
@@ -88,10 +89,12 @@ def check(log: str | Path, kinds: str | Iterable[str] = "n_plus_one", baseline: 
 
 
 def recurring(findings: pl.DataFrame) -> pl.DataFrame:
-    """One row a fingerprint: faults first, then by total time. `goal` and `sql` are of its costliest occurrence."""
-    figures = ("round_trips_saved", "duration_ms", "time_saved_ms")
+    """One row a fingerprint: faults first, then by `saving`. `goal` and `sql` are of its costliest case with SQL."""
+    figures = (*SAVINGS, "round_trips_saved", "duration_ms", "cost")
+    rank = ("saving", "cost", "round_trips_saved")
     return (
-        findings.sort("duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
+        findings.with_columns(pl.col("minor").mean().over("fingerprint") > 0.5)
+        .sort(pl.col("sql").is_not_null(), *rank, descending=True, nulls_last=True, maintain_order=True)
         .group_by("fingerprint", maintain_order=True)
         .agg(
             pl.exclude("queries", "place", "file", *figures).first(),
@@ -99,7 +102,7 @@ def recurring(findings: pl.DataFrame) -> pl.DataFrame:
             *(pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()).alias(name) for name in figures),
             goals=pl.col("goal").n_unique(),
         )
-        .sort("fault", "duration_ms", "round_trips_saved", descending=True, nulls_last=True, maintain_order=True)
+        .sort("fault", ~pl.col("minor"), *rank, "goals", descending=True, nulls_last=True, maintain_order=True)
     )
 
 

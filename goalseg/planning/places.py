@@ -24,10 +24,11 @@ _NAMED = 3  # places or files, in a line
 def tags_at(goals: GoalTable, positions: Array) -> dict[str, pl.Series]:
     """The `place` and `file` of these queries. Their own tags come first, as a wrong cut can change a goal's."""
     own = work_tags(pl.DataFrame([goals.column(name, positions) for name in WORK_TAGS]))
-    return {
-        "place": own.fill_null(goals.work_tags.gather(goals.owners[positions])),
-        "file": goals.column("file", positions),
-    }
+    places = own.fill_null(goals.work_tags.gather(goals.owners[positions]))
+    if places.count():  # a task's tag lacks the values that a path may have
+        firsts = (goals.work_tags.is_first_distinct() & goals.work_tags.is_not_null()).arg_true().to_numpy()
+        places = places.replace(goals.work_tags[firsts], goals.tasks.tags[goals.tasks.of_goal[firsts]])
+    return {"place": places, "file": goals.column("file", positions)}
 
 
 def whereabouts(places: Iterable[str | None], files: Iterable[str | None]) -> str:

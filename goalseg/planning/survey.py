@@ -23,10 +23,11 @@ class Sighting:
     known: Known
     task: str  # an id
     does: Footprint  # its task's other statements
-    shape: str  # of its last query
+    shape: str  # of its subject
     traced: bool
     goal: int
     sql: str | None
+    hint: str | None
     files: list[str]
 
     @property
@@ -51,7 +52,12 @@ class Survey:
         """One row a goal, with its `task`, its `place` and how many goals that has."""
         goals = self.goals
         return goals.frame.select(
-            "goal", "task", "name", "round_trips", place=goals.work_tags, traced=traced_goals(goals)
+            "goal",
+            "task",
+            "name",
+            "round_trips",
+            place=goals.tasks.tags[goals.tasks.of_goal],
+            traced=traced_goals(goals),
         ).with_columns(among=pl.len().over("task"), overlaps=overlapping_goals(goals))
 
     @cached_property
@@ -77,7 +83,7 @@ class Survey:
             known = row | {name: table_key(row[name]) for name in ("parent", "child")}
             known["doubtful"] = not self._is_sure(row)
             known |= {"task": None} if row["place"] else {"task": row["name"], "does": does}
-            own = (row[name] for name in ("traced", "goal", "sql", "files"))
+            own = (row[name] for name in ("traced", "goal", "sql", "hint", "files"))
             found.append(Sighting(msgspec.convert(known, Known), row["task"], does, shape.text, *own))
         return found
 
@@ -93,7 +99,7 @@ class Survey:
 
     def _counted(self) -> pl.DataFrame:
         goals, findings, runs = self.goals, self._findings, self.runs
-        shapes = goals.shape_numbers[goals.positions_of(findings["queries"].list.last().to_numpy())]
+        shapes = goals.shape_numbers[goals.positions_of(findings["subject"].to_numpy())]
         senders = np.bincount(pl.DataFrame({"goal": goals.owners, "shape": goals.shape_numbers}).unique()["shape"])
         # A query's own tag may differ from its goal's, and then tells its task too.
         tagged = runs.drop_nulls("place").unique("place").select("place", "task", "among")
@@ -105,8 +111,10 @@ class Survey:
             .sort("round_trips_saved", descending=True, maintain_order=True)
         )
         return cases.group_by("task", "place", "fingerprint", "key", maintain_order=True).agg(
-            pl.first("kind", "parent", "child", "name", "among", "shape", "senders", "goal", "sql"),
+            pl.first("kind", "parent", "child", "name", "among", "shape", "senders", "goal", "sql", "hint"),
             pl.any("traced"),
+            pl.all("overlaps"),
+            pl.max("round_trips_saved"),
             goals=pl.n_unique("goal"),
             files=pl.col("file").drop_nulls().unique(maintain_order=True),
         )
