@@ -33,7 +33,7 @@ def main(
     first_seed: int = 0,
     rounds: Annotated[int, Option(help="How often a recording runs each task, on average.")] = 20,
 ) -> None:
-    """Record a library with 8 clients and no traces, and set the halves of the concurrent recordings side by side."""
+    """Record a library with 8 clients and no traces, and set the halves of the recordings side by side."""
     if only in (None, Part.LIBRARY):
         rows = [row for name in APPLICATIONS for row in _library(name, range(first_seed, first_seed + seeds), rounds)]
         show("The library: each recording against each other one of unchanged code", _ranges(pl.DataFrame(rows)))
@@ -69,14 +69,16 @@ def _ranges(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def halves(log: workloads.RealLog) -> list[pl.DataFrame]:
+    """Each has whole requests, and none of the truth."""
+    begun = pl.when(pl.col("goal").is_null()).then("time").otherwise(pl.col("time").min().over("goal"))
+    late = begun > pl.col("time").median()
+    return [log.table.filter(side).drop("goal", "kind", "fold", "work", strict=False) for side in (~late, late)]
+
+
 def _halves() -> Iterator[dict[str, Any]]:
-    """Each half has whole requests, and is cut without the other's help."""
-    for log in workloads.concurrent():
-        begun = pl.col("time").min().over("goal")
-        table = log.table.with_columns(late=pl.when(pl.col("goal").is_null()).then("time").otherwise(begun))
-        late = table["late"] > table["time"].median()
-        halves = [log.table.filter(side).drop("goal", "kind", "fold", "work", strict=False) for side in (~late, late)]
-        outcomes = pl.DataFrame([_outcome(one, other, None) for one, other in permutations(halves)])
+    for log in (*workloads.concurrent(), *workloads.applications()):
+        outcomes = pl.DataFrame([_outcome(one, other, None) for one, other in permutations(halves(log))])
         yield {"recording": log.name, **outcomes.select(pl.exclude("^.*names it$").sum()).row(0, named=True)}
 
 

@@ -10,7 +10,7 @@ from goalseg.compiled import Array
 from goalseg.grouping.naming import named_tables
 from goalseg.grouping.recurring import Tasks, find_tasks
 from goalseg.grouping.table import GoalTable
-from goalseg.planning.places import Likeness, footprints, outline, table_key
+from goalseg.planning.places import Footprint, Likeness, footprints, outline, table_key
 from goalseg.sql.shape import Shape
 
 _ALIKE = 0.6  # of similarity, between a task and its edited self
@@ -64,13 +64,13 @@ def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure
     shrunk, grown = ([task for task in moved if sign * gains[task] > 0][:_MOST_PAIRED] for sign in (-1, 1))
     if not shrunk or not grown:
         return []
-    old, new, ids = footprints(before, _traits), footprints(after, _traits), tasks.ids.to_list()
+    old, new, ids = _footprints(before), _footprints(after), tasks.ids.to_list()
     likeness, candidates = Likeness((old | new).values()), []
     for earlier, later in product(shrunk, grown):
         least, most = sorted((-gains[earlier], gains[later]))
         if least >= _BALANCE * most and not one_sided.isdisjoint((earlier, later)):
-            similarity = likeness.similarity(old[ids[earlier]], new[ids[later]])
-            if similarity >= _ALIKE:
+            pair = old[ids[earlier]], new[ids[later]]
+            if (similarity := likeness.similarity(*pair)) >= _ALIKE or likeness.are_one_task(*pair):
                 candidates.append((similarity * np.sqrt(least / most), earlier, later))
     pairs, taken = [], set[int]()
     for _, earlier, later in sorted(candidates, reverse=True):
@@ -78,6 +78,10 @@ def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure
             pairs.append((earlier, later))
             taken |= {earlier, later}
     return pairs
+
+
+def _footprints(goals: GoalTable) -> dict[str, Footprint]:
+    return dict(zip(goals.tasks.ids, footprints(goals, goals.tasks.of_goal, _traits), strict=True))
 
 
 def _traits(shape: Shape) -> list[str]:

@@ -73,6 +73,7 @@ class Comparison:
         share_tasks(before, after, tasks, self.exposure)
         self.before, self.after = Survey(Explained(before)), Survey(Explained(after))
         self._is_guessed = self.before.crowded or self.after.crowded
+        self._tagged = set(tasks.ids.filter(tasks.tags.is_not_null()))
         column = COLUMNS.get(after.cost_column)
         self._is_time = column is not None and column.unit == "ms"
         self.drift = host_drift(before, after) if after.cost_column == "duration_ms" else 1.0
@@ -107,9 +108,9 @@ class Comparison:
             went = []
         runs, (queries, cost) = self._runs_shift(task, then, now), self._goal_shifts(task, then, now)
         change = "worse" if came or 1 in (queries, cost) else "better" if went or -1 in (queries, cost) else "same"
-        if not then.goals and (came or runs or _is_certain(task, self.after, now.goals)):
+        if not then.goals and (came or runs or task in self._tagged or _is_large(now.goals, self.after)):
             change, runs = "new", 1
-        elif not now.goals and (went or runs or _is_certain(task, self.before, then.goals)):
+        elif not now.goals and (went or runs or task in self._tagged or _is_large(then.goals, self.before)):
             change, runs = "gone", -1
         return {
             "change": change,
@@ -151,9 +152,9 @@ class Comparison:
         return plain if plain and plain == level and abs(now.mean() - then.mean()) >= _SLOWER_MS else 0
 
 
-def _is_certain(task: str, side: Survey, goals: int) -> bool:
-    """Whether a task with few goals is worth naming: it has a tag, or is much of a log that was easy to cut."""
-    return task in side.tags or (goals >= _LARGE * len(side.goals) and not side.crowded)
+def _is_large(goals: int, side: Survey) -> bool:
+    """Whether so few goals are much of a short log, which was easy to cut."""
+    return goals >= _LARGE * len(side.goals) and not side.crowded
 
 
 def _runs_by_task(goals: GoalTable) -> dict[str, _Runs]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.logs.tags import VALUE
+from goalseg.sql.tokens import COMMENT
 
 if TYPE_CHECKING:
     from goalseg.grouping.recurring import Goals
@@ -23,7 +24,9 @@ def tags_without_values(goals: "Goals", sets: Array) -> pl.Series:
     positions = np.flatnonzero(np.isin(goals.owners, firsts))
     if len(firsts) < 2:
         return tags
-    said = pl.DataFrame({"goal": goals.owners[positions], "text": goals.texts(positions)[0]})
+    # A comment may repeat the route's words, as its controller.
+    statements = goals.texts(positions)[0].str.replace_all(COMMENT, "")
+    said = pl.DataFrame({"goal": goals.owners[positions], "text": statements})
     texts = said.group_by("goal", maintain_order=True).agg(pl.col("text").str.join(" "))["text"]
     alike = defaultdict(list)
     for tag, text, shapes in zip(tags[firsts], texts, sets[firsts].tolist(), strict=True):

@@ -48,6 +48,8 @@ class Handle(Proxy):
             return lambda: self._call(self._recorder.begin(self._session, name.upper()), found, answers=False)
         if name == "cursor":
             return lambda *arguments, **named: Handle(found(*arguments, **named), self._recorder, self._session)
+        if name == "backup":  # SQLite wants its own type for the target
+            return lambda target, **named: found(target.released() if type(target) is Handle else target, **named)
         if name == "close":
             self._finish(everything=hasattr(self._wrapped, "commit"))
         return found
@@ -73,6 +75,11 @@ class Handle(Proxy):
     def __del__(self) -> None:
         if self._entry:  # the next query releases it: a finaliser is no place for files and locks
             self._entry.complete = True
+
+    def released(self) -> Any:
+        """What it wraps, of whose answer no more will be read."""
+        self._finish()
+        return self._wrapped
 
     def _send(self, method: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         self._finish()

@@ -12,17 +12,20 @@ from goalseg.integrations.journal import JOURNAL, Recorder, harmless, new_sessio
 class Engine(Proxy):
     _listeners: dict[str, Callable[..., None]]
 
-    def __init__(self, engine: Any, recorder: Recorder) -> None:
+    def __init__(self, engine: Any, recorder_for: Callable[[Any], Recorder]) -> None:
+        """`engine` may be SQLAlchemy's class, which stands for all engines."""
+
         def session(connection: Any) -> str:
             return str(connection.info.get("goalseg") or connection.info.setdefault("goalseg", new_session()))
 
         def before(connection: Any, _cursor: Any, sql: str, params: Any, _context: Any, many: bool) -> None:
             with harmless():
+                recorder = recorder_for(connection.engine)
                 connection.info[self] = recorder.begin(session(connection), sql, None if many else params)
 
         def after(connection: Any, cursor: Any, _sql: str, _params: Any, context: Any, _many: bool) -> None:
             with harmless():
-                entry = connection.info.pop(self, None)
+                entry, recorder = connection.info.pop(self, None), recorder_for(connection.engine)
                 recorder.end(entry, cursor)
                 if entry and entry.columns and context is not None and context.cursor is cursor:
                     context.cursor = Handle(cursor, recorder, session(connection), entry)
@@ -30,11 +33,13 @@ class Engine(Proxy):
         def failed(context: Any) -> None:
             with harmless():
                 if context.connection is not None:
+                    recorder = recorder_for(context.engine)
                     recorder.end(context.connection.info.pop(self, None), error=context.original_exception)
 
         def control(sql: str) -> Callable[[Any], None]:
             def note(connection: Any) -> None:
                 with harmless():
+                    recorder = recorder_for(connection.engine)
                     recorder.end(recorder.begin(session(connection), sql))
 
             return note

@@ -22,6 +22,7 @@ import numpy as np
 
 from goalseg.compiled import Array
 from goalseg.errors import InputError
+from goalseg.integrations.call_sites import call_site
 from goalseg.logs import Query, Secrets
 from goalseg.logs.binding import bind_hashes
 from goalseg.logs.columns import NO_VALUE
@@ -118,6 +119,7 @@ class Recorder:
     fields: dict[str, Any]
     max_rows: int
     hides_values: bool  # then an error is known by its class alone, since its text may quote them
+    root: Path  # from which the files that send queries are named
 
     def begin(self, session: str, sql: Any, params: Any = None) -> Entry | None:
         with harmless():
@@ -128,6 +130,7 @@ class Recorder:
                 "time": datetime.now(UTC),
                 "session": session,
                 "sql": text,
+                "file": call_site(self.root),
                 "params": encode(params) if params else None,
             }
             return Entry(self.fields | own, self.sink, self.max_rows)

@@ -10,7 +10,7 @@ import polars as pl
 from goalseg.errors import InputError
 from goalseg.logs import read_log
 from goalseg.planning.baselines import Baseline, Known, read_baseline
-from goalseg.planning.chance import UNLIKELY, chance_of_as_many, is_rule
+from goalseg.planning.chance import UNLIKELY, chance_of_as_many, is_habit, is_rule
 from goalseg.planning.explaining import explain
 from goalseg.planning.places import Footprint, table_key
 from goalseg.planning.rules import BY_KIND, RULES
@@ -128,7 +128,10 @@ def _covers(entry: Known, seen: Sighting, survey: Survey) -> bool:
     found = seen.known
     if entry.is_anywhere:
         is_alike = _are_kin(entry.kind, found.kind) and _agree(table_key(entry.parent), found.parent)
-        return entry.fingerprint == found.fingerprint or (is_alike and entry.is_of(seen.shape))
+        is_alike |= (entry.kind, found.kind) == ("client_side_join", "prefetch")  # its name in version 1
+        # Cuts decide a finding's kind and parent, and those of today differ from those that it was written with.
+        is_recut = not seen.traced and (survey.crowded or not is_habit(found.goals, found.among, crowded=False))
+        return entry.fingerprint == found.fingerprint or ((is_alike or is_recut) and entry.is_of(seen.shape))
     # Without rows a parent is a guess, so the same statement at the same place is the same finding.
     is_same = entry.fingerprint == found.fingerprint or (_are_kin(entry.kind, found.kind) and entry.is_of(seen.shape))
     is_same = is_same or _is_same_relation(entry, seen.known)
@@ -174,7 +177,8 @@ def _would_show(entry: Known, survey: Survey) -> bool:
 
 def _runs_at(entry: Known, survey: Survey) -> int:
     """The goals of the log that are at its place."""
-    return sum(goals for task, place, goals in survey.places if _is_at(entry, place, survey.footprints[task], survey))
+    places = (place for place in survey.places if _is_at(entry, place.tag, place.does, survey))
+    return sum(place.goals for place in places if survey.likeness.has_most_of(place.does, entry.does or ()))
 
 
 def _is_at(entry: Known, place: str | None, does: Footprint, survey: Survey) -> bool:

@@ -58,17 +58,22 @@ def outline(shape: Shape) -> list[str]:
     return [f"{verb} {', '.join(tables)}" + (f" by {', '.join(columns)}" if columns else "")]
 
 
-def footprints(goals: GoalTable, describe: Callable[[Shape], list[str]] = outline) -> dict[str, Footprint]:
-    """By the id of a task."""
-    texts, tasks = pl.Series(list(map(describe, goals.shapes)), dtype=pl.List(pl.String)), goals.tasks
-    uses = pl.DataFrame({"goal": goals.owners, "shape": goals.shape_numbers}).unique()
-    uses = uses.select("goal", text=texts.gather(uses["shape"]), task=tasks.of_goal[uses["goal"]])
-    counts = uses.explode("text").drop_nulls().group_by("task", "text").agg(pl.n_unique("goal"))
-    sizes, found = np.bincount(tasks.of_goal), defaultdict(list)
-    for task, text, senders in counts.iter_rows():
-        if senders >= USUAL * sizes[task]:
-            found[task].append(text)
-    return {task: tuple(sorted(found[number])) for number, task in enumerate(tasks.ids)}
+def footprints(goals: GoalTable, groups: Array, describe: Callable[[Shape], list[str]] = outline) -> list[Footprint]:
+    """For each group of goals. `groups` gives each goal a number, from 0."""
+    texts = pl.Series(list(map(describe, goals.shapes)), dtype=pl.List(pl.String))
+    uses = shapes_by_goal(goals)
+    uses = uses.select("goal", text=texts.gather(uses["shape"]), group=groups[uses["goal"]])
+    counts = uses.explode("text").drop_nulls().group_by("group", "text").agg(pl.n_unique("goal"))
+    sizes, found = np.bincount(groups), defaultdict(list)
+    for group, text, senders in counts.iter_rows():
+        if senders >= USUAL * sizes[group]:
+            found[group].append(text)
+    return [tuple(sorted(found[group])) for group in range(len(sizes))]
+
+
+def shapes_by_goal(goals: GoalTable) -> pl.DataFrame:
+    """Each `goal`, by its number, with each `shape` that it has."""
+    return pl.DataFrame({"goal": goals.owners, "shape": goals.shape_numbers}).unique()
 
 
 class Likeness:
@@ -81,6 +86,9 @@ class Likeness:
         """Whether the one is much the other, with some statements added or taken away."""
         smaller, larger = sorted((self._weight(one), self._weight(other)))
         return self._weight({*one} & {*other}) >= max(_OF_THE_SMALLER * smaller, _OF_THE_LARGER * larger)
+
+    def has_most_of(self, one: Sequence[str], other: Sequence[str]) -> bool:
+        return self._weight({*one} & {*other}) >= _OF_THE_SMALLER * self._weight(other)
 
     def similarity(self, one: Sequence[str], other: Sequence[str]) -> float:
         return 2 * self._weight({*one} & {*other}) / (self._weight(one) + self._weight(other) or 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,9 +11,17 @@ import polars as pl
 from goalseg.planning.baselines import Known
 from goalseg.planning.chance import is_crowd, is_habit, overlapping_goals, traced_goals
 from goalseg.planning.explaining import Explained
-from goalseg.planning.places import Footprint, Likeness, footprints, outline, table_key, whereabouts
+from goalseg.planning.places import Footprint, Likeness, footprints, outline, shapes_by_goal, table_key, whereabouts
 
-_SEVERAL, _MANY = 2, 5
+_SEVERAL, _MANY = 2, 5  # goals, or round trips to save
+_FEW_RUNS = 30
+
+
+class Place(NamedTuple):
+    task: str
+    tag: str | None
+    goals: int
+    does: Footprint
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,50 +44,47 @@ class Sighting:
 
 
 class Survey:
+    """Goals are put in groups, each of which is one place."""
+
     def __init__(self, explained: Explained) -> None:
-        self.goals, self._findings = explained.goals, explained.findings
-
-    @cached_property
-    def footprints(self) -> dict[str, Footprint]:
-        return footprints(self.goals)
-
-    @cached_property
-    def likeness(self) -> Likeness:
-        return Likeness(self.footprints.values())
+        self.goals, self._explained = explained.goals, explained
 
     @cached_property
     def runs(self) -> pl.DataFrame:
-        """One row a goal, with its `task`, its `place` and how many goals that has."""
+        """One row a goal, with its `task`, its `group`, its tag as `place`, and how many goals it is `among`."""
         goals = self.goals
-        return goals.frame.select(
-            "goal",
-            "task",
-            "name",
-            "round_trips",
+        runs = goals.frame.select("goal", "task", "name", "round_trips").with_columns(
             place=goals.tasks.tags[goals.tasks.of_goal],
             traced=traced_goals(goals),
-        ).with_columns(among=pl.len().over("task"), overlaps=overlapping_goals(goals))
-
-    @cached_property
-    def places(self) -> list[tuple[str, str | None, int]]:
-        """Each task's id, its tag and its number of goals."""
-        return self.runs.unique("task", maintain_order=True).select("task", "place", "among").rows()
-
-    @cached_property
-    def tags(self) -> dict[str, str]:
-        """By the id of a task that has one."""
-        return {task: place for task, place, _ in self.places if place}
+            overlaps=overlapping_goals(goals),
+            among=pl.len().over("task"),
+        )
+        # Pages that run a few times each, as in a test suite, are often taken for one task. Their shapes part them.
+        is_rare = pl.col("place").is_null() & (pl.col("among") <= _FEW_RUNS) & (not _is_crowded(runs))
+        shapes = shapes_by_goal(goals).group_by("goal").agg(pl.col("shape").hash().sum()).sort("goal")["shape"]
+        return runs.with_columns(group=pl.struct("task", pl.when(is_rare).then(shapes)).rank("dense") - 1)
 
     @cached_property
     def crowded(self) -> bool:
-        return is_crowd(self.runs["overlaps"] & ~self.runs["traced"])
+        return _is_crowded(self.runs)
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """By group."""
+        groups = self.runs.group_by("group").agg(pl.first("task", "place"), pl.len()).sort("group").drop("group")
+        does = footprints(self.goals, self.runs["group"].to_numpy())
+        return [Place(task, tag, goals, own) for (task, tag, goals), own in zip(groups.iter_rows(), does, strict=True)]
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness({place.does for place in self.places})
 
     @cached_property
     def sightings(self) -> list[Sighting]:
         found = []
         for row in self._counted().iter_rows(named=True):
             shape = self.goals.shapes[row["shape"]]
-            does = tuple(text for text in self.footprints[row["task"]] if text not in outline(shape))
+            does = tuple(text for text in self.places[row["group"]].does if text not in outline(shape))
             known = row | {name: table_key(row[name]) for name in ("parent", "child")}
             known["doubtful"] = not self._is_sure(row)
             known |= {"task": None} if row["place"] else {"task": row["name"], "does": does}
@@ -98,19 +103,19 @@ class Survey:
         return bool(is_enough and 2 * row["goals"] > row["senders"])
 
     def _counted(self) -> pl.DataFrame:
-        goals, findings, runs = self.goals, self._findings, self.runs
+        goals, findings, runs = self.goals, self._explained.findings, self.runs
         shapes = goals.shape_numbers[goals.positions_of(findings["subject"].to_numpy())]
-        senders = np.bincount(pl.DataFrame({"goal": goals.owners, "shape": goals.shape_numbers}).unique()["shape"])
+        senders = np.bincount(shapes_by_goal(goals)["shape"])
         # A query's own tag may differ from its goal's, and then tells its task too.
-        tagged = runs.drop_nulls("place").unique("place").select("place", "task", "among")
+        tagged = runs.drop_nulls("place").unique("place").select("place", "task", "group", "among")
         cases = (
             findings.with_columns(shape=shapes, senders=senders[shapes])
             .join(runs.drop("place"), on="goal", maintain_order="left")
             .join(tagged, on="place", how="left", suffix="_of_tag", maintain_order="left")
-            .with_columns(pl.coalesce(f"{name}_of_tag", name).alias(name) for name in ("task", "among"))
+            .with_columns(pl.coalesce(f"{name}_of_tag", name).alias(name) for name in ("task", "group", "among"))
             .sort("round_trips_saved", descending=True, maintain_order=True)
         )
-        return cases.group_by("task", "place", "fingerprint", "key", maintain_order=True).agg(
+        return cases.group_by("task", "group", "place", "fingerprint", "key", maintain_order=True).agg(
             pl.first("kind", "parent", "child", "name", "among", "shape", "senders", "goal", "sql", "hint"),
             pl.any("traced"),
             pl.all("overlaps"),
@@ -118,3 +123,7 @@ class Survey:
             goals=pl.n_unique("goal"),
             files=pl.col("file").drop_nulls().unique(maintain_order=True),
         )
+
+
+def _is_crowded(runs: pl.DataFrame) -> bool:
+    return is_crowd(runs["overlaps"] & ~runs["traced"])

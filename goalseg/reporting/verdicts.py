@@ -18,7 +18,8 @@ def relation(parent: str | None, child: str | None, key: str | None) -> str:
 
 def verdict_lines(verdict: Verdict, overruns: Iterable[Overrun] = ()) -> Iterator[str]:
     """Failures come last, where they are seen."""
-    yield from (f"fixed: {known_line(known)}" for known in verdict.fixed)
+    for known in verdict.fixed:
+        yield f"fixed{', or no longer found' if known.is_anywhere else ''}: {known_line(known)}"
     if verdict.fixed:
         yield "Write the baseline again, so that what was fixed cannot come back."
     if verdict.unchecked:

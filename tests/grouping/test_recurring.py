@@ -134,3 +134,9 @@ def test_a_word_of_a_path_that_queries_ask_for_is_a_value():
     goals += [page(f"/admin/{t}", f"SELECT 1 FROM rights WHERE t = '{t}'", f"SELECT a FROM {t}") for t in ("a", "b")]
     names = ["/users/:id", "/users/:id", "/users/new", "/users/help", "/admin/a", "/admin/b"]
     assert frame_of(*goals)["name"].to_list() == names
+
+
+def test_a_routes_word_in_a_comment_is_no_value():
+    pages = ("cart", "help")
+    queries = [f"SELECT a FROM t WHERE id = 1 /*controller='{page}',route='%2F{page}'*/" for page in pages]
+    assert set(goalseg.tasks(pl.DataFrame({"sql": queries, "trace": pages}))["name"]) == {"/cart", "/help"}

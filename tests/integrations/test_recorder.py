@@ -1,6 +1,9 @@
 import asyncio
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import duckdb
 import psycopg
@@ -10,9 +13,12 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import Session
 
 import goalseg
+from generators.recording.postgres import is_installed, temporary_server
 from goalseg.features import relations
+from goalseg.logs import read_log
 from goalseg.segmentation.pipeline import run
 
+HERE = __file__.removeprefix(f"{Path.cwd()}/")
 SETUP = [
     "CREATE TABLE author (id int PRIMARY KEY, email text, password text)",
     "CREATE TABLE book (id int PRIMARY KEY, author_id int, title text)",
@@ -185,3 +191,38 @@ def test_an_asynchronous_engine_is_recorded_and_a_connection_refused(postgres, t
 
     asyncio.run(application())
     assert [line["rows"] for line in lines(tmp_path / "q.jsonl") if line["sql"] == "SELECT 7 AS id"] == [[{"id": 7}]]
+    assert {line["file"].rpartition(":")[0] for line in lines(tmp_path / "q.jsonl") if "7" in line["sql"]} == {HERE}
+
+
+def test_a_finding_names_the_line_that_sent_its_loop(database, tmp_path):
+    loop(goalseg.record(database[0], tmp_path / "q.jsonl"), database[1])
+    first = loop.__code__.co_firstlineno
+    assert [line["file"] for line in lines(tmp_path / "q.jsonl")[:2]] == [f"{HERE}:{first + 1}", f"{HERE}:{first + 3}"]
+    assert goalseg.explain(tmp_path / "q.jsonl").findings["file"].to_list() == [f"{HERE}:{first + 3}"]
+
+
+def test_djangos_connection_is_recorded_in_every_thread_until_the_block_ends(tmp_path):
+    from experiments.orm_apps import with_django as library
+
+    def authors():
+        with library.transaction.atomic():
+            return [book.author.name for book in library.Book.objects.filter(year=1990).order_by("id")]
+
+    def in_a_thread():
+        with closing(library.connection):
+            return authors()
+
+    if not is_installed():
+        pytest.skip("needs a PostgreSQL server to be installed")
+    with temporary_server() as server, library.connected(server), ThreadPoolExecutor(1) as pool:
+        server.execute(Path(library.__file__).with_name("library.sql").read_text())
+        expected, start = authors(), server.log.stat().st_size
+        with goalseg.record(library.connection, tmp_path / "q.jsonl"):
+            assert authors() == pool.submit(in_a_thread).result() == expected
+        (tmp_path / "server.log").write_bytes(server.log.read_bytes()[start:])
+        assert authors() == expected and not library.connection.execute_wrappers
+    logged = [sql.split()[0] for sql in read_log(tmp_path / "server.log").table["sql"]]
+    assert [line["sql"].split()[0] for line in lines(tmp_path / "q.jsonl")] == logged
+    found = goalseg.explain(tmp_path / "q.jsonl", goals_from="session").findings
+    site = f"{HERE}:{authors.__code__.co_firstlineno + 2}"
+    assert found.select("kind", "child", "evidence", "file").rows() == [("n_plus_one", "author", "rows", site)] * 2

@@ -1,6 +1,7 @@
 """The command, and the gate from the command line and from a test."""
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -11,14 +12,19 @@ import pytest
 from click.testing import CliRunner
 
 import goalseg
+from experiments.gate import halves
+from experiments.workloads import read_recording
 from generators.shared import ROOT
 from goalseg import InputError
 from goalseg.cli import app
 from goalseg.logs import read_log
 from goalseg.planning import gate
 from goalseg.planning.explaining import explain
+from goalseg.planning.survey import Survey
+from tests.pages import SESSION, log_of, loop, wines
 
 SAMPLE = ROOT / "data/sample.log"
+FIXTURES = ROOT / "tests/fixtures"
 LIBRARY = """
 CREATE TABLE author (id integer PRIMARY KEY, name text, living boolean);
 CREATE TABLE book (id integer PRIMARY KEY, title text, author_id integer);
@@ -116,6 +122,8 @@ def test_a_goal_is_shown_as_a_tree_with_its_sql():
         (["--fail-on", "any", "--baseline", SAMPLE], "not a baseline"),
         (["--fail-on", "any", "--baseline", "absent.json"], "cannot read"),
         (["--write-baseline", "absent/known.json"], "cannot write"),
+        (["--budget", "many"], "a number of queries"),
+        (["--budget", "/nowhere=3"], "names no task"),
         (["--to", "klingon"], "dialect"),
         (["--show", 1], "no goal 1"),
     ],
@@ -123,3 +131,115 @@ def test_a_goal_is_shown_as_a_tree_with_its_sql():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         goals(SAMPLE, *arguments)
+
+
+CELLAR = ("/cellar", [*wines(), *loop()])
+ABOUT = ("/about", [SESSION, "SELECT body FROM page WHERE slug = 'about'"])
+EDITS = {
+    "unchanged": ([CELLAR, ABOUT], 0, 0),
+    "other values and more rows": ([("/cellar", [*wines("year = 1999"), *loop(keys=range(7))]), ABOUT], 0, 0),
+    "a column more": ([("/cellar", [*wines(), *loop("name, town")]), ABOUT], 0, 0),
+    "a query more": ([("/cellar", [*CELLAR[1], "SELECT rate FROM tax WHERE land = 'fr'"]), ABOUT], 0, 0),
+    "a filter more": ([("/cellar", [*wines("year = 2001 AND sold = 0"), *loop()]), ABOUT], 0, 0),
+    "prefetched": ([("/cellar", [*wines(), "SELECT id, name FROM grower WHERE id IN (31, 32, 33)"]), ABOUT], 0, 1),
+    "the page did not run": ([ABOUT], 0, 0),
+    "the loop on another page": ([CELLAR, ("/sale", [*wines("price < 9"), *loop()]), ABOUT], 1, 0),
+    "another loop": ([("/cellar", [*CELLAR[1], *loop("stars", "tasting", "wine_id", (7, 8, 9))]), ABOUT], 1, 0),
+}
+
+
+def gated(folder, before, after, *arguments):
+    before.write_parquet(folder / "before.parquet")
+    after.write_parquet(folder / "after.parquet")
+    assert goals(folder / "before.parquet", "--write-baseline", folder / "known.json").exit_code == 0
+    return goals(folder / "after.parquet", "--fail-on", "any", "--baseline", folder / "known.json", *arguments)
+
+
+@pytest.mark.parametrize(("tagged", "traced"), [(True, True), (False, True), (False, False)])
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_finding_is_known_by_its_place_kind_and_relation(tmp_path, edit, tagged, traced):
+    after, failed, fixed = EDITS[edit]
+    result = gated(tmp_path, *(log_of(pages, tagged=tagged, traced=traced) for pages in ([CELLAR, ABOUT], after)))
+    assert (result.exit_code, result.stderr.count("failed: "), result.stderr.count("fixed: ")) == (
+        failed,
+        failed,
+        fixed,
+    )
+
+
+@pytest.mark.parametrize(("name", "status"), [("new-endpoint", 1), ("added-column", 0), ("fixed-with-prefetch", 0)])
+def test_the_public_cases(shared, tmp_path, name, status):
+    goals(shared / "cases/gate/before.log", "--write-baseline", known := tmp_path / "known.json")
+    assert goals(shared / f"cases/gate/{name}.log", "--fail-on", "any", "--baseline", known).exit_code == status
+
+
+def test_a_baseline_is_the_same_for_other_values_and_holds_none(tmp_path):
+    def written(*members):
+        pages = [(f"/members/{name}", [*wines(f"owner = '{name}'"), *loop()]) for name in members]
+        assert gated(tmp_path, log_of(pages), log_of(pages)).exit_code == 0
+        return (tmp_path / "known.json").read_text()
+
+    assert written("annabel", "boris") == written("cyril", "dagmar")
+
+
+def test_findings_point_at_their_routes_and_files(tmp_path):
+    pages = [(route, CELLAR[1], {"file": f"views{route}.py:7"}) for route in ("/cellar", "/sale")]
+    result = gated(tmp_path, log_of(pages[:1]), log_of(pages))
+    assert "at views/cellar.py:7, views/sale.py:7 in /cellar, /sale" in result.stdout
+    assert "at views/sale.py:7 in /sale (1 of 1 goal)" in result.stderr
+
+
+@pytest.mark.parametrize(("glued", "looping", "status"), [(0, 0, 0), (2, 0, 0), (2, 20, 1)])
+def test_among_overlapping_requests_a_few_wrong_cuts_pass_and_a_habit_fails(glued, looping, status):
+    def surveyed(pages):
+        explained = explain(log_of(pages, tagged=False, every_ms=1))
+        explained.goals.traced = ~explained.goals.traced  # as if these were the cuts that the model made
+        return Survey(explained)
+
+    one = [("", [*wines(), *loop(keys=[n])]) for n in range(20)]
+    after = [("", [*ABOUT[1], *ABOUT[1]])] * glued + [ABOUT] * 20 + [CELLAR] * looping + one[looping:]
+    known = [seen.known for seen in surveyed([ABOUT] * 20 + one).sightings]
+    verdict = gate.judge(surveyed(after), gate.kinds_named("any"), known)
+    assert (len(verdict.new), bool(verdict.doubtful)) == (status, bool(glued))
+
+
+@pytest.mark.parametrize("name", ["shop", "shop-bouncer", "trac"])
+def test_the_halves_of_a_recording_with_eight_clients_agree(shared, name):
+    first, second = (Survey(explain(half)) for half in halves(read_recording(shared / "data/concurrent" / name, 0)))
+    verdict = gate.judge(second, gate.kinds_named("any"), [seen.known for seen in first.sightings])
+    assert second.crowded and second.sightings and not verdict.new and not verdict.fixed
+
+
+@pytest.mark.parametrize("name", ["baseline-1.json", "goals-1.jsonl"])
+def test_what_the_first_release_wrote_covers_what_it_covered(tmp_path, name):
+    """Its `scattered_union` and `client_side_join` have other names now, and it knew no `write_loop`."""
+    log, known = FIXTURES / "gated.jsonl", FIXTURES / name
+    result = goals(log, "--fail-on", "any", "--baseline", known)
+    assert result.exit_code == 0 and "older than count_then_fetch, idle_in_transaction, write_loop" in result.stderr
+    assert "fixed" not in result.stderr
+    assert goals(log, "--fail-on", "write_loop", "--baseline", known).exit_code == 1
+    log_of(EDITS["another loop"][0], traced=False).write_parquet(later := tmp_path / "later.parquet")
+    result = goals(log, later, "--fail-on", "any", "--baseline", known)
+    assert (result.exit_code, result.stderr.count("failed: ")) == (1, 1) and "tasting" in result.stderr
+
+
+def test_a_baseline_of_a_later_version_is_refused(tmp_path):
+    (known := tmp_path / "known.json").write_text('{"findings": [], "version": 3}')
+    with pytest.raises(InputError, match="version 3"):
+        goals(SAMPLE, "--fail-on", "any", "--baseline", known)
+
+
+@pytest.mark.parametrize(
+    ("budgets", "over"),
+    [
+        (["5"], []),
+        (["4"], ["/cellar"]),
+        (["1", "/cellar=5"], ["/about"]),
+        (["/about=1"], ["/about"]),
+        (["/about=2"], []),
+    ],
+)
+def test_a_budget_bounds_the_queries_of_a_tasks_goals(tmp_path, budgets, over):
+    log_of([CELLAR, ABOUT]).write_parquet(log := tmp_path / "log.parquet")
+    result = goals(log, *(f"--budget={budget}" for budget in budgets))
+    assert (result.exit_code, re.findall(r"failed: (\S+) sent", result.stderr)) == (len(over), over)

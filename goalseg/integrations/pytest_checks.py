@@ -1,0 +1,188 @@
+"""What `pytest --goalseg` does: it records each test, and fails one that has a new finding."""
+
+import inspect
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from unittest import TestCase
+
+import msgspec
+import polars as pl
+import pytest
+from msgspec.structs import replace
+
+from goalseg.errors import GoalsegError, InputError
+from goalseg.files import Origin, check_writable
+from goalseg.integrations.call_sites import name_from
+from goalseg.integrations.whole_process import Recording
+from goalseg.planning import gate
+from goalseg.planning.baselines import Baseline, Known, read_baseline, write_baseline
+from goalseg.planning.explaining import explain
+from goalseg.planning.rules import BY_KIND
+from goalseg.planning.survey import Sighting, Survey
+from goalseg.rendering.numbers import count
+from goalseg.reporting.terminal import plain
+from goalseg.reporting.verdicts import known_line, relation
+from goalseg.segmentation.options import names_in
+
+_PLACE = "test"  # stands for the test's id, which reading a log might shorten or mask
+
+
+class _Outcome(msgspec.Struct):
+    """Of one test. It travels on the report, from pytest-xdist's workers too."""
+
+    queries: int
+    found: list[Known]
+    fixed: list[Known]
+
+
+class Checks:
+    def __init__(self, config: pytest.Config, options: Namespace) -> None:
+        self._config, self._budget = config, options.goalseg_budget
+        self._named = names_in(options.goalseg_fail_on or "any")
+        given, written = options.goalseg_baseline, options.goalseg_write_baseline
+        self._output = Path(written).absolute() if written else None
+        try:
+            baseline = read_baseline(given) if given else Baseline([])
+            self._kinds = gate.kinds_named(self._named) - gate.kinds_beyond(baseline, self._named)
+            if self._output:
+                check_writable(self._output, Origin())
+            self._earlier = read_baseline(self._output).findings if self._output and self._output.exists() else []
+        except GoalsegError as error:
+            raise pytest.UsageError(f"goalseg: {error}") from None
+        self._known = defaultdict[str | None, list[Known]](list)
+        for known in baseline.findings:
+            self._known[known.place].append(known)
+        self._outcomes: dict[str, _Outcome] = {}
+        self.recording, stack = Recording(config.rootpath), ExitStack()
+        config.add_cleanup(stack.close)
+        self.recording.install(stack)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        case = getattr(item, "instance", None)
+        if isinstance(case, TestCase):  # its own fixtures run inside this hook
+            vars(case).update(
+                setUp=_in_turn(case.setUp, self.recording.start), tearDown=_in_turn(self.recording.stop, case.tearDown)
+            )
+        self.recording.start()
+        try:
+            return (yield)
+        finally:
+            self.recording.stop()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and report.passed and not hasattr(report, "context"):  # only a subtest's has one
+            try:
+                outcome, problems = self._check(item, self.recording.queries())
+                vars(report)["goalseg"] = msgspec.json.encode(outcome).decode()
+            except GoalsegError as error:
+                problems = [f"goalseg: {error}"]
+            if problems:
+                report.outcome, report.longrepr = "failed", "\n".join(problems)
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "goalseg"):
+            self._outcomes[report.nodeid] = msgspec.json.decode(report.goalseg, type=_Outcome)
+
+    def pytest_sessionfinish(self) -> None:
+        """A test that did not run, or failed by itself, keeps what the file had for it."""
+        if self._output and not hasattr(self._config, "workerinput"):
+            kept = [known for known in self._earlier if known.place and self._is_still_there(known.place)]
+            found = [known for outcome in self._outcomes.values() for known in outcome.found]
+            try:
+                write_baseline([*kept, *found], self._output, Origin())
+            except GoalsegError as error:
+                pytest.exit(f"goalseg: {error}", pytest.ExitCode.USAGE_ERROR)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        outcomes, write = self._outcomes.values(), terminalreporter.write_line
+        queries, tests = sum(outcome.queries for outcome in outcomes), sum(outcome.queries > 0 for outcome in outcomes)
+        write(f"goalseg: checked {count(queries, 'query')} in {count(tests, 'test')}.")
+        for known in (known for outcome in outcomes for known in outcome.fixed):
+            write(plain(f"goalseg: fixed: {known_line(known)}").plain)
+        if self._output:
+            write(f"goalseg: saved {count(sum(len(outcome.found) for outcome in outcomes), 'finding')}.")
+
+    def _is_still_there(self, test: str) -> bool:
+        return test not in self._outcomes and (self._config.rootpath / test.partition("::")[0]).exists()
+
+    def _check(self, item: pytest.Item, queries: pl.DataFrame) -> tuple[_Outcome, list[str]]:
+        allowed, budget = _marked(item, self._budget)
+        known, problems = [replace(entry, place=_PLACE) for entry in self._known[item.nodeid]], []
+        longest = max(queries["trace"].value_counts()["count"], default=0)
+        if budget is not None and longest > budget:
+            problems.append(f"goalseg: {count(longest, 'query')}, over the budget of {budget:,}")
+        found, fixed = [], [entry for entry in known if entry.kind in self._kinds]
+        if longest > 1:
+            survey = Survey(explain(queries.with_columns(job=pl.lit(_PLACE))))
+            verdict = gate.judge(survey, self._kinds, [*known, *self._known[None]])
+            counted = [seen for seen in survey.sightings if self._counts(seen, item, allowed)]
+            found, fixed = [seen.known for seen in counted], [entry for entry in verdict.fixed if entry.place]
+            if not self._output:
+                problems += [line for seen in verdict.new if seen in counted for line in _described(seen)]
+        found, fixed = ([replace(entry, place=item.nodeid) for entry in entries] for entries in (found, fixed))
+        return _Outcome(len(queries), found, fixed), problems
+
+    def _counts(self, seen: Sighting, item: pytest.Item, allowed: set[tuple[str, str]]) -> bool:
+        """A test's own lines make rows one by one, and ask again to see a change. There, only a fed loop is a fault."""
+        found = seen.known
+        if allowed & {(found.kind, ""), (found.kind, found.child)}:
+            return False
+        is_fed = found.parent is not None or found.kind == "traversal"
+        is_own = bool(seen.files) and _lines_of(item, self._config.rootpath).issuperset(seen.files)
+        return found.kind in self._named or (BY_KIND[found.kind].fault and (is_fed or not is_own))
+
+
+def _marked(item: pytest.Item, budget: int | None) -> tuple[set[tuple[str, str]], int | None]:
+    """What its markers allow, as kinds with tables, and its budget. That of the nearest marker holds."""
+    allowed = set()
+    for marker in reversed(list(item.iter_markers("goalseg"))):
+        allow, budget = marker.kwargs.get("allow", ()), marker.kwargs.get("budget", budget)
+        is_text = isinstance(allow, Iterable) and all(isinstance(entry, str) for entry in allow)
+        if (
+            marker.args
+            or marker.kwargs.keys() - {"allow", "budget"}
+            or not is_text
+            or not isinstance(budget, int | None)
+        ):
+            raise InputError('the marker takes allow and budget, as in goalseg(allow="n_plus_one:author", budget=20)')
+        for kind, _, table in (entry.partition(":") for entry in names_in(allow)):
+            allowed |= {(name, table.lower()) for name in gate.kinds_named(kind)}
+    return allowed, budget
+
+
+def _lines_of(item: pytest.Item, root: Path) -> set[str]:
+    """Those of the test's own function, spelled as call sites."""
+    if isinstance(item, pytest.Function):
+        with suppress(OSError, TypeError):
+            function = inspect.unwrap(item.function)
+            (lines, first), file = inspect.getsourcelines(function), name_from(root, inspect.getfile(function))
+            return {f"{file}:{line}" for line in range(first, first + len(lines))}
+    return set()
+
+
+def _described(seen: Sighting) -> list[str]:
+    found, rule = seen.known, BY_KIND[seen.known.kind]
+    mark = ":".join(filter(None, (found.kind, found.child)))
+    lines = (
+        f"goalseg: {found.kind} {relation(found.parent, found.child, found.key)}",
+        seen.files and f"at {', '.join(seen.files)}",
+        f"{rule.meaning} {seen.hint or rule.advice}",
+        seen.sql,
+        f'To allow it: @pytest.mark.goalseg(allow="{mark}")',
+    )
+    return ["  " * bool(number) + plain(line).plain for number, line in enumerate(lines) if line]
+
+
+def _in_turn(first: Callable[[], None], second: Callable[[], None]) -> Callable[[], None]:
+    def both() -> None:
+        first()
+        second()
+
+    return both
