@@ -24,7 +24,7 @@ from goalseg.planning.literals import without_literals
 from goalseg.planning.queries import QueryLoader
 from goalseg.planning.rewriting import Rewriter
 from goalseg.planning.rules import BY_KIND, RULES
-from goalseg.planning.savings import savings
+from goalseg.planning.savings import with_savings
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan, evidence_of
 from goalseg.planning.signatures import sign
 from goalseg.planning.statements import markers_are_whole
@@ -103,7 +103,7 @@ class Explained:
             for written in self._written
             for kind, found in written.plan.findings
         ]
-        return pl.DataFrame(facts, schema=_FACTS)[chosen].select(
+        findings = pl.DataFrame(facts, schema=_FACTS)[chosen].select(
             pl.Series("goal", self.goals.ids[owners]),
             "kind",
             "fault",
@@ -111,9 +111,9 @@ class Explained:
             pl.exclude("kind", "fault"),
             duration_ms=totals(self.goals.column("duration_ms", involved), cuts),
             cost=totals(self.goals.costs.gather(involved), cuts),
-            **savings(self.goals, self._loader.pacing, owners, spared, stalled),
             sql=fill(remedies, chosen, self._signatures.literals, self._signatures.first_literals[owners]),
         )
+        return with_savings(findings, self.goals, self._loader.pacing, spared, stalled)
 
     @cached_property
     def frame(self) -> pl.DataFrame:

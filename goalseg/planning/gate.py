@@ -85,8 +85,7 @@ def recurring(findings: pl.DataFrame) -> pl.DataFrame:
     figures = (*SAVINGS, "round_trips_saved", "duration_ms", "cost")
     rank = ("saving", "cost", "round_trips_saved")
     return (
-        findings.with_columns(pl.col("minor").mean().over("fingerprint") > 0.5)
-        .sort(pl.col("sql").is_not_null(), *rank, descending=True, nulls_last=True, maintain_order=True)
+        findings.sort(pl.col("sql").is_not_null(), *rank, descending=True, nulls_last=True, maintain_order=True)
         .group_by("fingerprint", maintain_order=True)
         .agg(
             pl.exclude("queries", *figures).first(),

@@ -211,7 +211,8 @@ def _keyless_loop(parents: list[Block], child: Block, earlier: Sequence[Block]) 
 
     likely = [parent for parent in parents if not is_sibling(parent)]
     last = next((block for block in reversed(earlier) if block.reads and not is_sibling(block)), None)
-    is_sure = len({parent.table for parent in likely}) == 1 or (bool(likely) and likely[0] is last)
+    is_only = len({parent.table for parent in likely}) == 1 and len(child.distinct) > 2
+    is_sure = is_only or (bool(likely) and likely[0] is last)
     return [Link((likely or parents)[0], (), child, (), guessed=True, anonymous=not is_sure)]
 
 

@@ -20,10 +20,11 @@ class Cure(Enum):
 class Orm(NamedTuple):
     name: str
     sign: str  # a pattern that only its SQL has
-    calls: str  # one for each `Cure`, in order, between bars
+    reads: tuple[str, str, str, str, str]  # its name for each `Cure`, in order
+    writes: tuple[str, str, str]
 
     def hint(self, cure: Cure, parent: str | None, child: str) -> str:
-        call = self.calls.split(" | ")[cure.value - 1]
+        call = (*self.reads, *self.writes)[cure.value - 1]
         return f"{self.name}: `{call}` {f'from {parent} to' if parent else 'for'} {child}"
 
 
@@ -33,41 +34,44 @@ ORMS = (
     Orm(
         "Hibernate",
         r"(?i:^select (?:distinct )?([a-z]+\d+_\d*)\.\w+.* \1\b(?!\.))",
-        "join fetch | @BatchSize | group by | where … in :values | size() | hibernate.jdbc.batch_size"
-        " | hibernate.jdbc.batch_size | delete … where … in :values",
+        ("join fetch", "@BatchSize", "group by", "where … in :values", "size()"),
+        ("hibernate.jdbc.batch_size", "hibernate.jdbc.batch_size", "delete … where … in :values"),
     ),
     Orm(
         "SQLAlchemy",
-        r"\b(\w+)\.(\w+) AS \1_\2\b|\bAS (?:count|anon)_1\b|^SELECT [^\n]*\w\.\w+ \n\s*FROM ",
-        "joinedload | selectinload | group_by | in_ | len | execute(insert(…), rows) | execute(update(…), rows)"
-        " | delete(…).where(….in_(…))",
+        r"^SELECT (\w+)\.(\w+) AS \1_\2, \1\.(\w+) AS \1_\3\b|^SELECT [^\n]*(?:\w\.\w+|AS \w+_\w+) \n\s*FROM ",
+        ("joinedload", "selectinload", "group_by", "in_", "len"),
+        ("execute(insert(…), rows)", "execute(update(…), rows)", "delete(…).where(….in_(…))"),
     ),
     Orm(
         "Prisma",
         rf"^SELECT ({_NAME}\.{_NAME})\.{_NAME}.* FROM \1 WHERE ",
-        "include | include | groupBy | findMany with in | length | createMany | updateMany | deleteMany",
+        ("include", "include", "groupBy", "findMany({ where: { …: { in } } })", "length"),
+        ("createMany", "updateMany", "deleteMany"),
     ),
     Orm(
         "Entity Framework",
         r"""^SELECT (?:TOP\(\S+\) )?(\[[a-z]\d?\]|[a-z]\d?)\.["\[][A-Z].*\sFROM \S+ AS \1(?!\w)""",
-        "Include | Include | GroupBy | Contains | Count on the list | AddRange | ExecuteUpdate | ExecuteDelete",
+        ("Include", "Include", "GroupBy", "Contains", "List.Count"),
+        ("AddRange", "ExecuteUpdate", "ExecuteDelete"),
     ),
     Orm(
         "Sequelize",
         rf"^SELECT (?:{_NAME}|count\(\*\) AS {_NAME}).* FROM {_NAME} AS ({_NAME})(?: WHERE \(*\1\.| LEFT OUTER |;)",
-        "include | include | count with group | Op.in | length | bulkCreate | bulkCreate with updateOnDuplicate"
-        " | destroy with Op.in",
+        ("include", "include", "count({ group })", "Op.in", "length"),
+        ("bulkCreate", "bulkCreate(…, { updateOnDuplicate })", "destroy({ where })"),
     ),
     Orm(
         "Rails",
-        rf"^SELECT +(?:DISTINCT )?({_NAME})\.\* FROM \1|^SELECT 1 AS one FROM ",
-        "includes | includes | group | where with an array | load.size | insert_all | upsert_all | delete_all",
+        r"""^SELECT +(?:DISTINCT )?(["`]\w+s["`])\.\* FROM \1|^SELECT +1 AS one FROM ["`]""",
+        ("includes", "includes", "group", "where(… => list)", "load.size"),
+        ("insert_all", "upsert_all", "delete_all"),
     ),
     Orm(
         "Django",
         rf"^SELECT (?:DISTINCT )?({_NAME})\.{_NAME}, \1\.{_NAME}.* FROM \1(?! AS)|\bAS .__count. FROM ",
-        "select_related | prefetch_related | annotate | filter with __in | len | bulk_create | bulk_update"
-        " | filter(…).delete()",
+        ("select_related", "prefetch_related", "annotate", "filter(…__in=…)", "len"),
+        ("bulk_create", "bulk_update", "filter(…__in=…).delete()"),
     ),
 )
 

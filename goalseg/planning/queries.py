@@ -177,7 +177,7 @@ class QueryLoader:
         shapes = self._goals.shape_numbers[start:stop].tolist()
         failures = self._goals.failed[start:stop].tolist()
         waited, stalls = self.pacing.waits[start:stop].tolist(), self.pacing.stalls[start:stop].tolist()
-        queries = []
+        queries, has_written = [], False
         for place, (entry, shape) in enumerate(zip(given, shapes, strict=True)):
             own = found[firsts[place] : firsts[place + 1]]
             cuts = [bounds[place], *(cut for literal in own for cut in literal[1:3]), bounds[place + 1]]
@@ -208,6 +208,9 @@ class QueryLoader:
             query.statement = self._statement(query, shape, tuple(literal[3] for literal in own)) or _UNREAD
             _identify_values(query, _decoded(entry.get("value_hashes")), self._goals.catalog)
             _read_answer(query, _decoded(entry.get("rows")))
+            if has_written and query.shape.text.startswith(("rollback", "abort")):
+                query.effect = Effect.INTERRUPTS
+            has_written = query.writes or (has_written and query.shape.leaves_open is not False)
             queries.append(query)
         for place, parents in self._goals.feeds.parents(start, stop):
             queries[place].fed_by = [queries[parent] for parent in parents]

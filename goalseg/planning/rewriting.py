@@ -21,7 +21,8 @@ from goalseg.sql.tables import TableName, bare
 
 MOST_PIECES = 100  # of a UNION ALL
 _MOST_COPIES = 4  # of one query, in a fix
-_HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
+_LIST_LATERALLY = ("Postgres", "DuckDB")  # a log of MySQL may be MariaDB's, which has no LATERAL
+_HAVE_LATERAL = (*_LIST_LATERALLY, "MySQL")
 _HAVE_RECURSIVE_UNION = (*_HAVE_LATERAL, "SQLite")  # the rest recurse only by UNION ALL, which a cycle never ends
 _STAND_IN = re.compile(r"\b9\d{18}\b")
 _OPENS_IN = re.compile(r"\bin\s*\(\s*$", re.IGNORECASE)
@@ -54,7 +55,11 @@ class Rewriter:
         if len(block.distinct) == 1 or block.listable:
             return self._text(self._block(block, keys if not block.walk else []))
         _refuse_to_merge(block)
-        if not block.slides and (merged := self._merged(block, keys) or self._for_each_value(block)):
+        merged = self._merged(block, keys)
+        # Among rows that tie, a window may pick others than the limit did.
+        if not block.slides and (merged is None or merged.find(exp.Window)):
+            merged = self._for_each_value(block, keys) or merged
+        if merged:
             return self._text(merged)
         if len(block.forms) == 1 and not block.slides and len(block.distinct) > _MOST_COPIES:
             raise NoQuery("its turns cannot be merged")
@@ -219,27 +224,32 @@ class Rewriter:
         replace_conditions(select, block.varying, self._any_of(block, block.varying))
         return by_turn(select, columns, own, takes_one=block.first.limit == "1")
 
-    def _for_each_value(self, block: Block) -> exp.Select | None:
+    def _for_each_value(self, block: Block, keys: list[Field]) -> exp.Select | None:
         """Turns that differ anywhere in their filter, as a LATERAL join to a list of their values."""
         first, turns = block.first, block.distinct
-        if not block.varying or self._engine not in _HAVE_LATERAL or len({len(turn.literals) for turn in turns}) > 1:
+        if not block.varying or self._engine not in _LIST_LATERALLY or len({len(turn.literals) for turn in turns}) > 1:
             return None
-        texts, columns = self._literals(first), dict[tuple[str, ...], int]()
+        texts, columns = self._literals(first), dict[tuple[str, ...], tuple[int, str]]()
+        conditions = first.statement.conditions
+        named = {conditions[number].literals[0]: key.name for number, key in zip(block.varying, keys, strict=False)}
         for at, values in enumerate(zip(*(turn.values for turn in turns), strict=True)):
             if len(set(values)) > 1:
                 # In a list, a quoted value is text, whatever it was compared with.
                 is_typed = first.pieces[at + 1].startswith("::") or all(t.literals[at].kind == NUMBER for t in turns)
-                if first.literals[at].members or not (is_typed or self._engine == "MySQL"):
+                if first.literals[at].members or not is_typed:
                     return None
-                columns.setdefault(values, at)
-                texts[at] = f" turn.value_{list(columns).index(values) + 1} "
-        rows = (", ".join(map(self._literals(turn).__getitem__, columns.values())) for turn in turns)
+                name = unused(named.get(at, "turn_value"), {name for _, name in columns.values()})
+                name = columns.setdefault(values, (at, name))[1]
+                texts[at] = f" turn.{generated(identifier(name), dialect_named(first.dialect))} "
+        rows = (", ".join(own[at] for at, _ in columns.values()) for own in map(self._literals, turns))
         listed = parse_query(f"SELECT {', '.join(f'({row})' for row in rows)}", first.dialect)
         if listed is None:
             return None
-        names = [f"value_{number + 1}" for number in range(len(columns))]
-        tuples = [tuple(row.expressions or [row.this]) for row in listed.selects]
-        select = exp.select("answer.*", "turn.*").from_(exp.values(tuples, "turn", names), copy=False)
+        names, returned = [name for _, name in columns.values()], {field.name for field in block.outputs}
+        labels = [exp.column(identifier(name), "turn") for name in names if name not in returned]
+        tuples = [exp.Tuple(expressions=row.expressions or [row.this]) for row in listed.selects]
+        alias = exp.TableAlias(this=identifier("turn"), columns=list(map(identifier, names)))
+        select = exp.select("answer.*", *labels).from_(exp.Values(expressions=tuples, alias=alias), copy=False)
         turn = exp.Subquery(this=self._tree(first, texts))
         lateral = exp.Lateral(this=turn, alias=exp.TableAlias(this=identifier("answer")))
         select.append("joins", exp.Join(this=lateral, kind="CROSS"))
@@ -251,6 +261,8 @@ class Rewriter:
         pieces: list[exp.Query] = []
         for number, query in enumerate(block.distinct, 1):
             piece = self._select(query) if named else self._tree(query)
+            if piece.args.get("operation_modifiers"):
+                raise NoQuery("it has an option that holds only for a whole statement")
             if named and isinstance(piece, exp.Select):
                 self._expose(piece, block, keys, named=True)
             labels = _labels(piece, block, keys, number) if labelled else []

@@ -9,7 +9,8 @@ from goalseg.planning.pacing import Pacing
 
 SAVINGS = ("database_saved_ms", "waiting_saved_ms", "time_saved_ms", "saving")
 TIME, ROUND_TRIPS = "time", "round trips"
-_MINOR = 0.1  # of its goal
+_MINOR_SHARE = 0.005  # of the whole log
+_FEW_TRIPS = 5
 
 Spans = tuple[Array, Array]  # positions, and each finding's bounds among them
 
@@ -21,8 +22,10 @@ def measure_of(goals: GoalTable) -> str:
     return TIME if goals.column("duration_ms").count() else ROUND_TRIPS
 
 
-def savings(goals: GoalTable, pacing: Pacing, owners: Array, spared: Spans, stalled: Spans) -> dict[str, pl.Series]:
-    """By finding, given its goal, the queries that it would spare, and those whose whole wait it would."""
+def with_savings(
+    findings: pl.DataFrame, goals: GoalTable, pacing: Pacing, spared: Spans, stalled: Spans
+) -> pl.DataFrame:
+    """Add `SAVINGS` and `minor`, given the queries that each would spare, and those whose whole wait it would."""
 
     def over(spans: Spans, figures: pl.Series) -> pl.Series:
         sums = totals(figures.gather(spans[0]), spans[1])
@@ -38,6 +41,8 @@ def savings(goals: GoalTable, pacing: Pacing, owners: Array, spared: Spans, stal
         weights = pl.Series(np.ones(len(runs))) if measure == ROUND_TRIPS else goals.costs.fill_null(0)
     time = (database + waiting).round(3).fill_null(database).fill_null(waiting)
     saving = time.fill_null(0) if measure == TIME else over(spared, weights)
-    is_small = saving < _MINOR * totals(weights, goals.bounds).gather(owners)
-    minor = is_small & pl.Series((np.diff(spared[1]) == 1) & (np.diff(stalled[1]) == 0))
-    return dict(zip((*SAVINGS, "minor"), (database, waiting, time, saving, minor), strict=True))
+    spares = pl.col("round_trips_saved")
+    are_few = (spares.mean() < 1.5) | (spares.sum() < _FEW_TRIPS)
+    minor = (spares.sum() > 0) & are_few & (pl.col("saving").sum() < _MINOR_SHARE * weights.sum())
+    figures = dict(zip(SAVINGS, (database, waiting, time, saving), strict=True))
+    return findings.with_columns(**figures).with_columns(minor=minor.over("fingerprint"))

@@ -36,7 +36,7 @@ def print_findings(explained: Explained) -> None:
     measure = measure_of(explained.goals)
     title = f"Findings, by the {measure} that a fix would save at most"
     _print_ranking(title, faults.filter(~pl.col("minor")), _FAULTS_SHOWN, measure, out)
-    _print_ranking("Minor: one round trip in a long goal", faults.filter("minor"), _OTHERS_SHOWN, measure, out)
+    _print_ranking("Minor, as they would save little", faults.filter("minor"), _OTHERS_SHOWN, measure, out)
     _print_ranking("Not counted as faults", others, _OTHERS_SHOWN, measure, out)
     print_ranking(explained.goals, _TASKS_SHOWN, out)
     totals = f"{count(len(frame), 'goal')}, {frame['sql'].count():,} of them with one query that does the job"

@@ -30,8 +30,10 @@ class Effect(IntEnum):
 
     NONE = 0
     VOLATILE = 1  # its answer depends on the clock or on chance
-    MAY_ACT = 2  # it calls an unknown function on its rows, takes a lock, or undoes writes
-    INTERRUPTS = 3  # it writes, changes a setting or a role, or is sent just to call an unknown function
+    MAY_ACT = 2  # it calls an unknown function on its rows, or takes a lock
+    INTERRUPTS = (
+        3  # it writes or undoes a write, changes a setting or a role, or is sent just to call an unknown function
+    )
 
 
 def writes(shape: Shape) -> bool:
@@ -47,6 +49,6 @@ def effect_of(shape: Shape) -> Effect:
     is_call = shape.kind == Kind.READ and (not shape.parsed or (calls and not shape.tables))
     if writes(shape) or is_call or _SETS.search(shape.text):
         return Effect.INTERRUPTS
-    if (calls and shape.kind == Kind.READ) or takes_locks(shape) or shape.text.startswith(("rollback", "abort")):
+    if (calls and shape.kind == Kind.READ) or takes_locks(shape):
         return Effect.MAY_ACT
     return Effect.VOLATILE if _VOLATILE.search(shape.text) else Effect.NONE

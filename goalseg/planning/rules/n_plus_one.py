@@ -37,6 +37,8 @@ def follows_some_answer(block: Block, plan: SharedPlan) -> bool:
 
 def _cure(block: Block) -> Cure:
     statement = block.statement
+    if not statement.clauses.totals and not any(output.columns for output in block.first.shape.outputs):
+        return Cure.LIST  # it only asks whether there is a row
     return Cure.SUMMARY if statement.clauses.totals else Cure.REFERENCE if statement.one_row else Cure.COLLECTION
 
 

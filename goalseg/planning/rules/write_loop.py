@@ -11,6 +11,7 @@ from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 from goalseg.planning.signatures import HABIT
 
 _ROW_WRITE = re.compile(r"(?:(?:insert|replace)\b[^;]*\bvalues\(|update\b|delete\b)[^;]*;?$")
+_UPSERT = re.compile(r"\bon (?:conflict|duplicate)\b|^insert (?:or )?ignore\b|^replace\b")
 _CURES = {"update": Cure.UPDATE, "delete": Cure.DELETE}
 
 
@@ -31,7 +32,8 @@ def _has_one_row_a_turn(block: Block, cure: Cure) -> bool:
     if any(len(query.literals) != len(slots) for query in block.queries):
         return False
     if cure is Cure.INSERT:
-        return len(set(slots)) == len(slots)
+        may_repeat = _UPSERT.search(first.shape.text) and len(block.queries) not in spread_of(block.queries)
+        return len(set(slots)) == len(slots) and (first.opaque or not may_repeat)
     picking = {constraint.slot for constraint in first.shape.constraints if constraint.operator == "="}
     spreads = zip(slots, spread_of(block.queries), strict=True)
     varying = [slot for slot, spread in spreads if slot in picking and (spread > 1 or first.opaque)]
