@@ -29,7 +29,7 @@ def verdicts(explained: Explained, url: str) -> Iterator[tuple[str, int, bool]]:
             yield "finding", goal, is_same
         for goal, sql in explained.frame.drop_nulls("sql").select("goal", "sql").iter_rows():
             steps = [step for step in explained.plan(goal, brief=True).steps if step.role in _READING]
-            yield "goal", goal, replay.holds([texts.gather(step.queries).to_list() for step in steps], sql)
+            yield "goal", goal, replay.holds([texts.gather([*step.queries]).to_list() for step in steps], sql)
 
 
 class _Replay:

@@ -18,11 +18,12 @@ from goalseg.logs import Inputs
 from goalseg.options import PlanOptions, checked, documented
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.bulk import bulk_sql
+from goalseg.planning.consolidating import GoalRewriter
 from goalseg.planning.joining import Joins, NoQuery
 from goalseg.planning.keys import KeyFinder
 from goalseg.planning.literals import without_literals
+from goalseg.planning.merging import LoopRewriter
 from goalseg.planning.queries import QueryLoader
-from goalseg.planning.rewriting import Rewriter
 from goalseg.planning.rules import BY_KIND, RULES
 from goalseg.planning.savings import with_savings
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan, evidence_of
@@ -77,7 +78,7 @@ class Explained:
 
     def __init__(self, goals: GoalTable, *, to: str | None = None, min_loop: int = 2) -> None:
         self.goals, self._to, self._min_loop = goals, to, min_loop
-        self._loader, self._keys = QueryLoader(goals), KeyFinder(goals.catalog)
+        self._loader, self._keys = QueryLoader(goals), KeyFinder(goals.catalog, goals.shapes)
         self._signatures = sign(self._loader.table, goals, self._loader.pacing)
         with without_collection():
             self._written, self._written_of = self._write_all()
@@ -200,11 +201,7 @@ class Explained:
         own.findings.sort(key=lambda finding: finding[1].queries[0].place)
         dialect, sql, reason = self._dialect(own), None, str(own.obstacle) if own.obstacle else None
         try:
-            if not reason:
-                keeps_parents = bool(own.joins and own.orm)
-                sql = Rewriter(own.reads, dialect, marked=marked).goal_sql(
-                    own.reads, own.joins, keeps_parents=keeps_parents
-                )
+            sql = None if reason else _goal_sql(own, own.reads, own.joins, dialect, marked=marked)
         except NoQuery as error:
             reason = str(error)
         remedies = [_remedy(own, found, dialect, marked=marked) for _, found in own.findings]
@@ -217,10 +214,9 @@ def _remedy(plan: SharedPlan, found: SharedFinding, dialect: str, *, marked: boo
         with suppress(NoQuery):
             if found.mended[0].role is Role.WRITE:
                 return bulk_sql(found.queries, dialect, marked=marked)
-            rewriter = Rewriter(found.mended, dialect, marked=marked)
             if found.joins:
-                return rewriter.goal_sql(found.mended, found.joins, keeps_parents=plan.orm is not None)
-            return rewriter.fix_sql(found.mended[0])
+                return _goal_sql(plan, found.mended, found.joins, dialect, marked=marked)
+            return LoopRewriter(found.mended, dialect, marked=marked).fix_sql(found.mended[0])
     return None
 
 
@@ -228,8 +224,12 @@ def _sql_for(plan: SharedPlan, blocks: Sequence[Block], joins: Joins, dialect: s
     """The one query that does the work of a block, or of joined ones, if there is one."""
     if blocks and blocks[0].reads and not plan.is_interrupted(blocks):
         with suppress(NoQuery):
-            rewriter = Rewriter(blocks, dialect, marked=False)
             if joins:
-                return rewriter.goal_sql(blocks, joins, keeps_parents=plan.orm is not None)
-            return rewriter.block_sql(blocks[0])
+                return _goal_sql(plan, blocks, joins, dialect, marked=False)
+            return LoopRewriter(blocks, dialect, marked=False).block_sql(blocks[0])
     return None
+
+
+def _goal_sql(plan: SharedPlan, blocks: Sequence[Block], joins: Joins, dialect: str, *, marked: bool) -> str:
+    """An ORM keeps a parent that has no children."""
+    return GoalRewriter(blocks, dialect, marked=marked).goal_sql(blocks, joins, keeps_parents=bool(joins and plan.orm))

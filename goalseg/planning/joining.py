@@ -46,8 +46,6 @@ def _refuse_doubtful(blocks: list[Block], keys: KeyFinder) -> None:
         feed = block.feed
         if feed and feed.guessed:
             raise NoQuery("the key that leads from one answer to the next is not known")
-        if feed and feed.doubt:
-            raise NoQuery(feed.doubt)
         partial_loop = block.role is Role.LOOP and feed is not None and not feed.complete
         if partial_loop and feed and feed.seen:
             raise NoQuery("its loop skips some of the parent's rows, for a reason that the log does not show")

@@ -9,12 +9,13 @@ from goalseg.planning.blocks import Block, Link, Role, Walk
 from goalseg.planning.statements import Field
 from goalseg.sql import naming
 from goalseg.sql.catalog import Catalog
-from goalseg.sql.shape import Column, Match
+from goalseg.sql.shape import Column, Match, Shape
 from goalseg.sql.tables import bare
 
 _PARENTS_TRIED = 40
 _MOST_PAIRINGS = 16
 _ONE_VALUE = "a look-up's value may have come from anywhere, and only the answers would show where"
+_CLEANS = re.compile("trim|replace|substr|split_?part", re.IGNORECASE)
 _LAST_WORD = re.compile(r"([^\W\d]\w*)\W*$")
 
 Pairing = tuple[tuple[Field, ...], tuple[Field, ...]]
@@ -28,8 +29,9 @@ class _Side(NamedTuple):
 
 
 class KeyFinder:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, shapes: Sequence[Shape]) -> None:
         self._catalog = catalog
+        self._cleaned = {catalog.locate(column, shape.tables)[:2] for shape in shapes for column in _cleaned_in(shape)}
         self._sides: dict[tuple[object, ...], _Side] = {}
 
     def flows(self, child: Block, earlier: Sequence[Block]) -> list[Link]:
@@ -44,7 +46,7 @@ class KeyFinder:
         if child.bindings and (child.keyed or len(child.distinct) == 1):
             for propose in (self._by_key, self._by_attribute, self._by_value, self._by_type):
                 proposed = [link for parent in parents for link in propose(parent, child)]
-                if links := list(filter(None, map(_checked, proposed))):
+                if links := list(map(self._if_clean, filter(None, map(_checked, proposed)))):
                     best = max(map(_strength, links))
                     # As many turns as rows may be chance: it makes a parent likelier, but rules out no other.
                     links.sort(key=lambda link: not link.complete)
@@ -98,7 +100,7 @@ class KeyFinder:
             else:
                 unlike = _bound_values(first, near) != _bound_values(second, far)
                 is_doubtful = unlike or not _may_be_parts(link)
-                links.append(link._replace(guessed=is_doubtful))
+                links.append(self._if_clean(link._replace(guessed=is_doubtful)))
         return links
 
     def namesakes(self, first: Block, second: Block) -> list[tuple[Field, Field]]:
@@ -108,6 +110,13 @@ class KeyFinder:
             for (near, one), (far, other) in product(self._keyless(first), self._keyless(second))
             if one.name == other.name or self._attribute(one) == self._attribute(other)
         ]
+
+    def _if_clean(self, link: Link) -> Link:
+        """Where the log trims or rewrites a key, its stored values may not match as they are."""
+        columns = {field.column[:2] for field in (*link.near, *link.far) if field.column}
+        if link.seen or link.rereads or self._cleaned.isdisjoint(columns):
+            return link
+        return link._replace(doubt="the client cleans up a key, and the log does not show how it did for this join")
 
     def _keyless(self, block: Block) -> list[tuple[Field, Column]]:
         """Of tables without known keys, the fields of its answer and those in which its queries differ."""
@@ -196,6 +205,14 @@ class KeyFinder:
         for near in self._side(parent).keys if entities and parent.rows is None else ():
             if len(near) == 1 and near[0].column and entities & set(naming.names_of(near[0].column.table)):
                 yield Link(parent, near, child, (child.field_of(child.varying[0]),), child.varying, guessed=True)
+
+
+def _cleaned_in(shape: Shape) -> list[Column]:
+    if not _CLEANS.search(shape.text):
+        return []
+    returned = [column for output in shape.outputs if _CLEANS.search(output.function) for column in output.columns]
+    compared = (own for own in shape.constraints if not own.subject or _CLEANS.search(own.subject.rpartition("(")[0]))
+    return returned + [own.column for own in compared]
 
 
 def _keyless_loop(parents: list[Block], child: Block, earlier: Sequence[Block]) -> list[Link]:

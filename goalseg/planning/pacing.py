@@ -12,10 +12,11 @@ from goalseg.grouping.feeds import PAUSE_MS, THOUGHT_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.sql.effects import takes_locks
 
-STALL_MS = 250  # of idling with a lock held
+HABIT = 3  # fewer pieces, writes, windows or polls than this are no pattern
+_STALL_MS = 250  # of idling with a lock held
 _SLEEP_MS = 90  # a sleep of a tenth of a second is a pause on any host
 # In multiples of the client's pace.
-_PAUSE, _STALL, _HICCUP = 3, 5, 10
+_PAUSE, _STALL, _HICCUP, _LONE_STALL = 3, 5, 10, 50
 _USUALLY = 0.6
 
 
@@ -63,13 +64,14 @@ def _paces(goals: GoalTable, gaps: Array) -> Array:
 
 def _stalls(goals: GoalTable, gaps: Array, pace: Array) -> Array:
     """A short stall counts if a lock is held, and if most runs stall at that place: a busy host stalls anywhere."""
-    stalls: Array = gaps >= np.fmax(_STALL * pace, STALL_MS)
+    stalls: Array = gaps >= np.fmax(_STALL * pace, _STALL_MS)
     if not stalls.any() or not any(shape.leaves_open for shape in goals.shapes):
         return np.zeros(len(gaps), bool)
     shapes = goals.shape_numbers
     steps = distinct((np.roll(shapes, 1) << 32 | shapes).astype(np.uint64)).numbers
-    is_habit = np.bincount(steps, stalls) > _USUALLY * np.bincount(steps, gaps >= 0)
-    stalls &= is_habit[steps] | (gaps >= THOUGHT_MS)
+    stalled, runs = np.bincount(steps, stalls)[steps], np.bincount(steps, gaps >= 0)[steps]
+    is_habit = (stalled > _USUALLY * runs) & ((runs >= HABIT) | ~(gaps < _LONE_STALL * pace))
+    stalls &= is_habit | (gaps >= THOUGHT_MS)
     positions = np.flatnonzero(np.logical_or.reduceat(stalls, goals.bounds[:-1])[goals.owners])
     traits = pl.DataFrame(
         [(shape.leaves_open, takes_locks(shape)) for shape in goals.shapes],

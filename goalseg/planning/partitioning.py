@@ -7,9 +7,8 @@ from operator import attrgetter
 
 from goalseg.planning.blocks import Block, Link, Role
 from goalseg.planning.keys import KeyFinder
-from goalseg.planning.pacing import Wait
+from goalseg.planning.pacing import HABIT, Wait
 from goalseg.planning.queries import GoalQuery, groups_by
-from goalseg.planning.signatures import HABIT
 from goalseg.planning.statements import Condition
 from goalseg.sql import naming
 from goalseg.sql.shape import STAR, Kind, Match, Namespace
@@ -234,7 +233,8 @@ def _mark_refined(blocks: list[Block], queries: list[GoalQuery]) -> None:
         if block.role is not Role.SINGLE or block in used:
             continue
         for later in reads[number + 1 : number + 1 + _REFINED_WITHIN]:
-            if _replaces(queries[block.first.place + 1 : later.first.place + 1], block.first):
+            is_peek = later.is_sample and not later.statement.conditions and block.statement.conditions
+            if not is_peek and _replaces(queries[block.first.place + 1 : later.first.place + 1], block.first):
                 block.role = Role.REPLACED
                 break
     for block in reads:

@@ -1,29 +1,24 @@
-"""Consolidated SQL, as sqlglot trees: one query for a block, and one for the blocks of a goal."""
+"""One query for a block, as a sqlglot tree: a list of its values, a recursion, or a UNION ALL of its pieces."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 from sqlglot import exp
 
-from goalseg.planning.blocks import Block, Link, Role, Walk
-from goalseg.planning.joining import Joins, NoQuery, is_seed
-from goalseg.planning.merging import asks_for_existence, by_turn
+from goalseg.planning.blocks import Block, Link, Walk
+from goalseg.planning.joining import NoQuery
 from goalseg.planning.queries import GoalQuery
 from goalseg.planning.statements import Field, parse_query, unused
 from goalseg.planning.trees import among, generated, identifier, in_casts_of, replace_conditions, table_named
 from goalseg.sql.clauses import conjuncts, sides
 from goalseg.sql.dialects import dialect_named
-from goalseg.sql.scanner import NUMBER
 from goalseg.sql.shape import Namespace
 from goalseg.sql.tables import TableName, bare
 
 MOST_PIECES = 100  # of a UNION ALL
-_MOST_COPIES = 4  # of one query, in a fix
-_LIST_LATERALLY = ("Postgres", "DuckDB")  # a log of MySQL may be MariaDB's, which has no LATERAL
-_HAVE_LATERAL = (*_LIST_LATERALLY, "MySQL")
-_HAVE_RECURSIVE_UNION = (*_HAVE_LATERAL, "SQLite")  # the rest recurse only by UNION ALL, which a cycle never ends
+# The rest recurse only by UNION ALL, which a cycle never ends.
+_HAVE_RECURSIVE_UNION = ("Postgres", "DuckDB", "MySQL", "SQLite")
 _STAND_IN = re.compile(r"\b9\d{18}\b")
 _OPENS_IN = re.compile(r"\bin\s*\(\s*$", re.IGNORECASE)
 _PORTABLE = re.compile(r"(?:(?:-?\d++|'[\w -]*+')(?:,\s*+|$))++", re.ASCII)
@@ -44,48 +39,6 @@ class Rewriter:
         self._names: dict[Block, str] = {}
         self._lists: dict[str, str] = {}  # the text of each long list, by the number that stands in for it
         self._identifiers: dict[tuple[Block, str], exp.Identifier] = {}
-
-    def block_sql(self, block: Block) -> str:
-        """What a block's queries returned."""
-        return self.fix_sql(block) if block.role is Role.LOOP else self._text(self._block(block, []))
-
-    def fix_sql(self, block: Block) -> str:
-        """One short query for a block, with a column that says which of its queries a row answers."""
-        keys = [block.field_of(number) for number in block.varying if block.keyed]
-        if len(block.distinct) == 1 or block.listable:
-            return self._text(self._block(block, keys if not block.walk else []))
-        _refuse_to_merge(block)
-        merged = self._merged(block, keys)
-        # Among rows that tie, a window may pick others than the limit did.
-        if not block.slides and (merged is None or merged.find(exp.Window)):
-            merged = self._for_each_value(block, keys) or merged
-        if merged:
-            return self._text(merged)
-        if len(block.forms) == 1 and not block.slides and len(block.distinct) > _MOST_COPIES:
-            raise NoQuery("its turns cannot be merged")
-        return self._text(self._pieces(block, keys, labelled=True))
-
-    def goal_sql(self, blocks: Sequence[Block], tree: Joins, *, keeps_parents: bool = False) -> str:
-        """With `keeps_parents`, a row that has no partner in a later answer stays."""
-        if not tree:
-            block = blocks[0]
-            if block.keyed and block.first.limit == "1" and asks_for_existence(self._tree(block.first)):
-                return self.fix_sql(block)
-            # Without rows a walk may be look-ups that merely return a reference. A list is right either way.
-            return self._text(self._block(replace(block, walk=None) if block.rows is None else block, []))
-        for block in blocks:
-            self._define(block, tree)
-        prefixes: set[str] = set()
-        outputs = []
-        for block in blocks:
-            prefixes.add(prefix := unused(bare(block.table), prefixes))
-            outputs += self._outputs(block, prefix)
-        select = exp.Select(expressions=outputs).from_(table_named(self._names[blocks[0]]), copy=False)
-        inside, side = {blocks[0]}, "LEFT" if keeps_parents else None
-        for link in tree:
-            inside.add(new := link.child if link.parent in inside else link.parent)
-            select.append("joins", exp.Join(this=table_named(self._names[new]), on=self._on(link), side=side))
-        return self._text(select)
 
     def _text(self, tree: exp.Query) -> str:
         if self._ctes:
@@ -143,23 +96,9 @@ class Rewriter:
         self._taken.add(name := unused(stem, self._taken))
         return name
 
-    def _define(self, block: Block, tree: Joins) -> None:
-        """Add a block's answer as a CTE, with the hidden fields that its joins need."""
-        if not block.statement.clauses.nameable:
-            raise NoQuery("the columns of an answer cannot be told apart")
-        feed = next((link for link in tree if link.child is block and link.conditions and not is_seed(link)), None)
-        keys = [field for link in tree if link.parent is block for field in link.near]
-        keys += [field for link in tree if link.child is block and not is_seed(link) for field in link.far]
-        if feed and block.role is Role.LOOP and not block.poolable:
-            body: exp.Query = self._lateral(block, feed, keys)
-        else:
-            body = self._block(block, keys, feed, named=True)
-        self._names[block] = self._fresh(f"{bare(block.table)}_rows")
-        self._add_cte(self._names[block], body)
-
     def _block(self, block: Block, keys: list[Field], feed: Link | None = None, *, named: bool = False) -> exp.Query:
         several = len(block.distinct) > 1
-        _refuse_to_merge(block, is_joined=named)
+        refuse_to_merge(block, is_joined=named)
         if several and not block.listable:
             # A bare figure does not say what it was asked about.
             is_bare = not named and block.statement.clauses.totals
@@ -207,53 +146,6 @@ class Rewriter:
                 alias = identifier(field.name)
                 named_so = column.name == alias.name
                 select.append("expressions", column.copy() if named_so else exp.Alias(this=column.copy(), alias=alias))
-
-    def _merged(self, block: Block, keys: list[Field]) -> exp.Select | None:
-        """Turns that each set columns to one value, as GROUP BY, DISTINCT or a window."""
-        if not block.has_one_key_a_turn or block.first.limit == "0":
-            return None
-        select, statement = self._select(block.first), block.statement
-        if block.first.shape.limited and not statement.clauses.nameable:
-            return None
-        if statement.offset is not None and block.first.values[statement.offset].strip("'") == "0":
-            select.set("offset", None)
-        columns, own = [sides(conjuncts(select)[number])[0] for number in block.varying], len(select.expressions)
-        if block.first.shape.limited and len({node.output_name for node in select.expressions}) < own:
-            self._expose(select, block, [], named=True)
-        self._add_keys(select, block, keys)
-        replace_conditions(select, block.varying, self._any_of(block, block.varying))
-        return by_turn(select, columns, own, takes_one=block.first.limit == "1")
-
-    def _for_each_value(self, block: Block, keys: list[Field]) -> exp.Select | None:
-        """Turns that differ anywhere in their filter, as a LATERAL join to a list of their values."""
-        first, turns = block.first, block.distinct
-        if not block.varying or self._engine not in _LIST_LATERALLY or len({len(turn.literals) for turn in turns}) > 1:
-            return None
-        texts, columns = self._literals(first), dict[tuple[str, ...], tuple[int, str]]()
-        conditions = first.statement.conditions
-        named = {conditions[number].literals[0]: key.name for number, key in zip(block.varying, keys, strict=False)}
-        for at, values in enumerate(zip(*(turn.values for turn in turns), strict=True)):
-            if len(set(values)) > 1:
-                # In a list, a quoted value is text, whatever it was compared with.
-                is_typed = first.pieces[at + 1].startswith("::") or all(t.literals[at].kind == NUMBER for t in turns)
-                if first.literals[at].members or not is_typed:
-                    return None
-                name = unused(named.get(at, "turn_value"), {name for _, name in columns.values()})
-                name = columns.setdefault(values, (at, name))[1]
-                texts[at] = f" turn.{generated(identifier(name), dialect_named(first.dialect))} "
-        rows = (", ".join(own[at] for at, _ in columns.values()) for own in map(self._literals, turns))
-        listed = parse_query(f"SELECT {', '.join(f'({row})' for row in rows)}", first.dialect)
-        if listed is None:
-            return None
-        names, returned = [name for _, name in columns.values()], {field.name for field in block.outputs}
-        labels = [exp.column(identifier(name), "turn") for name in names if name not in returned]
-        tuples = [exp.Tuple(expressions=row.expressions or [row.this]) for row in listed.selects]
-        alias = exp.TableAlias(this=identifier("turn"), columns=list(map(identifier, names)))
-        select = exp.select("answer.*", *labels).from_(exp.Values(expressions=tuples, alias=alias), copy=False)
-        turn = exp.Subquery(this=self._tree(first, texts))
-        lateral = exp.Lateral(this=turn, alias=exp.TableAlias(this=identifier("answer")))
-        select.append("joins", exp.Join(this=lateral, kind="CROSS"))
-        return select
 
     def _pieces(self, block: Block, keys: list[Field], *, named: bool = False, labelled: bool = False) -> exp.Query:
         if len(block.distinct) > MOST_PIECES:
@@ -330,62 +222,14 @@ class Rewriter:
         self._add_cte(name, body, [node.name, steps.name][: 1 + counted])
         return bound.isin(query=exp.select(node).from_(table_named(name)))
 
-    def _lateral(self, block: Block, feed: Link, keys: list[Field]) -> exp.Select:
-        """A loop whose turns each have a limit or a summary: the child runs once for each of the parent's keys."""
-        conditions = [block.statement.conditions[number] for number in feed.conditions]
-        hidden = {field for field in keys if field.hidden is not None}
-        if self._engine not in _HAVE_LATERAL or any(c.listed for c in conditions) or hidden - {*feed.far}:
-            raise NoQuery("the limit or summary of each turn cannot be kept")
-        if block.statement.clauses.locks or block.first.lacks_values or (hidden and block.statement.clauses.star):
-            raise NoQuery("the turns of its loop cannot be merged")
-        if feed.parent.is_sample:
-            raise NoQuery("its loop follows a LIMIT without an order, which may pick other rows each time it is read")
-        near = [self._column(feed.parent, field) for field in feed.near]
-        names = [f"key_{number}" for number in range(1, len(near) + 1)]
-        values = exp.select(*(column.as_(name) for column, name in zip(near, names, strict=True))).distinct()
-        values = values.from_(table_named(self._names[feed.parent]))
-        if not feed.replaces_values:
-            values = values.where(self._any_of(block, feed.conditions, near))
-        turn = self._select(block.first)
-        self._expose(turn, block, [], named=True)
-        given = [exp.column(name, "turn_keys") for name in names]
-        own = conjuncts(turn)
-        equalities = [sides(own[number])[0].eq(key) for number, key in zip(feed.conditions, given, strict=True)]
-        replace_conditions(turn, feed.conditions, exp.and_(*equalities))
-        added = [key.as_(identifier(field.name)) for key, field in zip(given, feed.far, strict=True) if field in hidden]
-        select = exp.select(exp.Column(this=exp.Star(), table=identifier("turn")), *added)
-        select = select.from_(values.subquery("turn_keys"))
-        lateral = exp.Lateral(this=exp.Subquery(this=turn), alias=exp.TableAlias(this=identifier("turn")))
-        select.append("joins", exp.Join(this=lateral, kind="CROSS"))
-        return select
-
     def _spelling(self, block: Block, field: Field) -> exp.Identifier:
         if spelled := self._identifiers.get((block, field.name)):
             return spelled.copy()
         answered = next((name for name in block.columns if name.lower() == field.name), None)
         return identifier(answered or (field.column.name if field.column and field.hidden is None else field.name))
 
-    def _column(self, block: Block, field: Field) -> exp.Column:
-        return exp.Column(this=self._spelling(block, field), table=identifier(self._names[block]))
 
-    def _outputs(self, block: Block, prefix: str) -> list[exp.Expr]:
-        # Logged rows may leave out bulky columns, so a star is spelled out only where the schema agrees with them.
-        if block.statement.clauses.star and (not block.columns or set(block.outputs) != set(block.statement.fields)):
-            return [exp.Column(this=exp.Star(), table=identifier(self._names[block]))]
-        return [
-            exp.Alias(this=self._column(block, field), alias=identifier(f"{prefix}_{field.name}"))
-            for field in block.outputs
-        ]
-
-    def _on(self, link: Link) -> exp.Expr:
-        near = [self._column(link.parent, field) for field in link.near]
-        if is_seed(link):
-            return among(near[0], sides(conjuncts(self._tree(link.child.first))[link.conditions[0]])[1])
-        far = [self._column(link.child, field) for field in link.far]
-        return exp.and_(*(exp.EQ(this=one, expression=other) for one, other in zip(near, far, strict=True)), copy=False)
-
-
-def _refuse_to_merge(block: Block, *, is_joined: bool = False) -> None:
+def refuse_to_merge(block: Block, *, is_joined: bool = False) -> None:
     if len(block.queries) > 1 and any(query.lacks_values for query in block.queries):
         raise NoQuery("the log lacks the values that were bound")
     if (len(block.distinct) > 1 or is_joined) and block.statement.clauses.locks:

@@ -43,6 +43,6 @@ def with_savings(
     saving = time.fill_null(0) if measure == TIME else over(spared, weights)
     spares = pl.col("round_trips_saved")
     are_few = (spares.mean() < 1.5) | (spares.sum() < _FEW_TRIPS)
-    minor = (spares.sum() > 0) & are_few & (pl.col("saving").sum() < _MINOR_SHARE * weights.sum())
+    minor = (spares.sum() > 0) & are_few & (pl.col("saving").sum() < _MINOR_SHARE * float(weights.sum()))
     figures = dict(zip(SAVINGS, (database, waiting, time, saving), strict=True))
     return findings.with_columns(**figures).with_columns(minor=minor.over("fingerprint"))

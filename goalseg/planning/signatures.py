@@ -17,12 +17,11 @@ from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.literals import scan_column
 from goalseg.planning.literals import fold, split
-from goalseg.planning.pacing import Pacing
+from goalseg.planning.pacing import HABIT, Pacing
 from goalseg.sql.naming import type_column
 from goalseg.sql.scanner import CONSTANT
 from goalseg.sql.shape import Kind, Shape
 
-HABIT = 3  # fewer pieces, writes, windows or polls than this are no pattern
 _BLOCK = 16_384
 _TELLING = ("0", "1", "'0'", "'1'")  # as a LIMIT
 

@@ -31,9 +31,7 @@ class Effect(IntEnum):
     NONE = 0
     VOLATILE = 1  # its answer depends on the clock or on chance
     MAY_ACT = 2  # it calls an unknown function on its rows, or takes a lock
-    INTERRUPTS = (
-        3  # it writes or undoes a write, changes a setting or a role, or is sent just to call an unknown function
-    )
+    INTERRUPTS = 3  # it writes or undoes a write, changes a setting or a role, or only calls an unknown function
 
 
 def writes(shape: Shape) -> bool:

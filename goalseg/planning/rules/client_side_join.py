@@ -10,7 +10,7 @@ from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for link in filter(is_across_sources, matched_by_the_client(plan)):
         parent, child = link.parent, link.child
-        mended = [] if link.guessed or link.doubt else [parent, child]
+        mended = [] if link.guessed else [parent, child]
         yield SharedFinding([*parent.queries, *child.queries], child.queries[:1], mended, (link,), link, seen=link.seen)
 
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.orms import Cure
-from goalseg.planning.pacing import Wait
+from goalseg.planning.pacing import HABIT, Wait
 from goalseg.planning.rules.paging import is_in_batches
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
-from goalseg.planning.signatures import HABIT
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from goalseg.planning.pacing import HABIT
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
-from goalseg.planning.signatures import HABIT
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:

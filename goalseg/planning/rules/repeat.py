@@ -11,7 +11,8 @@ from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for same in plan.repetitions:
-        if not is_polling(same) and (spared := needless(same)):
+        # A driver reads the system's own tables for each connection that it opens.
+        if not same.queries[0].table.startswith("pg_") and not is_polling(same) and (spared := needless(same)):
             yield SharedFinding(same.queries, spared, key=same.key, seen=same.queries[0].rows is not None)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.orms import Cure
+from goalseg.planning.pacing import HABIT
 from goalseg.planning.rules.fan_out import is_fanned_out
 from goalseg.planning.rules.n_plus_one import follows_some_answer
 from goalseg.planning.rules.paging import is_in_batches
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
-from goalseg.planning.signatures import HABIT
 from goalseg.sql.shape import Match
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from goalseg.planning.blocks import Role
+from goalseg.planning.pacing import HABIT
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
-from goalseg.planning.signatures import HABIT
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:

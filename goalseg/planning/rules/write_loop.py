@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.bulk import spread_of
 from goalseg.planning.orms import Cure
+from goalseg.planning.pacing import HABIT
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
-from goalseg.planning.signatures import HABIT
 
 _ROW_WRITE = re.compile(r"(?:(?:insert|replace)\b[^;]*\bvalues\(|update\b|delete\b)[^;]*;?$")
 _UPSERT = re.compile(r"\bon (?:conflict|duplicate)\b|^insert (?:or )?ignore\b|^replace\b")
