@@ -35,7 +35,7 @@ from goalseg.sql.ddl import Schema, parse_schema
 _GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
 SETTINGS = Settings(max_features=2200, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS, PROGRAMS, WAREHOUSES, AGENTS = 1300, 160, 400, 70
+APPLICATIONS, PROGRAMS, WAREHOUSES, AGENTS = 1300, 160, 400, 200
 # Where links were learned, they cut better than the CRF can: each observation that let it overrule them did worse on
 # applications that it had not seen. So there it sees their beliefs and what tells roles apart, and it trains only on
 # logs that they cut right.
@@ -206,11 +206,10 @@ def _made_up_warehouses() -> list[TrainingSet]:
             table = table.with_columns(pl.col("time").dt.truncate("1s"))
         parts.append(_examples(_some_goals(table.drop("session") if seed % 3 == 0 else table, random, 60)))
     for seed in range(FIRST_SEED, FIRST_SEED + AGENTS):
-        log = warehouse_log(
-            seed, int(random.choice((15, 40, 120))), actor="agent", databases=int(random.integers(1, 7))
-        )
-        table = as_table(log, with_rows=False).drop("session", "label", strict=False)
-        parts.append(_examples(table))
+        length, databases = int(random.choice((12, 40, 120, 280))), int(random.choice((1, 1, 1, 2, 3, 4, 6)))
+        table = as_table(warehouse_log(seed, length, actor="agent", databases=databases), with_rows=False)
+        table = table.drop("label", *["session"] * (seed % 2), strict=False)
+        parts.append(_examples(_some_goals(table, random, 100)))
     return parts
 
 

@@ -223,6 +223,10 @@ def test_a_node_is_one_goal_in_each_build_and_a_script_is_one():
     build = [of_node(name, sql) for sql in ("CREATE TABLE {}_new AS SELECT 1", "DROP TABLE {}") for name in "ab"]
     table = pl.DataFrame({"sql": build * 2, "time": [START + timedelta(seconds=n) for n in range(8)]})
     assert goalseg.segment(table)["goal"].to_list() == streamed(table).tolist() == [0, 1, 0, 1, 4, 5, 4, 5]
+    empty = pl.DataFrame(
+        {"sql": [build[0], "BEGIN", "COMMIT", "BEGIN", build[1], "COMMIT", "SELECT 1 FROM t"], "session": "1"}
+    )
+    assert goalseg.segment(empty)["goal"].to_list() == streamed(empty).tolist() == [0, 0, 0, 3, 3, 3, 6]
     scripts = table.with_columns(sql=pl.lit("SELECT 1 FROM t"), parent_job_id=pl.Series(list("xyxyxyxy")))
     assert goalseg.segment(scripts)["goal"].to_list() == [0, 1] * 4
 

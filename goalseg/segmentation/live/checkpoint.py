@@ -166,6 +166,7 @@ def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:
         "windows.seen": seen,
         "workers.keys": arrays["votes.keys"],
         "workers.rows": 1.0 * (for_workers - for_pool >= np.maximum(3, 0.02 * switches)),
+        "latest.rows": arrays["latest.rows"].reshape(-1, 6) * (np.arange(6) < 4),  # the rest served the votes
         "noted": np.zeros(1),
         **dict.fromkeys(("history", "openings.queries", "openings.arrivals"), nothing),
         **{f"{table}.{part}": nothing for table in ("users", "traced", "closed") for part in ("keys", "rows")},
