@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.orms import Cure
-from goalseg.planning.pacing import Wait
+from goalseg.planning.pacing import HABIT, Wait
 from goalseg.planning.rules.paging import is_in_batches
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
-from goalseg.planning.signatures import HABIT
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
@@ -37,6 +36,8 @@ def follows_some_answer(block: Block, plan: SharedPlan) -> bool:
 
 def _cure(block: Block) -> Cure:
     statement = block.statement
+    if not statement.clauses.totals and not any(output.columns for output in block.first.shape.outputs):
+        return Cure.LIST  # it only asks whether there is a row
     return Cure.SUMMARY if statement.clauses.totals else Cure.REFERENCE if statement.one_row else Cure.COLLECTION
 
 
