@@ -59,7 +59,7 @@ def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure
     gains = now - then * exposure.ratio
     untagged = tasks.tags.is_null().arg_true().to_list()
     one_sided = {task for task in untagged if exposure.is_one_sided(then[task], now[task])}
-    moved = [task for task in untagged if task in one_sided or exposure.differ(then[task], now[task])]
+    moved = [task for task in untagged if task in one_sided or exposure.shift(then[task], now[task])]
     moved.sort(key=lambda task: -abs(gains[task]))
     shrunk, grown = ([task for task in moved if sign * gains[task] > 0][:_MOST_PAIRED] for sign in (-1, 1))
     if not shrunk or not grown:

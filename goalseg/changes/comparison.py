@@ -104,9 +104,11 @@ class Comparison:
     ) -> dict[str, Any]:
         came = [seen for seen in came if _is_beyond_chance(seen, then.goals)]
         went = [seen for seen in went if _is_beyond_chance(seen, now.goals)]
-        if went and not now.goals and self._is_recut(task, self.exposure.ratio):
-            went = []
-        runs, (queries, cost) = self._runs_shift(task, then, now), self._goal_shifts(task, then, now)
+        runs, ratio = self.exposure.shift(then.goals, now.goals), self.exposure.ratio
+        is_recut = bool(runs or went) and self._is_recut(task, ratio, abs(now.goals - then.goals * ratio))
+        # If its goals were merely cut another way, their figures say nothing.
+        queries, cost = (0, 0) if runs and is_recut else self._goal_shifts(task, then, now)
+        runs, went = 0 if is_recut else runs, [] if is_recut and not now.goals else went
         change = "worse" if came or 1 in (queries, cost) else "better" if went or -1 in (queries, cost) else "same"
         if not then.goals and (came or runs or task in self._tagged or _is_large(now.goals, self.after)):
             change, runs = "new", 1
@@ -122,23 +124,18 @@ class Comparison:
             "findings_went": list(map(_record, went)),
         }
 
-    def _runs_shift(self, task: str, then: _Runs, now: _Runs) -> int:
-        ratio = self.exposure.ratio
-        if not self.exposure.differ(then.goals, now.goals) or self._is_recut(task, ratio):
-            return 0
-        return 1 if now.goals > then.goals * ratio else -1
-
     def _goal_shifts(self, task: str, then: _Runs, now: _Runs) -> tuple[int, int]:
         """Of a goal's queries, and of its cost."""
         if min(then.goals, now.goals) < (_FEWEST_GUESSED if self._is_guessed else 2):
             return 0, 0
         queries = shift(then.queries, now.queries, _MORE_GUESSED_QUERIES if self._is_guessed else _MORE_QUERIES)
-        if queries and self._is_recut(task, now.goals / then.goals):
+        if queries and self._is_recut(task, now.goals / then.goals, now.goals):
             return 0, 0
         return queries, self._cost_shift(then.cost, now.cost)
 
-    def _is_recut(self, task: str, expected: float) -> bool:
-        return self._is_guessed and self._statements.only_moved(task, expected)
+    def _is_recut(self, task: str, expected: float, goals: float) -> bool:
+        """Whether a change to so many goals left the whole log's statements much as they were."""
+        return self._is_guessed and 2 * self._statements.made_or_lost(task, expected) < goals
 
     @cached_property
     def _statements(self) -> Statements:
@@ -173,7 +170,7 @@ def _only_in(side: Survey, other: Survey) -> dict[str, list[Sighting]]:
 def _is_beyond_chance(seen: Sighting, others: int) -> bool:
     """A fault that few goals show may be missing from the task's `others` by luck."""
     goals, among = seen.known.goals, seen.known.among
-    return 2 * goals >= among or not others or chance_of_as_many(goals, 0, among / others) < UNLIKELY
+    return goals >= among or not others or chance_of_as_many(goals, 0, among / others) < UNLIKELY
 
 
 def _figures(then: _Runs, now: _Runs) -> dict[str, float | None]:

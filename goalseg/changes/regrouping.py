@@ -3,38 +3,36 @@
 import numpy as np
 import polars as pl
 
-from goalseg.compiled import Array
 from goalseg.grouping.naming import without_dates
 from goalseg.grouping.table import GoalTable
-from goalseg.planning.places import outline
 
-_CANCELLED = 0.5  # of the queries that a task gained or lost
+_DEVIATIONS = 3
 
 
 class Statements:
     """How often each task sent each statement, on both sides. `ratio` is by how much an unchanged count grows."""
 
     def __init__(self, before: GoalTable, after: GoalTable, ratio: float) -> None:
-        counts = (
-            _counts(before)
-            .join(_counts(after), on=["task", "statement"], how="full", coalesce=True, suffix="_after")
-            .select("task", "statement", then=pl.col("len").fill_null(0), now=pl.col("len_after").fill_null(0))
+        counts = _counts(before).join(_counts(after), ["task", "statement"], "full", coalesce=True, suffix="_after")
+        gain = pl.col("sent_after") - ratio * pl.col("sent")
+        variance = pl.col("squares_after") + ratio**2 * pl.col("squares")  # as goals come by chance
+        self._counts = counts.fill_null(0).with_columns(
+            elsewhere=gain.sum().over("statement") - gain,
+            noise=(variance.sum().over("statement") - variance).abs().sqrt(),
         )
-        gain = pl.col("now") - ratio * pl.col("then")
-        self._counts = counts.with_columns(elsewhere=gain.sum().over("statement") - gain)
 
-    def only_moved(self, task: str, expected: float) -> bool:
-        """Whether other tasks lost what this one gained beyond `expected` times its queries, or the reverse."""
+    def made_or_lost(self, task: str, expected: float) -> float:
+        """The queries by which a task strays from `expected` times its old count, and the whole log with it."""
         own = self._counts.filter(task=task)
-        gains: Array = (own["now"] - expected * own["then"]).to_numpy()
-        elsewhere = own["elsewhere"].to_numpy()
-        cancelled = np.minimum(np.abs(gains), np.abs(elsewhere))[gains * elsewhere < 0]
-        return bool(cancelled.sum() >= _CANCELLED * np.abs(gains).sum())
+        gains = (own["sent_after"] - expected * own["sent"]).to_numpy()
+        in_all = np.sign(gains) * (gains + own["elsewhere"].to_numpy())
+        is_real = (2 * in_all >= np.abs(gains)) & (in_all > _DEVIATIONS * own["noise"].to_numpy())
+        return float(np.abs(gains[is_real]).sum())
 
 
 def _counts(goals: GoalTable) -> pl.DataFrame:
-    statements = pl.Series(["".join(outline(shape)) or without_dates(shape.text) for shape in goals.shapes])
-    uses = pl.DataFrame({"task": goals.tasks.of_goal[goals.owners], "shape": goals.shape_numbers})
-    uses = uses.filter(goals.works).group_by("task", "shape").len()
-    uses = uses.with_columns(task=goals.tasks.ids.gather(uses["task"]), statement=statements.gather(uses["shape"]))
-    return uses.group_by("task", "statement").agg(pl.sum("len").cast(pl.Float64))
+    statements = pl.Series([without_dates(shape.text) for shape in goals.shapes]).hash()
+    uses = pl.DataFrame({"goal": goals.owners, "statement": statements.gather(goals.shape_numbers)})
+    uses = uses.filter(goals.works).group_by("goal", "statement").agg(sent=pl.len().cast(pl.Float64))
+    uses = uses.with_columns(task=goals.tasks.ids.gather(goals.tasks.of_goal[uses["goal"]]))
+    return uses.group_by("task", "statement").agg(pl.sum("sent"), squares=(pl.col("sent") ** 2).sum())

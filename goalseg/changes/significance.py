@@ -30,12 +30,14 @@ class Exposure(NamedTuple):
         goals = len(after) / len(before)
         return cls(median([1, goals, now / then if then and now else goals]))
 
-    def differ(self, before: int, after: int) -> bool:
-        """Whether so many runs are more, or fewer."""
-        more, fewer, ratio = (
-            (after, before, self.ratio) if after > before * self.ratio else (before, after, 1 / self.ratio)
-        )
-        return more >= _MORE_RUNS * fewer * ratio and chance_of_as_many(more, fewer, ratio) < _UNLIKELY
+    def shift(self, before: int, after: int) -> int:
+        """1 if so many runs are more, -1 if they are fewer, and 0 if chance explains them."""
+        if after < before * self.ratio:
+            return -Exposure(1 / self.ratio)._are_more(after, before)
+        return int(self._are_more(before, after))
+
+    def _are_more(self, before: int, after: int) -> bool:
+        return after >= _MORE_RUNS * before * self.ratio and chance_of_as_many(after, before, self.ratio) < _UNLIKELY
 
     def is_one_sided(self, before: int, after: int) -> bool:
         return min(before * self.ratio, after) <= _STRAYS * max(before * self.ratio, after)

@@ -17,7 +17,7 @@ from goalseg.sql.tables import bare
 
 Footprint = tuple[str, ...]  # the outlines of the statements that most of a task's goals send
 
-_OF_THE_SMALLER, _OF_THE_LARGER = 0.75, 0.2
+_OF_THE_SMALLER, _OF_THE_LARGER = 0.75, 0.1
 _NAMED = 3  # places or files, in a line
 
 
