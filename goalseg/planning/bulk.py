@@ -102,29 +102,29 @@ def _change_all(tree: exp.Update | exp.Delete, loop: _Loop) -> None:
     picks = [term for term in conjuncts(tree) if loop.varies(term)]
     if not picks or tree.find(exp.Query) or not all(isinstance(term.unnest(), exp.EQ | exp.In) for term in picks):
         raise NoQuery("its rows are not picked by a key")
-    column, (value, *_) = sides(picks[0])
-    is_simple = len(picks) == 1 and isinstance(column, exp.Column) and not loop.varies(column)
-    turn = " AND ".join(map(loop.text, picks))
+    keys = [(column, values[0]) for column, values in map(sides, picks) if isinstance(column, exp.Column)]
     if isinstance(tree, exp.Update):
-        assigned = {pair.this.name for pair in tree.expressions}
-        keys = [(own, values) for own, values in map(sides, picks) if isinstance(own, exp.Column)]
-        # Only a key that stays, and that is different in each turn, shows that no row is changed twice.
-        if not any(own.name not in assigned and loop.is_unique(values[0]) for own, values in keys):
-            raise NoQuery("it may change a row twice")
-        cases = [pair for pair in tree.expressions if loop.varies(pair)]
-        # MySQL assigns from left to right, so a later CASE would test the new value.
-        if len(cases) > 1 and type(loop.dialect).__name__ == "MySQL" and any(own.name in assigned for own, _ in keys):
-            raise NoQuery("it changes a column that picks its rows")
-        for pair in cases:
-            if not isinstance(pair.this, exp.Column):
-                raise NoQuery("it assigns several columns at once")
-            subject, test = (f"{loop.text(column)} ", loop.text(value)) if is_simple else ("", turn)
-            branches = loop.each(f"WHEN {test} THEN {loop.text(pair.expression)}", " ").name
-            # The ELSE is never reached, but gives untyped values the column's type.
-            pair.set("expression", exp.Var(this=f"CASE {subject}{branches} ELSE {loop.text(pair.this)} END"))
-    kept = [term for term in conjuncts(tree) if not loop.varies(term)]
-    if is_simple:
-        picked: exp.Expr = exp.In(this=column, expressions=[loop.each(loop.text(value), ", ")])
+        _assign_by_case(tree, keys, loop)
+    if len(picks) == len(keys) == 1:
+        picked: exp.Expr = exp.In(this=keys[0][0], expressions=[loop.each(loop.text(keys[0][1]), ", ")])
     else:
-        picked = exp.Paren(this=loop.each(turn, " OR "))
+        picked = exp.Paren(this=loop.each(" AND ".join(map(loop.text, picks)), " OR "))
+    kept = [term for term in conjuncts(tree) if not loop.varies(term)]
     tree.set("where", exp.Where(this=exp.and_(picked, *kept, copy=False)))
+
+
+def _assign_by_case(tree: exp.Update, keys: Sequence[tuple[exp.Expr, exp.Expr]], loop: _Loop) -> None:
+    if not all(isinstance(pair.this, exp.Column) for pair in tree.expressions):
+        raise NoQuery("it assigns several columns at once")
+    assigned = {pair.this.name.lower() for pair in tree.expressions}
+    # Only a key that stays, and that is different in each turn, shows that no row is changed twice.
+    telling = [
+        (column, value) for column, value in keys if column.name.lower() not in assigned and loop.is_unique(value)
+    ]
+    if not telling:
+        raise NoQuery("it may change a row twice")
+    column, value = map(loop.text, telling[0])
+    for pair in filter(loop.varies, tree.expressions):
+        branches = loop.each(f"WHEN {value} THEN {loop.text(pair.expression)}", " ").name
+        # The ELSE is never reached, but gives untyped values the column's type.
+        pair.set("expression", exp.Var(this=f"CASE {column} {branches} ELSE {loop.text(pair.this)} END"))

@@ -97,7 +97,7 @@ def _parted(block: Block, blocks: list[Block], keys: KeyFinder) -> list[Block]:
     if block.role is not Role.SINGLE or len(block.queries) < HABIT or not block.keyed:
         return [block]
     start = next(at for at, query in enumerate(block.queries) if query.request != block.first.request)
-    for at in range(start, 0, -1):
+    for at in (at for at in range(start, 0, -1) if block.queries[at].place > block.queries[at - 1].place + 1):
         before, loop = block.queries[at - 1].place, Block(Role.SINGLE, block.queries[at:])
         parents = [
             other
@@ -189,6 +189,8 @@ def _pool_last(blocks: list[Block]) -> None:
     before = next((block for block in reversed(blocks[:-1]) if block.reads), None)
     if before is None or before.feeds or any(block.role not in (Role.SINGLE, Role.UNION) for block in (before, last)):
         return
+    if last.keyed and last.statement.one_row and last.rows is None and not before.statement.one_row:
+        return  # look-ups after a list may well be for its own rows
     if not all(link.parent is before and _is_chance(link) for link in last.feeds):
         return
     if _hold_the_same(before.first, last.first) and _are_pieces([*before.distinct, *last.distinct]):

@@ -102,6 +102,51 @@ CASES = {
         log_of(["SELECT id FROM book WHERE id IN (1, 2)", *each(REVIEWS, 1, 3)]),
         [],
     ),
+    "a batch from another source": (
+        log_of([BOOKS, "SELECT id FROM author WHERE id IN (7, 8)"], source=["shop", "people"]),
+        [("client_side_join", [0, 1])],
+    ),
+    "a loop whose shape ran before its parent": (
+        log_of([AUTHOR.format(1), BOOKS, *each(AUTHOR, 7, 1, 9)]),
+        [("n_plus_one", [2, 3, 4])],
+    ),
+    "look-ups of what the answer before had": (
+        log_of(["SELECT id, name FROM author WHERE born < 1950", *each(AUTHOR, 7, 8, 9)]),
+        [("scattered_union", [1, 2, 3])],
+    ),
+    "two look-ups with other work between": (log_of([BOOKS, AUTHOR.format(7), JOB, AUTHOR.format(8)]), []),
+    "sums over ranges that hold one another": (log_of(each("SELECT sum(n) FROM sale WHERE day > {}", 9, 5, 1)), []),
+    "asked again on a slow host": (log_of([JOB] * 4, 70), [("repeat", [0, 1, 2, 3])]),
+    **{
+        f"asked again after {between}": (log_of([JOB, between, JOB]), [])
+        for between in (
+            "SELECT finish_job(4)",
+            "SELECT * FROM finish_jobs()",
+            "SELECT set_config('app.tenant', '2', false)",
+            "SET ROLE auditor",
+            "SET TIME ZONE 'UTC'",
+            "SELECT id FROM queue WHERE id = 1 FOR UPDATE",
+        )
+    },
+    "asked again after a harmless setting": (log_of([JOB, "SET statement_timeout = 5", JOB]), [("repeat", [0, 2])]),
+    "asked again after a write is undone": (log_of(["UPDATE job SET state = 'x'", JOB, "ROLLBACK", JOB]), []),
+    "asked again in the next transaction": (log_of([JOB, "ROLLBACK", JOB]), [("repeat", [0, 2])]),
+    **{
+        f"asked again with {part}": (log_of([f"SELECT id FROM job {part}"] * 2), [])
+        for part in ("WHERE due < now()", "ORDER BY random()", "WHERE claim(id)", "LIMIT 1 FOR UPDATE SKIP LOCKED")
+    },
+    "values cut short": (log_of(["SELECT id FROM job WHERE name = $1"] * 2, params='["nightly-ex..."]'), []),
+    "a count, then the rows": (
+        log_of([COUNT, COUNT.replace("count(*)", "id") + " ORDER BY id"]),
+        [("count_then_fetch", [0, 1])],
+    ),
+    "a count, then a page": (log_of([COUNT, COUNT.replace("count(*)", "id") + " LIMIT 20"]), []),
+    "a count, then other rows": (log_of([COUNT, "SELECT id FROM book WHERE title LIKE 'B%'"]), []),
+    "a person counts, then looks": (log_of([COUNT, COUNT.replace("count(*)", "id")], 9000), []),
+    "inserts": (log_of(each("INSERT INTO job (id) VALUES ({})", 1, 2, 3)), [("write_loop", [0, 1, 2])]),
+    "inserts in batches": (log_of(each("INSERT INTO job (id) VALUES ({0}), ({0}0)", 1, 2, 3)), []),
+    "inserts with sleeps": (log_of(each("INSERT INTO job (id) VALUES ({})", 1, 2, 3), 500), []),
+    "one row updated again and again": (log_of(each("UPDATE job SET done = {} WHERE id = 4", 1, 2, 3)), []),
     "shards": (log_of([BOOKS] * 3, source=["s1", "s2", "s3"]), [("fan_out", [0, 1, 2])]),
 }
 
@@ -220,6 +265,123 @@ def test_a_loop_over_the_same_values_is_not_the_parent_of_one_without_a_key():
     turns = "SELECT book_id FROM review WHERE book_id = {}", "SELECT id FROM shelf WHERE book_id = {0} OR next_id = {0}"
     found = explain(log_of([BOOKS, *(turn.format(key) for key in (7, 8, 9) for turn in turns)])).findings
     assert found.select("parent", "child").rows() == [("book", "review"), ("book", "shelf")]
+
+
+@pytest.mark.parametrize(
+    ("before", "parent", "key"),
+    [
+        (["SELECT person_id FROM book"], "book", "book.person_id = people.id"),
+        (["SELECT * FROM book", "SELECT * FROM shelf"], "shelf", None),
+        (["SELECT * FROM book", "SELECT * FROM shelf", JOB], None, None),
+        (["SELECT id, title FROM book"], None, None),
+    ],
+)
+def test_a_parent_and_a_key_are_named_only_on_evidence(before, parent, key):
+    found = explain(log_of([*before, *each("SELECT name FROM people WHERE id = {}", 7, 8, 9)])).findings
+    assert found.select("kind", "parent", "key").rows() == [("n_plus_one", parent, key)]
+
+
+@pytest.mark.parametrize("notes", [("note", "note"), ("note", "remark")])
+def test_a_reference_to_any_table_does_not_make_their_keys_one(notes):
+    joins = map("SELECT 1 FROM {0} JOIN {1} ON {0}.target_id = {1}.id".format, notes, ("book", "author"))
+    page = log_of(["SELECT id FROM book", *each(AUTHOR, 7, 8, 9)])
+    explained = explain(pl.concat([page, *(log_of([sql], trace=sql) for sql in joins)]))
+    assert explained.findings["key"].to_list() == [None] and explained.plan(0).sql is None
+
+
+def transactions(*idles_ms, first="SELECT id FROM job WHERE id = 4 FOR UPDATE", opening="BEGIN"):
+    """Each idles before its last statement."""
+    logs = [log_of([opening, first, JOB, "COMMIT"], trace=f"t{number}") for number in range(len(idles_ms))]
+    return pl.concat(
+        log.with_columns(time=pl.col("time") + pl.duration(minutes=number, milliseconds=idle * (pl.row_index() == 3)))
+        for number, (log, idle) in enumerate(zip(logs, idles_ms, strict=True))
+    )
+
+
+@pytest.mark.parametrize(
+    ("log", "waits"),
+    [
+        (transactions(400), [401]),
+        (transactions(400, 0, 0, 0), []),
+        (transactions(5000, 0, 0, 0), [5001]),
+        (transactions(400, first=BOOKS), []),
+        (transactions(5000, first=BOOKS), [5001]),
+        (transactions(5000, opening="SELECT 1"), []),
+    ],
+    ids=["with a lock", "a hiccup", "long", "short, with no lock", "long, with no lock", "no transaction"],
+)
+def test_idling_in_a_transaction(log, waits):
+    found = explain(log).findings
+    assert found.select("kind", "child", "waiting_saved_ms").rows() == [
+        ("idle_in_transaction", "job", w) for w in waits
+    ]
+
+
+def test_the_smallest_loop_is_an_option():
+    log = log_of([BOOKS, *each(AUTHOR, 7, 8, 9), *each("DELETE FROM job WHERE id = {}", 1, 2, 3, 4)])
+    kinds = [explain(log, min_loop=least).findings["kind"].to_list() for least in (3, 4, 5)]
+    assert kinds == [["n_plus_one", "write_loop"], ["write_loop"], []]
+
+
+def test_findings_are_ranked_by_the_cost_that_they_would_save(capsys):
+    log = log_of([BOOKS, *each(AUTHOR, 6, 7, 8, 9), *each(REVIEWS, 1, 2)], credits=[0, 1, 1, 1, 1, 20, 30])
+    by_time = recurring(explain(log).findings)
+    figures = by_time.select("child", "database_saved_ms", "waiting_saved_ms", "saving")
+    assert figures.rows() == [("author", 6, 3, 9), ("review", 2, 1, 3)]
+    by_cost = explain(log, cost="credits")
+    assert recurring(by_cost.findings).select("child", "cost", "saving").rows() == [
+        ("review", 50, 30),
+        ("author", 4, 3),
+    ]
+    print_findings(by_cost)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "by the credits that a fix would save at most 30 n_plus_one book → review" in printed
+    assert "3 round trips, 6.0 ms in the database, 3.0 ms of waiting" in printed
+
+
+def test_one_round_trip_in_a_large_log_is_minor():
+    rest = log_of(each(REVIEWS, *range(400)), trace="rest")
+    ranked = recurring(explain(pl.concat([log_of([COUNT, COUNT]), rest])).findings)
+    assert ranked.select("kind", "minor").rows() == [("scattered_union", False), ("repeat", True)]
+
+
+@pytest.mark.parametrize(
+    ("turn", "hint"),
+    [
+        (
+            'SELECT "reviews"."id", "reviews"."stars" FROM "reviews" WHERE "reviews"."book_id" = {}',
+            "Django: `prefetch_r",
+        ),
+        ('SELECT "reviews".* FROM "reviews" WHERE "reviews"."book_id" = {}', "Rails: `includes`"),
+        ("SELECT reviews.id, reviews.stars \nFROM reviews \nWHERE {} = reviews.book_id", "SQLAlchemy: `selectinload`"),
+        ('SELECT "id", "stars" FROM "reviews" AS "review" WHERE "review"."book_id" = {}', "Sequelize: `include`"),
+        (
+            'SELECT "public"."reviews"."id" FROM "public"."reviews" WHERE "public"."reviews"."book_id" = {}',
+            "Prisma: `in",
+        ),
+        ("select r1_0.id,r1_0.stars from reviews r1_0 where r1_0.book_id={}", "Hibernate: `@BatchSize`"),
+        ('SELECT r."Id", r."Stars" FROM reviews AS r WHERE r."BookId" = {}', "Entity Framework: `Include`"),
+        ("SELECT reviews.id AS reviews_id, stars FROM reviews WHERE book_id = {}", None),
+    ],
+)
+def test_a_fix_is_said_in_the_terms_of_the_orm(turn, hint):
+    (found,) = explain(log_of([BOOKS, *each(turn, 1, 2, 3)])).findings["hint"]
+    assert found is None if hint is None else found.startswith(hint) and found.endswith("reviews")
+
+
+def test_the_planted_faults_of_the_shop_are_found_and_no_other(shared):
+    explained = explain(shared / "data/concurrent/shop/traced.log.xz")
+    faults = explained.findings.filter("fault").join(explained.frame.select("goal", "controller"), on="goal")
+    loops = ("n1", "n1_promise_all", "nested", "conditional", "author", "count_loop")
+    assert set(faults.select("controller", "kind").rows()) == {
+        *((f"bad_{name}", "n_plus_one") for name in loops),
+        *((f"bad_{name}_loop", "write_loop") for name in ("insert", "update")),
+        ("bad_repeat", "repeat"),
+        ("bad_count_fetch", "count_then_fetch"),
+        ("bad_idle_tx", "idle_in_transaction"),
+        ("bad_cross_db", "client_side_join"),
+        ("bad_tree", "traversal"),
+    }
 
 
 def test_rows_overrule_a_guess():

@@ -152,6 +152,34 @@ def test_no_query_is_better_than_a_wrong_one(shop, queries, reason):
     assert plan.sql is None and reason in plan.reason
 
 
+UNSUPPORTED = {
+    "a look-up after a session check": ["SELECT customer_id FROM orders WHERE total = 5 LIMIT 1", ORDERS.format(2)],
+    "a list after a session check": ["SELECT customer_id FROM orders WHERE total = 5 LIMIT 1", NORTH],
+    "two lists": [NORTH, "SELECT customer_id, total FROM orders WHERE total > 4"],
+    "a value that the parent excludes": [NORTH + " AND NOT (id = 2)", *each(ORDERS, 1, 2, 3)],
+    "a value beyond the parent's range": [NORTH + " AND id > 1", "SELECT id FROM orders WHERE customer_id IN (1, 3)"],
+    "a change of role": [ORDERS.format(1), "SET ROLE auditor", ORDERS.format(2)],
+    "two throws of the dice": ["SELECT id FROM orders ORDER BY random() LIMIT 1"] * 2,
+}
+
+
+@pytest.mark.parametrize("queries", UNSUPPORTED.values(), ids=UNSUPPORTED)
+def test_without_rows_a_goal_has_no_query_that_the_log_does_not_support(queries):
+    assert explain(pl.DataFrame({"sql": queries, "trace": "t"})).plan(0).sql is None
+
+
+def test_a_key_that_the_client_cleans_up_is_not_joined_as_it_is():
+    queries = [NORTH, "SELECT customer_id FROM orders", "SELECT TRIM(REPLACE(customer_id, '#', '')) FROM orders"]
+    log = pl.DataFrame({"sql": queries, "trace": ["a", "a", "b"], "source": ["crm", "sales", "sales"]})
+    assert explain(log.head(2)).plan(0).sql and "cleans up" in explain(log).plan(0).reason
+
+
+def test_an_orm_keeps_a_parent_without_children(shop):
+    orders = 'SELECT "orders"."id", "orders"."total" FROM "orders" WHERE "orders"."customer_id" = 2'
+    log = log_of(shop, [orders, *each('SELECT "item"."sku" FROM "item" WHERE "item"."order_id" = {}', 12, 16)], ())
+    assert rows_of(shop, explain(log).plan(0).sql) == Counter([(12, 7, "c"), (16, 3, None)])
+
+
 def test_a_matching_row_count_does_not_settle_which_answer_fed_a_loop():
     queries = [
         "SELECT buyer_id, seller_id FROM sale WHERE buyer_id = 4 AND seller_id = 5",

@@ -24,10 +24,13 @@ def find(plan: SharedPlan) -> Iterator[SharedFinding]:
 
 def follows_some_answer(block: Block, plan: SharedPlan) -> bool:
     """Whether look-ups by key come right after an answer that may hold their values, though no column says so."""
-    turns, before = block.distinct, [query for query in plan.queries[: block.first.place] if query.is_readable]
-    if block.role is not Role.UNION or len(turns) < HABIT or not block.keyed or not before:
+    turns = block.distinct
+    if block.role is not Role.UNION or len(turns) < HABIT or not block.keyed:
         return False
-    parent = next(other for other in plan.blocks if before[-1] in other.queries)
+    before = next((query for query in reversed(plan.queries[: block.first.place]) if query.is_readable), None)
+    parent = next((other for other in plan.blocks if before in other.queries), None)
+    if parent is None:
+        return False
     is_by_key = block.statement.one_row and not block.statement.clauses.totals
     is_unseen = parent.rows is None and (parent.first.row_count is None or parent.first.row_count >= len(turns))
     may_hold = parent.role is Role.SINGLE and is_unseen and not parent.one_row and parent.table != block.table
