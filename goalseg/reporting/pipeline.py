@@ -19,6 +19,7 @@ from goalseg.networks import layout
 from goalseg.networks.pipeline import task_network
 from goalseg.options import File, ReportOptions, checked, documented
 from goalseg.planning.explaining import Explained
+from goalseg.planning.places import whereabouts
 from goalseg.planning.rules import RULES
 from goalseg.planning.savings import measure_of
 from goalseg.rendering.pages import Page, is_page, render
@@ -150,6 +151,7 @@ def _findings(explained: Explained, ledger: Ledger, redactor: Redactor, texts: T
             {
                 **{name: finding[name] for name in _FACTS},
                 **{name: redactor.name(finding[name] or "") for name in ("parent", "child", "key", "hint")},
+                "code": whereabouts(finding["places"], (file.rpartition("/")[2] for file in finding["files"])),
                 "sent": [(texts[sql], times) for sql, times in sent],
                 "unlisted": len(rows) - runs["len"].sum(),
                 "sql": texts[redactor.rewrite(finding["sql"], rows)] if finding["sql"] else None,

@@ -17,6 +17,7 @@ from goalseg.grouping.table import read_goals
 from goalseg.networks import layout
 from goalseg.reporting.pages import examples, hot_spots, ledger
 from goalseg.reporting.pages.redaction import Redactor
+from tests.pages import log_of, loop, wines
 
 SAMPLE = ROOT / "data/sample.log"
 APPLICATION = ROOT / "data/apps/kinto/postgresql.log.xz"
@@ -198,3 +199,9 @@ def test_the_command_writes_what_python_returns(tmp_path, monkeypatch):
         main()
     assert stopped.value.code == 0
     assert (tmp_path / "report.html").read_text(encoding="utf-8") == goalseg.report(SAMPLE).html
+
+
+def test_a_finding_names_its_route_and_its_file_without_folders(tmp_path):
+    log = log_of([("/cellar", [*wines(), *loop()], {"file": "/home/annabel/views.py:7"})])
+    goalseg.report(log).save(page := tmp_path / "report.html")
+    assert "at views.py:7 in" in page.read_text() and "annabel" not in page.read_text()

@@ -54,6 +54,7 @@ function findingCard(finding, rank) {
       make("div.quiet", {}, dotted(finding.minor && "minor", `in ${count(finding.goals, "goal")}`, usersInWords(finding.users)))),
     make("span.number", {}, make("b", {}, figures[0]), make("div.quiet", {}, figures[1])));
   const evidence = [
+    finding.code && `It is sent ${finding.code}.`,
     finding.key && `The key is ${finding.key}.`,
     finding.nested && "It runs inside another loop.",
     finding.across_sources && "It spans several sources.",
