@@ -33,7 +33,7 @@ class Exposure(NamedTuple):
     def shift(self, before: int, after: int) -> int:
         """1 if so many runs are more, -1 if they are fewer, and 0 if chance explains them."""
         if after < before * self.ratio:
-            return -Exposure(1 / self.ratio)._are_more(after, before)
+            return -int(Exposure(1 / self.ratio)._are_more(after, before))
         return int(self._are_more(before, after))
 
     def _are_more(self, before: int, after: int) -> bool:

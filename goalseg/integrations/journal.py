@@ -131,7 +131,7 @@ class Recorder:
                 "session": session,
                 "sql": text,
                 "file": call_site(self.root),
-                "params": encode(params) if params else None,
+                "params": encode(_unwrapped(params)) if params else None,
             }
             return Entry(self.fields | own, self.sink, self.max_rows)
         return None
@@ -144,6 +144,18 @@ class Recorder:
                 entry.columns = [column[0] for column in getattr(cursor, "description", None) or ()]
                 entry.complete = not entry.columns
                 JOURNAL.add(entry)
+
+
+def _unwrapped(value: Any) -> Any:
+    """psycopg has some values wrapped in adapters, as Django does with JSON and bytes."""
+    if isinstance(value, list | tuple):
+        return list(map(_unwrapped, value))
+    if isinstance(value, dict):
+        return {name: _unwrapped(part) for name, part in value.items()}
+    if not any(kind.__module__.startswith("psycopg") for kind in type(value).__mro__):
+        return value
+    inner = getattr(value, "obj", getattr(value, "adapted", value))
+    return encode(inner) if type(value).__name__.startswith("Json") else inner
 
 
 def new_session() -> str:

@@ -1,10 +1,10 @@
 """What `pytest --goalseg` does: it records each test, and fails one that has a new finding."""
 
-import inspect
+import sys
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from unittest import TestCase
 
@@ -13,9 +13,9 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
+from goalseg.compiled import on_first_compile
 from goalseg.errors import GoalsegError, InputError
 from goalseg.files import Origin, check_writable
-from goalseg.integrations.call_sites import name_from
 from goalseg.integrations.whole_process import Recording
 from goalseg.planning import gate
 from goalseg.planning.baselines import Baseline, Known, read_baseline, write_baseline
@@ -28,6 +28,7 @@ from goalseg.reporting.verdicts import known_line, relation
 from goalseg.segmentation.options import names_in
 
 _PLACE = "test"  # stands for the test's id, which reading a log might shorten or mask
+_LONGEST_SQL = 2000
 
 
 class _Outcome(msgspec.Struct):
@@ -57,6 +58,7 @@ class Checks:
             self._known[known.place].append(known)
         self._outcomes: dict[str, _Outcome] = {}
         self.recording, stack = Recording(config.rootpath), ExitStack()
+        on_first_compile(lambda: print("\ngoalseg is compiling, once, for about a minute.", file=sys.stderr))
         config.add_cleanup(stack.close)
         self.recording.install(stack)
 
@@ -130,12 +132,15 @@ class Checks:
         return _Outcome(len(queries), found, fixed), problems
 
     def _counts(self, seen: Sighting, item: pytest.Item, allowed: set[tuple[str, str]]) -> bool:
-        """A test's own lines make rows one by one, and ask again to see a change. There, only a fed loop is a fault."""
+        """A test's own code makes rows one by one, and asks again to see a change. There, only a fed loop counts."""
         found = seen.known
         if allowed & {(found.kind, ""), (found.kind, found.child)}:
             return False
         is_fed = found.parent is not None or found.kind == "traversal"
-        is_own = bool(seen.files) and _lines_of(item, self._config.rootpath).issuperset(seen.files)
+        files = {Path(site.rpartition(":")[0]) for site in seen.files}
+        is_own = bool(files) and all(
+            self._config.rootpath / file == item.path or file.name == "conftest.py" for file in files
+        )
         return found.kind in self._named or (BY_KIND[found.kind].fault and (is_fed or not is_own))
 
 
@@ -157,16 +162,6 @@ def _marked(item: pytest.Item, budget: int | None) -> tuple[set[tuple[str, str]]
     return allowed, budget
 
 
-def _lines_of(item: pytest.Item, root: Path) -> set[str]:
-    """Those of the test's own function, spelled as call sites."""
-    if isinstance(item, pytest.Function):
-        with suppress(OSError, TypeError):
-            function = inspect.unwrap(item.function)
-            (lines, first), file = inspect.getsourcelines(function), name_from(root, inspect.getfile(function))
-            return {f"{file}:{line}" for line in range(first, first + len(lines))}
-    return set()
-
-
 def _described(seen: Sighting) -> list[str]:
     found, rule = seen.known, BY_KIND[seen.known.kind]
     mark = ":".join(filter(None, (found.kind, found.child)))
@@ -174,7 +169,7 @@ def _described(seen: Sighting) -> list[str]:
         f"goalseg: {found.kind} {relation(found.parent, found.child, found.key)}",
         seen.files and f"at {', '.join(seen.files)}",
         f"{rule.meaning} {seen.hint or rule.advice}",
-        seen.sql,
+        len(seen.sql or "") <= _LONGEST_SQL and seen.sql,
         f'To allow it: @pytest.mark.goalseg(allow="{mark}")',
     )
     return ["  " * bool(number) + plain(line).plain for number, line in enumerate(lines) if line]

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import wraps
 from importlib import import_module
 from itertools import islice
@@ -72,9 +71,7 @@ class Recording:
     def queries(self) -> pl.DataFrame:
         """They are put a millisecond apart, so that a busy machine cannot change what is found."""
         queries = pl.DataFrame(self._queries, dict.fromkeys(_TEXTS, pl.String) | {"row_count": pl.Int64})
-        start = datetime.now(UTC)
-        times = [start + timedelta(milliseconds=number) for number in range(len(queries))]
-        return queries.with_columns(time=pl.Series(times, dtype=pl.Datetime("us", "UTC")))
+        return queries.with_columns(time=pl.int_range(pl.len()).cast(pl.Datetime("ms", "UTC")))
 
     def _next_goal(self, **_signal: object) -> None:
         if self.goal is not None:

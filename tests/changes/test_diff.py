@@ -66,6 +66,13 @@ def test_more_runs_are_told_from_dearer_runs(cost):
         assert task["cost_of_runs"] + task["cost_of_each"] == pytest.approx(rise)
 
 
+@pytest.mark.parametrize("runs", ["more", "fewer"])
+def test_a_task_without_a_tag_runs_more_or_less_often(runs):
+    logs = [week(1, tagged=False), week(2, runs={"/news": 4}, tagged=False)]
+    changes = goalseg.diff(*(logs if runs == "more" else reversed(logs)))
+    assert changed(changes, "change", "runs") == [("same", runs)]
+
+
 def test_a_longer_log_is_no_busier_and_a_slower_machine_no_worse():
     later = week(3, start=START + WEEK, ms=0.5).with_columns(pl.col("trace") + "b")
     assert not changed(goalseg.diff(week(1, ms=0.2), pl.concat([week(2, ms=0.5), later])), "name")

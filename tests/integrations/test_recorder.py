@@ -9,6 +9,7 @@ import duckdb
 import psycopg
 import pytest
 import sqlalchemy as sa
+from psycopg.types.json import Jsonb
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import Session
 
@@ -226,3 +227,10 @@ def test_djangos_connection_is_recorded_in_every_thread_until_the_block_ends(tmp
     found = goalseg.explain(tmp_path / "q.jsonl", goals_from="session").findings
     site = f"{HERE}:{authors.__code__.co_firstlineno + 2}"
     assert found.select("kind", "child", "evidence", "file").rows() == [("n_plus_one", "author", "rows", site)] * 2
+
+
+def test_a_value_in_an_adapter_is_recorded_as_itself(postgres, tmp_path):
+    with goalseg.record(psycopg.connect(postgres.url()), tmp_path / "q.jsonl", hashed=False) as connection:
+        connection.execute("SELECT %s, %s", [Jsonb({"size": 3}), 4])
+    document, number = lines(tmp_path / "q.jsonl")[0]["params"]
+    assert (json.loads(document), number) == ({"size": 3}, 4)
