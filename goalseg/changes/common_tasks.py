@@ -42,15 +42,17 @@ def pooled_tasks(before: GoalTable, after: GoalTable) -> Tasks:
     return find_tasks(_Pooled(before, after))
 
 
-def share_tasks(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure) -> None:
-    """Give both tables these tasks. An edit to a task's code can make it two, one a side: those become one again."""
-    is_after = np.arange(len(tasks.of_goal)) >= len(before)
-    before.tasks, after.tasks = tasks.among(~is_after), tasks.among(is_after)
+def without_edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure) -> tuple[Tasks, Tasks]:
+    """For each side. An edit to a task's code can make it two, one a side: those become one again."""
     numbers = np.arange(len(tasks.ids))
     for earlier, later in _edits(before, after, tasks, exposure):
         numbers[earlier] = later
-    tasks = tasks._replace(of_goal=numbers[tasks.of_goal])
-    before.tasks, after.tasks = tasks.among(~is_after), tasks.among(is_after)
+    return _by_side(tasks._replace(of_goal=numbers[tasks.of_goal]), len(before))
+
+
+def _by_side(tasks: Tasks, goals_before: int) -> tuple[Tasks, Tasks]:
+    is_after = np.arange(len(tasks.of_goal)) >= goals_before
+    return tasks.among(~is_after), tasks.among(is_after)
 
 
 def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure) -> list[tuple[int, int]]:
@@ -64,7 +66,8 @@ def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure
     shrunk, grown = ([task for task in moved if sign * gains[task] > 0][:_MOST_PAIRED] for sign in (-1, 1))
     if not shrunk or not grown:
         return []
-    old, new, ids = _footprints(before), _footprints(after), tasks.ids.to_list()
+    old, new = map(_footprints, (before, after), _by_side(tasks, len(before)))
+    ids = tasks.ids.to_list()
     likeness, candidates = Likeness((old | new).values()), []
     for earlier, later in product(shrunk, grown):
         least, most = sorted((-gains[earlier], gains[later]))
@@ -80,8 +83,8 @@ def _edits(before: GoalTable, after: GoalTable, tasks: Tasks, exposure: Exposure
     return pairs
 
 
-def _footprints(goals: GoalTable) -> dict[str, Footprint]:
-    return dict(zip(goals.tasks.ids, footprints(goals, goals.tasks.of_goal, _traits), strict=True))
+def _footprints(goals: GoalTable, tasks: Tasks) -> dict[str, Footprint]:
+    return dict(zip(tasks.ids, footprints(goals, tasks.of_goal, _traits), strict=True))
 
 
 def _traits(shape: Shape) -> list[str]:

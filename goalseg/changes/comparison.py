@@ -3,20 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from statistics import mode
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from goalseg.changes.common_tasks import share_tasks
-from goalseg.changes.regrouping import Statements
+from goalseg.changes.common_tasks import without_edits
+from goalseg.changes.regrouping import Statements, statement_counts
 from goalseg.changes.significance import Exposure, host_drift, shift
 from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.grouping.recurring import Tasks
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.columns import COLUMNS
-from goalseg.planning.chance import UNLIKELY, chance_of_as_many
+from goalseg.planning.chance import UNLIKELY, chance_of_as_many, is_rule
 from goalseg.planning.explaining import Explained
 from goalseg.planning.gate import judge, kinds_named
 from goalseg.planning.survey import Sighting, Survey
@@ -70,8 +71,9 @@ class Comparison:
 
     def __init__(self, before: GoalTable, after: GoalTable, tasks: Tasks) -> None:
         self.exposure = Exposure.of(before, after)
-        share_tasks(before, after, tasks, self.exposure)
+        # Findings are compared as the gate does it, by each side's own tasks.
         self.before, self.after = Survey(Explained(before)), Survey(Explained(after))
+        self._goals = list(map(_with_tasks, (before, after), without_edits(before, after, tasks, self.exposure)))
         self._is_guessed = self.before.crowded or self.after.crowded
         self._tagged = set(tasks.ids.filter(tasks.tags.is_not_null()))
         column = COLUMNS.get(after.cost_column)
@@ -81,9 +83,9 @@ class Comparison:
     @cached_property
     def frame(self) -> pl.DataFrame:
         """One row a task: the changed ones first, and then by how far their cost moved."""
-        then, now = _runs_by_task(self.before.goals), _runs_by_task(self.after.goals)
-        came, went = _only_in(self.after, self.before), _only_in(self.before, self.after)
-        names = dict(pl.concat([side.runs["task", "name"] for side in (self.before, self.after)]).unique().rows())
+        then, now = map(_runs_by_task, self._goals)
+        went, came = map(_only_in, (self.before, self.after), (self.after, self.before), self._goals)
+        names = dict(pl.concat(goals["task", "name"] for goals in self._goals).unique().rows())
         records = [
             {"task": task, "name": name}
             | self._compare(task, then.get(task, _NO_RUNS), now.get(task, _NO_RUNS), came[task], went[task])
@@ -102,8 +104,8 @@ class Comparison:
     def _compare(
         self, task: str, then: _Runs, now: _Runs, came: list[Sighting], went: list[Sighting]
     ) -> dict[str, Any]:
-        came = [seen for seen in came if _is_beyond_chance(seen, then.goals)]
-        went = [seen for seen in went if _is_beyond_chance(seen, now.goals)]
+        came = [seen for seen in came if _is_beyond_chance(seen, now.goals, then.goals)]
+        went = [seen for seen in went if _is_beyond_chance(seen, then.goals, now.goals)]
         runs, ratio = self.exposure.shift(then.goals, now.goals), self.exposure.ratio
         is_recut = bool(runs or went) and self._is_recut(task, ratio, abs(now.goals - then.goals * ratio))
         # If its goals were merely cut another way, their figures say nothing.
@@ -139,7 +141,9 @@ class Comparison:
 
     @cached_property
     def _statements(self) -> Statements:
-        return Statements(self.before.goals, self.after.goals, self.exposure.ratio)
+        sides = zip((self.before, self.after), self._goals, strict=True)
+        then, now = (statement_counts(side.goals, goals["task"]) for side, goals in sides)
+        return Statements(then, now, self.exposure.ratio)
 
     def _cost_shift(self, then: Array, now: Array) -> int:
         """A time must have moved both by the clock and beside the machine's own pace."""
@@ -154,23 +158,28 @@ def _is_large(goals: int, side: Survey) -> bool:
     return goals >= _LARGE * len(side.goals) and not side.crowded
 
 
-def _runs_by_task(goals: GoalTable) -> dict[str, _Runs]:
-    runs = goals.frame.group_by("task").agg(pl.col("round_trips", "duration_ms", "cost").drop_nulls())
+def _with_tasks(goals: GoalTable, tasks: Tasks) -> pl.DataFrame:
+    return goals.frame.with_columns(task=tasks.ids[tasks.of_goal], name=tasks.names[tasks.of_goal])
+
+
+def _runs_by_task(goals: pl.DataFrame) -> dict[str, _Runs]:
+    runs = goals.group_by("task").agg(pl.col("round_trips", "duration_ms", "cost").drop_nulls())
     return {task: _Runs(*map(np.array, figures)) for task, *figures in runs.iter_rows()}
 
 
-def _only_in(side: Survey, other: Survey) -> dict[str, list[Sighting]]:
+def _only_in(side: Survey, other: Survey, goals: pl.DataFrame) -> dict[str, list[Sighting]]:
     """By task: the faults that the gate would call new, with the other side for its baseline."""
     found = defaultdict(list)
     for seen in judge(side, kinds_named("any"), (seen.known for seen in other.sightings)).new:
-        found[seen.task].append(seen)
+        found[mode(goals["task"][np.searchsorted(side.goals.ids, seen.goals)])].append(seen)
     return found
 
 
-def _is_beyond_chance(seen: Sighting, others: int) -> bool:
-    """A fault that few goals show may be missing from the task's `others` by luck."""
-    goals, among = seen.known.goals, seen.known.among
-    return goals >= among or not others or chance_of_as_many(goals, 0, among / others) < UNLIKELY
+def _is_beyond_chance(seen: Sighting, among: int, others: int) -> bool:
+    """A fault that few of a task's goals show may be missing from the `others`, on the other side, by luck."""
+    goals = seen.known.goals
+    is_usual = goals >= among or is_rule(goals, seen.known.among)
+    return is_usual or not others or chance_of_as_many(goals, 0, among / others) < UNLIKELY
 
 
 def _figures(then: _Runs, now: _Runs) -> dict[str, float | None]:
@@ -189,4 +198,4 @@ def _figures(then: _Runs, now: _Runs) -> dict[str, float | None]:
 
 def _record(seen: Sighting) -> dict[str, object]:
     names = ("kind", "parent", "child", "key", "fingerprint", "goals")
-    return {name: getattr(seen.known, name) for name in names} | {"goal": seen.goal, "files": seen.files}
+    return {name: getattr(seen.known, name) for name in names} | {"goal": seen.goals[0], "files": seen.files}

@@ -12,8 +12,8 @@ _DEVIATIONS = 3
 class Statements:
     """How often each task sent each statement, on both sides. `ratio` is by how much an unchanged count grows."""
 
-    def __init__(self, before: GoalTable, after: GoalTable, ratio: float) -> None:
-        counts = _counts(before).join(_counts(after), ["task", "statement"], "full", coalesce=True, suffix="_after")
+    def __init__(self, before: pl.DataFrame, after: pl.DataFrame, ratio: float) -> None:
+        counts = before.join(after, ["task", "statement"], "full", coalesce=True, suffix="_after")
         gain = pl.col("sent_after") - ratio * pl.col("sent")
         variance = pl.col("squares_after") + ratio**2 * pl.col("squares")  # as goals come by chance
         self._counts = counts.fill_null(0).with_columns(
@@ -30,9 +30,10 @@ class Statements:
         return float(np.abs(gains[is_real]).sum())
 
 
-def _counts(goals: GoalTable) -> pl.DataFrame:
+def statement_counts(goals: GoalTable, tasks: pl.Series) -> pl.DataFrame:
+    """One side's. `tasks` gives each goal's."""
     statements = pl.Series([without_dates(shape.text) for shape in goals.shapes]).hash()
     uses = pl.DataFrame({"goal": goals.owners, "statement": statements.gather(goals.shape_numbers)})
     uses = uses.filter(goals.works).group_by("goal", "statement").agg(sent=pl.len().cast(pl.Float64))
-    uses = uses.with_columns(task=goals.tasks.ids.gather(goals.tasks.of_goal[uses["goal"]]))
+    uses = uses.with_columns(task=tasks.gather(uses["goal"]))
     return uses.group_by("task", "statement").agg(pl.sum("sent"), squares=(pl.col("sent") ** 2).sum())

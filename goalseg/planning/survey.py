@@ -18,7 +18,6 @@ _FEW_RUNS = 30
 
 
 class Place(NamedTuple):
-    task: str
     tag: str | None
     goals: int
     does: Footprint
@@ -26,14 +25,13 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """One finding at one place. `goal` and `sql` are those of its largest case."""
+    """One finding at one place. Its largest case is the first of its `goals`, and gives its `sql`."""
 
     known: Known
-    task: str  # an id
     does: Footprint  # its task's other statements
     shape: str  # of its subject
     traced: bool
-    goal: int
+    goals: list[int]
     sql: str | None
     hint: str | None
     files: list[str]
@@ -71,9 +69,9 @@ class Survey:
     @cached_property
     def places(self) -> list[Place]:
         """By group."""
-        groups = self.runs.group_by("group").agg(pl.first("task", "place"), pl.len()).sort("group").drop("group")
+        groups = self.runs.group_by("group").agg(pl.first("place"), pl.len()).sort("group").drop("group")
         does = footprints(self.goals, self.runs["group"].to_numpy())
-        return [Place(task, tag, goals, own) for (task, tag, goals), own in zip(groups.iter_rows(), does, strict=True)]
+        return [Place(tag, goals, own) for (tag, goals), own in zip(groups.iter_rows(), does, strict=True)]
 
     @cached_property
     def likeness(self) -> Likeness:
@@ -88,8 +86,8 @@ class Survey:
             known = row | {name: table_key(row[name]) for name in ("parent", "child")}
             known["doubtful"] = not self._is_sure(row)
             known |= {"task": None} if row["place"] else {"task": row["name"], "does": does}
-            own = (row[name] for name in ("traced", "goal", "sql", "hint", "files"))
-            found.append(Sighting(msgspec.convert(known, Known), row["task"], does, shape.text, *own))
+            own = (row[name] for name in ("traced", "ids", "sql", "hint", "files"))
+            found.append(Sighting(msgspec.convert(known, Known), does, shape.text, *own))
         return found
 
     def _is_sure(self, row: dict[str, Any]) -> bool:
@@ -116,11 +114,12 @@ class Survey:
             .sort("round_trips_saved", descending=True, maintain_order=True)
         )
         return cases.group_by("task", "group", "place", "fingerprint", "key", maintain_order=True).agg(
-            pl.first("kind", "parent", "child", "name", "among", "shape", "senders", "goal", "sql", "hint"),
+            pl.first("kind", "parent", "child", "name", "among", "shape", "senders", "sql", "hint"),
             pl.any("traced"),
             pl.all("overlaps"),
             pl.max("round_trips_saved"),
             goals=pl.n_unique("goal"),
+            ids=pl.col("goal").unique(maintain_order=True),
             files=pl.col("file").drop_nulls().unique(maintain_order=True),
         )
 

@@ -44,6 +44,6 @@ def known_line(known: Known) -> str:
 def _sighting_line(seen: Sighting) -> str:
     found = seen.known
     return (
-        f"{found.kind} {found.fingerprint} in goal {seen.goal}: {relation(found.parent, found.child, found.key)} "
+        f"{found.kind} {found.fingerprint} in goal {seen.goals[0]}: {relation(found.parent, found.child, found.key)} "
         f"{seen.whereabouts} ({found.goals:,} of {count(max(found.among, found.goals), 'goal')})"
     )
