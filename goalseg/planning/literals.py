@@ -9,7 +9,7 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.sql import dialects
-from goalseg.sql.scanner import NUMBER, PLACEHOLDER, Scan, scan
+from goalseg.sql.scanner import NUMBER, PLACEHOLDER, STRING, Scan, scan
 from goalseg.sql.texts import Texts, pack, to_series
 from goalseg.sql.tokens import BLOCK_COMMENT
 
@@ -39,6 +39,14 @@ class Folded(NamedTuple):
 def split(texts: Texts, scanned: Scan) -> pl.Series:
     """All the text, cut around each literal: literal i is at `2 * i + 1`."""
     return to_series(Texts(texts.data, _cuts(texts, scanned)))
+
+
+def end_in_a_string(texts: Texts, scanned: Scan) -> Array:
+    """By query: whether its last string is never closed. It has the shape of one that is."""
+    last = np.flatnonzero(np.diff(scanned.offsets))
+    literals, found = scanned.literals[scanned.offsets[last + 1] - 1], np.zeros(len(scanned.offsets) - 1, bool)
+    found[last] = (literals["kind"] == STRING) & ~np.isin(texts.data[literals["stop"] - 1], list(b"'\"$"))
+    return found
 
 
 def fold(texts: Texts, scanned: Scan, hashed: Array) -> Folded:

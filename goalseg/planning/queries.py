@@ -16,7 +16,7 @@ from goalseg.grouping.table import GoalTable
 from goalseg.logs import query_texts
 from goalseg.logs.columns import NO_VALUE
 from goalseg.logs.context import text_column
-from goalseg.planning.literals import fold, split
+from goalseg.planning.literals import end_in_a_string, fold, split
 from goalseg.planning.pacing import Wait, pacing_of
 from goalseg.planning.statements import Statement, marker, read_statement
 from goalseg.sql import dialects
@@ -177,6 +177,7 @@ class QueryLoader:
         shapes = self._goals.shape_numbers[start:stop].tolist()
         failures = self._goals.failed[start:stop].tolist()
         waited, stalls = self.pacing.waits[start:stop].tolist(), self.pacing.stalls[start:stop].tolist()
+        unclosed = end_in_a_string(texts, scanned).tolist()
         queries, has_written = [], False
         for place, (entry, shape) in enumerate(zip(given, shapes, strict=True)):
             own = found[firsts[place] : firsts[place + 1]]
@@ -201,7 +202,7 @@ class QueryLoader:
                 wait=Wait(waited[place]),
                 stalled=stalls[place],
                 effect=self._effects(shape),
-                has_cut_values=entry["cut"],
+                has_cut_values=entry["cut"] or unclosed[place],
                 row_count=entry.get("row_count"),
                 cut_short=entry.get("row_count", 0) is None,
             )

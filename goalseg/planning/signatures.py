@@ -16,7 +16,7 @@ from goalseg.distinct import distinct
 from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable
 from goalseg.logs.literals import scan_column
-from goalseg.planning.literals import fold, split
+from goalseg.planning.literals import end_in_a_string, fold, split
 from goalseg.planning.pacing import HABIT, Pacing
 from goalseg.sql.naming import type_column
 from goalseg.sql.scanner import CONSTANT
@@ -97,7 +97,7 @@ def _sign_block(
         feeds=goals.feeds.pattern(own),
         wait=pacing.waits[own],
         stalled=pacing.stalls[own],
-        cut=given["cut"],
+        cut=given["cut"].to_numpy() | end_in_a_string(texts, scanned),
         row_count=given.get_column("row_count", default=None),
         literals=per_query,
     )

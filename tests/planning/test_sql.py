@@ -158,6 +158,7 @@ UNSUPPORTED = {
     "two lists": [NORTH, "SELECT customer_id, total FROM orders WHERE total > 4"],
     "a value that the parent excludes": [NORTH + " AND NOT (id = 2)", *each(ORDERS, 1, 2, 3)],
     "a value beyond the parent's range": [NORTH + " AND id > 1", "SELECT id FROM orders WHERE customer_id IN (1, 3)"],
+    "a string left open": each("SELECT id FROM customer WHERE name = {}", "'Ann'", "'Bo", "'Di'"),
     "a change of role": [ORDERS.format(1), "SET ROLE auditor", ORDERS.format(2)],
     "two throws of the dice": ["SELECT id FROM orders ORDER BY random() LIMIT 1"] * 2,
 }
