@@ -1,5 +1,6 @@
 """The large logs that benchmarks read. Each is made once, under build/."""
 
+import lzma
 import random
 import re
 import shutil
@@ -42,12 +43,19 @@ _TRANSACTION = _DEPOSIT.count(";")  # statements, as in pgbench's default script
 
 def tiled_log(statements: int = MILLION) -> Path:
     """The four public application logs, repeated with later times and fresh literals to at least this size."""
+    files = [shared_file("apps", name, "postgresql.log") for name in PUBLIC_APPLICATIONS]
+    return _tiled("tiled", "".join(file.read_text() for file in files), statements)
 
-    def write(path: Path) -> None:
-        text = "".join(shared_file("apps", name, "postgresql.log").read_text() for name in PUBLIC_APPLICATIONS)
-        _write_tiles(_POSTGRES_FRESH.split(text), -(-statements // len(_STATEMENT.findall(text))), path)
 
-    return kept_file(f"tiled-{statements}.log", None, write)
+def concurrent_log(statements: int = MILLION) -> Path:
+    """The same of a shop behind pgbouncer, all of whose statements must be untangled."""
+    packed = shared_file("concurrent", "oscar", "postgresql.log.xz")
+    return _tiled("concurrent", lzma.decompress(packed.read_bytes()).decode(), statements)
+
+
+def _tiled(name: str, text: str, statements: int) -> Path:
+    tiles = -(-statements // len(_STATEMENT.findall(text)))
+    return kept_file(f"{name}-{statements}.log", None, partial(_write_tiles, _POSTGRES_FRESH.split(text), tiles))
 
 
 def pgbench_log(statements: int = MILLION, destination: str = "stderr") -> Path:

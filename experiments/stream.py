@@ -17,7 +17,7 @@ from experiments.paper.example import evolution
 from experiments.plain_stream import PlainStream
 from experiments.real import fold_model
 from experiments.timing import GOALSEG, cost_of
-from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, people
+from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, concurrent, people
 from generators import generate
 from generators.applications import application_log
 from goalseg.options import Options
@@ -79,7 +79,7 @@ def _agreement() -> Iterator[dict[str, object]]:
 
 def _pushes() -> Iterator[dict[str, object]]:
     plain = PlainStream(as_table(application_log(0, 1000)).to_dicts())
-    for log in applications()[: len(PUBLIC_APPLICATIONS)]:
+    for log in (*applications()[: len(PUBLIC_APPLICATIONS)], *concurrent()[1:3]):
         queries, stream = log.table.to_dicts(), goalseg.Stream()
         _latencies(stream.push, queries)  # so that the shapes are known
         ours, theirs = _latencies(stream.push, queries), _latencies(plain.push, queries[:_PLAIN_PUSHES])[50:]

@@ -54,8 +54,12 @@ def ad_hoc(folder: Path) -> Iterator[dict[str, object]]:
 
 
 def postgres(folder: Path, statements: int) -> Iterator[dict[str, object]]:
-    for name, log in (("tiled applications", large_logs.tiled_log), ("pgbench", large_logs.pgbench_log)):
-        yield _against(name, log(statements), pgbadger(folder, "stderr"), 10, folder)
+    for name, log, target in (
+        ("oscar behind pgbouncer, tiled", large_logs.concurrent_log, 25),
+        ("tiled applications", large_logs.tiled_log, 25),
+        ("pgbench", large_logs.pgbench_log, 18),
+    ):
+        yield _against(name, log(statements), pgbadger(folder, "stderr"), target, folder)
 
 
 def formats(folder: Path, statements: int) -> Iterator[dict[str, object]]:
