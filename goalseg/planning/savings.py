@@ -6,6 +6,7 @@ import polars as pl
 from goalseg.compiled import Array
 from goalseg.grouping.table import GoalTable, totals
 from goalseg.planning.pacing import Pacing
+from goalseg.planning.rules import RULES
 
 SAVINGS = ("database_saved_ms", "waiting_saved_ms", "time_saved_ms", "saving")
 TIME, ROUND_TRIPS = "time", "round trips"
@@ -42,7 +43,8 @@ def with_savings(
     time = (database + waiting).round(3).fill_null(database).fill_null(waiting)
     saving = time.fill_null(0) if measure == TIME else over(spared, weights)
     spares = pl.col("round_trips_saved")
-    are_few = (spares.mean() < 1.5) | (spares.sum() < _FEW_TRIPS)
+    grows = pl.col("kind").first().is_in([rule.kind for rule in RULES if rule.grows])
+    are_few = (spares.mean() < pl.when(grows).then(1.5).otherwise(3)) | (spares.sum() < _FEW_TRIPS)
     minor = (spares.sum() > 0) & are_few & (pl.col("saving").sum() < _MINOR_SHARE * float(weights.sum()))
     figures = dict(zip(SAVINGS, (database, waiting, time, saving), strict=True))
     return findings.with_columns(**figures).with_columns(minor=minor.over("fingerprint"))

@@ -52,6 +52,7 @@ RULE = Rule(
     kind="n_plus_one",
     find=find,
     fault=True,
+    grows=True,
     title="N+1 loop",
     meaning="One query is sent for each row of an earlier answer.",
     cost="Each row costs a round trip, so the goal slows down as the data grows.",

@@ -13,6 +13,7 @@ class Rule:
     kind: str  # a part of each fingerprint, so it must never change
     find: Callable[[SharedPlan], Iterable[SharedFinding]]
     fault: bool  # otherwise it looks like waste, but is done on purpose
+    grows: bool = False  # with the data, so that a short case is worth mending too
     title: str
     meaning: str
     cost: str

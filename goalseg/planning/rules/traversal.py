@@ -19,6 +19,7 @@ RULE = Rule(
     kind="traversal",
     find=find,
     fault=True,
+    grows=True,
     title="Walk through a hierarchy",
     meaning="A hierarchy is walked with one query for each node.",
     cost="Each step has to wait for the answer before it.",

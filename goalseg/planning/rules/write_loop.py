@@ -44,6 +44,7 @@ RULE = Rule(
     kind="write_loop",
     find=find,
     fault=True,
+    grows=True,
     title="Write loop",
     meaning="Three or more rows are inserted, updated or deleted, each by a statement of its own.",
     cost="Each row costs a round trip, and outside a transaction a commit too.",
