@@ -26,6 +26,7 @@ _DATE = re.compile(
 )
 _VERB = re.compile(r"\b(?:insert|replace|copy|update|delete|merge|truncate|create|alter|drop)\b")
 _ROUTINE = re.compile(r"(?:call|exec|execute) ([a-z_][\w.]*)|select (?:\w+\.)?([a-z_]\w*)\(")
+_FULL_TEXT = re.compile(r"to_tsquery\(|\)against\(")
 _COMMAND = re.compile(r"(analyze|do|explain|lock|notify|refresh|vacuum)\b")
 
 
@@ -40,6 +41,10 @@ class _Term(NamedTuple):
     @property
     def action(self) -> _Action:
         return self.verb, self.subject
+
+    @property
+    def is_by_id(self) -> bool:
+        return self.filters == ("id",)
 
 
 def without_dates(text: str) -> str:
@@ -117,6 +122,7 @@ class _Namer:
                 word for word in own if word not in taken and spread[word] < len(numbers) and len(word) <= _LONGEST_MARK
             )
             mark = min(free, key=spread.__getitem__, default="")
+            mark = "" if mark[:1].isdigit() and "" not in taken else mark  # one may go without, rather than be counted
             taken.add(mark)
             yield mark
 
@@ -132,7 +138,8 @@ class _Namer:
         opening = next((self._terms[shape] for shape in usage if shape in scored and self._is_own(shape)), None)
         if opening:
             best = max(scored, key=lambda shape: scores[self._terms[shape].action])
-            scores[opening.action] += max(scores.values()) * (_MINOR if self._shapes[best].written else 1)
+            lead = _MINOR if self._shapes[best].written else 1.5 if opening.is_by_id else 1
+            scores[opening.action] += max(scores.values()) * lead
             terms[opening.action] = opening
         _drop_implied(scores, terms)
         ranked = sorted(scores, key=lambda action: -scores[action])
@@ -142,9 +149,8 @@ class _Namer:
         """Whether it is a read that few other tasks have, of a table that most do not read."""
         tasks, term = len(self._usages), self._terms[shape]
         is_read = self._shapes[shape].kind == Kind.READ and bool(self._shapes[shape].tables)
-        return (
-            is_read and self._spread[shape] <= max(tasks / 4, 1) and self._spread[term.action] <= max(tasks * 0.75, 4)
-        )
+        few = tasks / (3 if term.is_by_id else 4)  # the pages about one thing all load it by its id
+        return is_read and self._spread[shape] <= max(few, 1) and self._spread[term.action] <= max(tasks * 0.75, 4)
 
     def _scored(self, usage: Usage) -> list[tuple[int, float]]:
         """Its usual shapes and frequent writes. Those that it always has and that others lack come first."""
@@ -167,7 +173,7 @@ class _Namer:
                 *(f"with {table}" for shape in shapes for table in named_tables(shape)),
                 *(column for shape in shapes if named_tables(shape) for column in _columns(shape)),
                 *(clause for shape in shapes for clause in _CLAUSE.findall(shape.text)),
-                f"{len(usual)} shapes" if len(usual) > 1 else "1 shape",
+                f"{len(usual)} statements" if len(usual) > 1 else "1 statement",
             ]
         )
 
@@ -211,7 +217,7 @@ def _term_of(shape: Shape) -> _Term:
     verb = "inspect" if shape.kind == Kind.PROBE else "read"
     if shape.outputs and all(output.function == "count" for output in shape.outputs):
         verb = "count"
-    elif any(c.operator == "like" for c in compared):
+    elif any(c.operator == "like" for c in compared) or _FULL_TEXT.search(shape.text):
         verb = "search"
     return _Term(
         verb, tables[0], tuple(dict.fromkeys(c.column.name for c in compared if c.column.table == shape.tables[0]))

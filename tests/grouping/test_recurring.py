@@ -134,3 +134,12 @@ def test_a_word_of_a_path_that_queries_ask_for_is_a_value():
     goals += [page(f"/admin/{t}", f"SELECT 1 FROM rights WHERE t = '{t}'", f"SELECT a FROM {t}") for t in ("a", "b")]
     names = ["/users/:id", "/users/:id", "/users/new", "/users/help", "/admin/a", "/admin/b"]
     assert frame_of(*goals)["name"].to_list() == names
+
+
+def test_a_page_is_named_by_the_row_that_it_loads_though_others_load_it_too():
+    load = "SELECT title FROM tickets WHERE id = 1"
+    goals = [[load, f"SELECT a FROM {table} WHERE ticket_id = 1"] for table in ("notes", "files", "links")]
+    goals += [[f"SELECT a FROM other{number}"] for number in range(5)]
+    goals += [["SELECT a FROM texts WHERE words @@ plainto_tsquery('x')"]]
+    names = frame_of(*goals * 2)["name"]
+    assert names[0] == "read tickets by id with notes" and names[-1].startswith("search texts")
