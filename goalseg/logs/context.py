@@ -13,6 +13,7 @@ from goalseg.logs.options import ReadOptions
 LINE, OFFSET = "\0line", "\0offset"
 HOST = "host"  # which server wrote an entry, where a file holds the logs of several
 _NULL = pl.Series([None], dtype=pl.String)
+SPANS = "spans"  # the topic under which a context keeps the latest ones
 REMEMBERED = 200_000  # sessions; past that, the longest silent are forgotten
 Row = dict[str, Any]  # one query's values by column, without those that are missing
 

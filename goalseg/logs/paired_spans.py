@@ -13,14 +13,13 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.logs.binding import query_texts
-from goalseg.logs.context import REMEMBERED, Context
+from goalseg.logs.context import REMEMBERED, SPANS, Context
 from goalseg.logs.literals import scan_column
 from goalseg.sql.dialects import DEFAULT
 from goalseg.sql.scanner import PLACEHOLDER, hash_names
 from goalseg.sql.texts import from_series
 
-_TOPIC = "spans"
-_STORED = 2000  # spans that a checkpoint keeps
+_STORED = 2000  # spans that a checkpoint keeps, and that the next file may pair with
 _HASHES = ("id", "parent", "library", "application", "source", "shape", "values")
 _TRAITS = pl.Schema(
     {**dict.fromkeys(_HASHES, pl.UInt64()), "start": pl.Int64(), "end": pl.Int64(), "told": pl.Boolean()}
@@ -32,8 +31,9 @@ class Pairing:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        stored = context.sessions.get(_TOPIC, {}).get("latest")
+        stored = context.sessions.get(SPANS, {}).get("latest")
         self._latest = pl.DataFrame(msgspec.json.decode(stored) if stored else None, _TRAITS)
+        self._of_other_files = self._latest["id"].implode()  # which may overlap with this one
 
     def queries(self, spans: pl.DataFrame, done: int) -> pl.DataFrame:
         """The first `done` spans, with `tells` true for the first of each query. The others will come again."""
@@ -42,10 +42,11 @@ class Pairing:
         inner = _innermost(pl.concat([earlier, own])) - len(earlier)
         told, inner = inner[: len(earlier)][earlier["told"].to_numpy()], inner[len(earlier) :]
         tells = pl.Series(inner).is_first_distinct() & ~pl.Series(np.isin(inner, told))
+        tells &= ~own["id"].is_in(self._of_other_files).fill_null(False)
         self._latest = pl.concat([self._latest, own.with_columns(told=tells)[:done]]).tail(REMEMBERED)
         # A hash of values would be a handle on a password among them.
         stored = self._latest.tail(_STORED).with_columns(source=None, values=None).to_dict(as_series=False)
-        self._context.sessions[_TOPIC] = {"latest": msgspec.json.encode(stored).decode()}
+        self._context.sessions[SPANS] = {"latest": msgspec.json.encode(stored).decode()}
         return _merged(spans, pl.Series("inner", inner)).with_columns(tells=tells)[:done]
 
     def _relatives(self, spans: pl.DataFrame) -> pl.DataFrame:

@@ -62,7 +62,7 @@ def read_batches(
     members = arrange([member for group in groups for member in group], options, account)
     in_folders = {path for group in groups if len(group) > 1 for path in paths_among(group)}
     if len(members) == 1:
-        yield from Source(members[0], Context(members[0].name, options, account), secrets, None).batches()
+        yield from Source(members[0], Context(members[0].name, options, account), secrets, None, {}).batches()
         return
     run, skipped = _Run(options, account, secrets, members), dict[str | None, NoQueriesError]()
     for member in members:
@@ -105,6 +105,7 @@ class _Run:
         self._members = members
         self._repeats = Repeats(account)
         self._endings: dict[tuple[int, str], _Ending] = {}
+        self._spans: dict[str, str] = {}
         # They go before sessions, since two servers can number theirs alike.
         are_several = len({member.log for member in members}) > 1
         self._prefixes = {member.number: f"{member.log}:" if are_several else "" for member in members}
@@ -116,9 +117,8 @@ class _Run:
         ending = self._endings.get((member.log, member.extension))
         if ending:
             self._prefixes[member.number] = self._prefixes[ending.member.number]
-        return Source(
-            member, Context(member.name, self._options, self._account), self._secrets, ending and ending.state
-        )
+        context = Context(member.name, self._options, self._account)
+        return Source(member, context, self._secrets, ending and ending.state, self._spans)
 
     def read(self, source: Source) -> Iterator[pl.DataFrame]:
         account, member, series = self._account, source.member, (source.member.log, source.member.extension)
@@ -154,7 +154,7 @@ class _Run:
         return batch.with_columns(session=prefix + pl.col("session"))
 
     def _keep(self, source: Source, latest: datetime | None) -> None:
-        member = source.member
+        member, self._spans = source.member, source.spans
         if source.server_format and source.reader:
             self._endings[member.log, member.extension] = _Ending(member, source.reader.state(), latest)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from goalseg.errors import InputError
 from goalseg.logs import formats
-from goalseg.logs.context import Context
+from goalseg.logs.context import SPANS, Context
 from goalseg.logs.finishing import finish
 from goalseg.logs.inputs import COMPRESSED, DAMAGED, read_chunks, refuse_wide_text
 from goalseg.logs.line_reader import LineReader, ReaderState
@@ -28,10 +28,16 @@ class NoQueriesError(InputError):
 
 
 class Source:
-    """`earlier` is the state in which the same server's file before this one ended."""
+    """`earlier` is the state in which the same server's file before this one ended.
 
-    def __init__(self, member: Member, context: Context, secrets: Secrets, earlier: ReaderState | None) -> None:
+    `spans` is what is known of the latest OpenTelemetry spans, whose partners may be in any other file.
+    """
+
+    def __init__(
+        self, member: Member, context: Context, secrets: Secrets, earlier: ReaderState | None, spans: dict[str, str]
+    ) -> None:
         self.member, self._context, self._secrets, self._earlier = member, context, secrets, earlier
+        self.spans = spans
         self.server_format: str | None = None
         self.reader: LineReader | None = None
         self.continues = False  # from `earlier`
@@ -43,7 +49,7 @@ class Source:
         batches = (
             map(self._finish, frames.read_frame(self.member.given, context)) if path is None else self._read_file(path)
         )
-        is_empty, unreadable_before = True, context.account.unreadable
+        is_empty, unreadable_before, spans_before = True, context.account.unreadable, self.spans
         try:
             for batch in filter(len, batches):
                 is_empty = False
@@ -52,7 +58,7 @@ class Source:
             next(self._rest, None)  # damage may come right after a head that made no sense
             if not (self.is_damaged and is_empty):
                 raise
-        if is_empty:
+        if is_empty and self.spans == spans_before:
             cause = self.reader.format.likely_cause if self.reader and self.reader.format else "it has no rows"
             cause = DAMAGED if self.is_damaged else cause
             if unreadable := context.account.unreadable - unreadable_before:
@@ -96,7 +102,8 @@ class Source:
             yield from self._read_lines(chunks, name)
 
     def _read_lines(self, chunks: Iterator[bytes], name: str) -> Iterator[pl.DataFrame]:
-        context, state = self._context, ReaderState(settled={"format": name})
+        context = self._context
+        state = ReaderState(settled={"format": name}, sessions={SPANS: self.spans} if name == "otel" else {})
         if self._earlier and self._earlier.settled["format"] == name:
             # The last stamp may be later than this file's start, if the two overlap.
             sessions = {topic: known for topic, known in self._earlier.sessions.items() if topic != "stamp"}
@@ -110,6 +117,8 @@ class Source:
             if len(batch) and self.server_format:
                 durations.append(_shortest_duration(batch))
             yield batch
+        if name == "otel":
+            self.spans = self.reader.state().sessions[SPANS]
         if _SLOW_MS <= min(durations, default=0) < float("inf"):
             context.note(
                 f"no query took under {min(durations):g} ms. If only slow ones are logged, goals will be partial."

@@ -1,6 +1,7 @@
 """OpenTelemetry's spans: each query once, with its values and its database."""
 
 import json
+from itertools import combinations_with_replacement
 
 import msgspec
 import polars as pl
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from goalseg.logs import LineReader, ReaderState, query_texts
+from goalseg.logs import LineReader, ReaderState, query_texts, read_log
 
 SQL = "SELECT w FROM bins WHERE id = %s"
 
@@ -82,6 +83,18 @@ def test_a_partner_may_come_after_a_pause_or_a_restart(parent, step):
     for going_on in (reader, restarted):
         assert len(going_on.feed((second + line("pg", "next", 10, 11)).encode())) == 0
         assert going_on.close()["id"].to_list() == ["next"]
+
+
+@pytest.mark.parametrize("parent", ["request", "o{}"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_partners_may_be_in_two_files_which_may_overlap(tmp_path, parent, step):
+    outer = [line("orm", f"o{at}", 10 * at, 10 * at + 9) for at in range(2)]
+    inner = [line("pg", f"i{at}", 10 * at + 1, 10 * at + 8, parent.format(at)) for at in range(2)]
+    lines, files = [*outer, *inner][::step], [tmp_path / "a.json", tmp_path / "b.json"]
+    for start, stop in combinations_with_replacement(range(1, 4), 2):
+        files[0].write_text("".join(lines[:stop]))
+        files[1].write_text("".join(lines[start:]))
+        assert len(read_log(files).table) == 2, (start, stop)
 
 
 def test_partners_that_are_chunks_apart():
