@@ -15,5 +15,9 @@ class InputError(GoalsegError):
         self.line = line
 
 
+class NoQueriesError(InputError):
+    """A file without queries. In a folder, which may hold a quiet day's log or another file, it is only noted."""
+
+
 class ModelError(InputError):
     """A model file that is damaged, or that this version cannot use."""

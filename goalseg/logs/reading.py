@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from goalseg.errors import InputError
+from goalseg.errors import InputError, NoQueriesError
 from goalseg.files import list_folder, listed, paths_among
 from goalseg.logs.account import Account
 from goalseg.logs.context import Context
@@ -23,7 +23,7 @@ from goalseg.logs.repeats import Repeats
 from goalseg.logs.rotations import Member, arrange
 from goalseg.logs.secrets.layouts import TableColumns
 from goalseg.logs.secrets.masking import Secrets
-from goalseg.logs.sources import NoQueriesError, Source
+from goalseg.logs.sources import Source
 from goalseg.logs.spool import Spool
 
 _DEFAULTS = ReadOptions()

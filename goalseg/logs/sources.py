@@ -6,7 +6,7 @@ from itertools import chain
 
 import polars as pl
 
-from goalseg.errors import InputError
+from goalseg.errors import InputError, NoQueriesError
 from goalseg.logs import formats
 from goalseg.logs.context import SPANS, Context
 from goalseg.logs.finishing import finish
@@ -21,10 +21,6 @@ from goalseg.logs.tables.exports import EXPORTS
 
 _SLOW_MS = 1  # a full log has queries quicker than this
 _BARE_RETURN = re.compile(rb"\r(?!\n)")
-
-
-class NoQueriesError(InputError):
-    """In a folder, where a quiet day's log is no mistake, this is only noted."""
 
 
 class Source:

@@ -137,6 +137,12 @@ def test_files_may_overlap_where_a_session_changes_its_database(files):
     assert table["source"].to_list() == ["shop"] * 40 + ["billing"] * 2
 
 
+def test_a_folder_may_hold_json_that_is_no_log(files, tmp_path):
+    files({"db.log": traffic(postgres), "settings.json": ['{\n"port": 5432\n}'], "hosts.jsonl": ['{"host": "a"}\n']})
+    log = read_log(tmp_path)
+    assert len(log.table) == 60 and sum("no sql column" in note for note in log.account.notes) == 2
+
+
 def test_real_repeats_stay(files):
     def count(**contents):
         return len(read_log(files({name.replace("_", "."): lines for name, lines in contents.items()})).table)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from goalseg.errors import InputError
+from goalseg.errors import InputError, NoQueriesError
 from goalseg.logs.columns import COLUMNS, COSTS, TAGS, Type
 from goalseg.logs.context import LINE, Context, text_column
 from goalseg.logs.secrets.slots import is_secret_name
@@ -77,7 +77,7 @@ def _choose_export(names: dict[str, str], stated: dict[str, str], context: Conte
     if context.options.format in EXPORTS:
         raise InputError(f"not a {context.options.format} export; it has {listed}", context.name)
     if "sql" not in stated:
-        raise InputError(f"no sql column; it has {listed}. Name one with --column sql=NAME", context.name)
+        raise NoQueriesError(f"no sql column; it has {listed}. Name one with --column sql=NAME", context.name)
     return ""
 
 
