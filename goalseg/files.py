@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from goalseg.errors import InputError
-from goalseg.outputs import Output, output_kind
+from goalseg.outputs import OutputKind, output_kind
 
 COLOUR = r"\x1b\[[\d;]*m"  # a terminal's code
 _READ_WRITE = 0o6
@@ -66,7 +66,7 @@ def _inputs_among(paths: Iterable[Path]) -> Listing:
     """By name, with numbers in their natural order. Our outputs are no inputs, but for `segment`'s if all are."""
     by_name = sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
     kinds = {path: output_kind(path) for path in by_name if path.is_file()}
-    logs, labelled = ([path for path in kinds if kinds[path] is kind] for kind in (None, Output.QUERIES))
+    logs, labelled = ([path for path in kinds if kinds[path] is kind] for kind in (None, OutputKind.QUERIES))
     return Listing(logs, labelled) if logs else Listing(labelled, [])
 
 
@@ -146,7 +146,7 @@ UNKNOWN = Origin(limits={_OWNER_ONLY})
 def check_writable(path: str | Path, origin: Origin = UNKNOWN) -> None:
     """Refuse now what would fail later, or would replace an input. A model or a baseline may be updated."""
     target = Path(os.path.realpath(path))
-    if origin.has(target) and output_kind(target) not in (Output.MODEL, Output.BASELINE):
+    if origin.has(target) and output_kind(target) not in (OutputKind.MODEL, OutputKind.BASELINE):
         raise InputError(_IS_INPUT, path)
     if not target.parent.is_dir():
         raise InputError("cannot write: its folder does not exist", path)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 
-class Output(Enum):
+class OutputKind(Enum):
     QUERIES = "what `segment` writes, which can be read as a log"
     MODEL = "a model"
     BASELINE = "a baseline, or what `goals` writes, which can be read as one"
@@ -26,8 +26,8 @@ _OTHER_COLUMNS = (
     r"event,sequence,index,",
 )
 _JSON_FILES = {
-    Output.MODEL: rb'\W*"format":\s*"goalseg-',
-    Output.BASELINE: rb'\W*"findings":\s*\[\s*(?:\]|\{\s*"kind":)',
+    OutputKind.MODEL: rb'\W*"format":\s*"goalseg-',
+    OutputKind.BASELINE: rb'\W*"findings":\s*\[\s*(?:\]|\{\s*"kind":)',
 }
 _OTHER_FILES = (
     rb"\[\n\]\n$",  # a table without records
@@ -38,7 +38,7 @@ _OTHER_FILES = (
 )
 
 
-def output_kind(path: Path) -> Output | None:
+def output_kind(path: Path) -> OutputKind | None:
     try:
         status = path.stat()
         return _kind(path, (status.st_ino, status.st_size, status.st_ctime_ns))
@@ -47,7 +47,7 @@ def output_kind(path: Path) -> Output | None:
 
 
 @lru_cache(maxsize=16_384)
-def _kind(path: Path, _version: tuple[int, ...]) -> Output | None:
+def _kind(path: Path, _version: tuple[int, ...]) -> OutputKind | None:
     """A folder that is followed is listed several times a second."""
     with path.open("rb") as file:
         head = file.read(_HEAD_SIZE)
@@ -55,13 +55,13 @@ def _kind(path: Path, _version: tuple[int, ...]) -> Output | None:
         if re.match(opening, head):
             return kind
     if re.match(b"|".join(_OTHER_FILES), head, re.DOTALL):
-        return Output.OTHER
+        return OutputKind.OTHER
     columns = "".join(f"{name}," for name in _first_columns(path, head))
     if columns.startswith(_QUERY_COLUMNS):
-        return Output.QUERIES
+        return OutputKind.QUERIES
     if re.match(_GOAL_COLUMNS, columns):
-        return Output.BASELINE
-    return Output.OTHER if re.match("|".join(_OTHER_COLUMNS), columns) else None
+        return OutputKind.BASELINE
+    return OutputKind.OTHER if re.match("|".join(_OTHER_COLUMNS), columns) else None
 
 
 def _first_columns(path: Path, head: bytes) -> list[str]:

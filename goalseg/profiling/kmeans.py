@@ -12,7 +12,7 @@ _SEED_TRIALS = 4
 _SAME = 1e-9
 
 
-class Clustering(NamedTuple):
+class Partition(NamedTuple):
     """Clusters are numbered from 0, and none is empty."""
 
     labels: Array  # by point
@@ -47,7 +47,7 @@ def distances_to(points: Points, centroids: Array, lengths: Array) -> Array:
     return distances
 
 
-def k_means(points: Points, labels: Array, rounds: int = _MOST_ROUNDS) -> Clustering:
+def k_means(points: Points, labels: Array, rounds: int = _MOST_ROUNDS) -> Partition:
     """Improve the given labels by Lloyd's rounds."""
     labels = labels.astype(np.int64)
     count = int(labels.max()) + 1
@@ -57,13 +57,13 @@ def k_means(points: Points, labels: Array, rounds: int = _MOST_ROUNDS) -> Cluste
     silhouette = _silhouette(points.sizes, labels, sizes, distances)
     if not sizes.all():
         used = sizes > 0
-        return Clustering((used.cumsum() - 1)[labels], centroids[:, used], sizes[used], distances[:, used], silhouette)
-    return Clustering(labels, centroids, sizes, distances, silhouette)
+        return Partition((used.cumsum() - 1)[labels], centroids[:, used], sizes[used], distances[:, used], silhouette)
+    return Partition(labels, centroids, sizes, distances, silhouette)
 
 
 def best_k_means(
     points: Points, between: Array, most: int, random: np.random.Generator, runs: int = 1, *, fewest: int = 1
-) -> Clustering:
+) -> Partition:
     """OMRk++: k-means++ for every k from `fewest` to `most`, judged by silhouette. Of equals, the least k wins.
 
     `between` has the points' distances. Fewer distinct points than `fewest` give fewer clusters.

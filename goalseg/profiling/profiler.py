@@ -8,7 +8,7 @@ import numpy as np
 from goalseg.compiled import Array
 from goalseg.errors import InputError
 from goalseg.profiling.coreset import Bucket, Coreset, Schema, as_schema
-from goalseg.profiling.kmeans import Clustering, distances_to
+from goalseg.profiling.kmeans import Partition, distances_to
 from goalseg.profiling.panes import Cluster, Pane
 from goalseg.profiling.rules import Reviser
 from goalseg.profiling.tracking import Tracker, as_columns
@@ -112,7 +112,7 @@ class Profiler:
         size = sum(cluster.size for cluster in clusters)
         return Pane(state.panes - 1, state.seen, size, clusters, round(found.silhouette, 4), changes, reclustered)
 
-    def _cluster(self, reviser: Reviser) -> tuple[Clustering, bool]:
+    def _cluster(self, reviser: Reviser) -> tuple[Partition, bool]:
         state = self.state
         if not state.tracker.tracks:
             return reviser.from_scratch(), True
@@ -122,7 +122,7 @@ class Profiler:
         overdue = state.panes - state.reclustered_at >= min(state.window // state.period, PANES_A_WINDOW)
         return reviser.revise(nearest, floor=np.inf if overdue else state.peak - _DECAY)
 
-    def _inherited(self, buckets: list[Bucket], found: Clustering) -> Array:
+    def _inherited(self, buckets: list[Bucket], found: Partition) -> Array:
         inherited = np.zeros((len(self.state.tracker.tracks), len(found.sizes)))
         for bucket, label in zip(buckets, found.labels.tolist(), strict=True):
             if bucket.cluster is not None:

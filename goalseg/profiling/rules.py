@@ -6,7 +6,7 @@ from math import isqrt
 import numpy as np
 
 from goalseg.compiled import Array
-from goalseg.profiling.kmeans import Clustering, best_k_means, k_means
+from goalseg.profiling.kmeans import Partition, best_k_means, k_means
 from goalseg.profiling.summaries import Summary, as_points, distances_between
 
 _UNUSUAL = 1.25  # times the median, or that much below it
@@ -26,10 +26,10 @@ class Reviser:
         # The paper's bound counts buckets, by which 100 of them could never show 11 kinds.
         self._most = min(max_clusters, max(isqrt(int(self.points.sizes.sum())), _ALWAYS_TRIED))
 
-    def from_scratch(self, runs: int = _FIRST_RUNS) -> Clustering:
+    def from_scratch(self, runs: int = _FIRST_RUNS) -> Partition:
         return best_k_means(self.points, distances_between(self.points), self._most, self._random, runs)
 
-    def revise(self, labels: Array, *, floor: float) -> tuple[Clustering, bool]:
+    def revise(self, labels: Array, *, floor: float) -> tuple[Partition, bool]:
         """Update a profile. OMRk++ is run, which the flag says, if a rule fails or the silhouette is under `floor`."""
         current = k_means(self.points, labels)
         failed = False
@@ -44,7 +44,7 @@ class Reviser:
         fresh = self.from_scratch(runs=1)
         return fresh if _improves(fresh, current) else current, True
 
-    def _split(self, current: Clustering) -> Clustering | None:
+    def _split(self, current: Partition) -> Partition | None:
         """Rule 1: run OMRk++ within the most scattered cluster, if it is unusually so."""
         scatterings, count = current.scatterings(self.points), len(current.sizes)
         widest = int(scatterings.argmax())
@@ -58,7 +58,7 @@ class Reviser:
         labels[members] = np.where(parts == 0, widest, count + parts - 1)
         return k_means(self.points, labels)
 
-    def _merge(self, current: Clustering) -> Clustering | None:
+    def _merge(self, current: Partition) -> Partition | None:
         """Rule 2: join the nearest two clusters that overlap, if they are unusually near."""
         if len(current.sizes) < 2:
             return None
@@ -72,7 +72,7 @@ class Reviser:
         return k_means(self.points, np.where(current.labels == seconds[pair], firsts[pair], current.labels))
 
 
-def _improves(proposed: Clustering, current: Clustering) -> bool:
+def _improves(proposed: Partition, current: Partition) -> bool:
     return proposed.silhouette > current.silhouette + _WORTHWHILE
 
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from goalseg.compiled import Array
-from goalseg.profiling.kmeans import Clustering, centroid_distances
+from goalseg.profiling.kmeans import Partition, centroid_distances
 from goalseg.profiling.panes import Change
 
 Shares = dict[str, float]
@@ -35,7 +35,7 @@ class Tracker(msgspec.Struct):
     tracks: list[Track] = []
     next_id: int = 0
 
-    def follow(self, found: Clustering, names: list[str], inherited: Array) -> list[Change]:
+    def follow(self, found: Partition, names: list[str], inherited: Array) -> list[Change]:
         """Replace the tracks by one for each cluster found, in its order.
 
         `inherited[i, j]` is how many schemas of cluster j were in track i after the last pane.
@@ -119,7 +119,7 @@ def _departure(track: Track, after: list[Track], bequeathed: Array) -> Change:
     return Change("faded", track.id, track.attributes)
 
 
-def _characteristics(found: Clustering, names: list[str]) -> list[list[str]]:
+def _characteristics(found: Partition, names: list[str]) -> list[list[str]]:
     """By cluster: its common attributes, those that the other clusters lack first."""
     inside = found.centroids
     outside = (inside.sum(axis=1, keepdims=True) - inside) / max(len(found.sizes) - 1, 1)
