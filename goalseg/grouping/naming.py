@@ -20,12 +20,15 @@ USUAL = 0.5  # of a task's goals
 _LONGEST_MARK = 28
 _IMPLIED_BY = {"count": ("search", "summarise", "read"), "read": ("insert", "update", "delete")}
 _CLAUSE = re.compile(r"\b(?:distinct|exists|for update|group by|having|limit|offset|order by|union)\b")
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(
-    r"(?<!\d)(?:(?:\d\d_){0,2}(?:19|20)\d\d(?:_?[a-z]?\d\d?)*(?!\d)|\d{6,})"
+    rf"(?<!\d)(?:(?:\d\d[_-]?{_MONTH}[_-]?|(?<=_){_MONTH}_?|(?:\d\d[_-]){{0,2}})(?:19|20)\d\d"
+    rf"(?:[_-]?(?:[a-z]?\d\d?|{_MONTH}(?![a-z])))*(?!\d)|\d{{6,}}|\d\d[_-][01]\d[_-][0-3]\d(?!\d))"
     r"|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,}(?![a-z0-9])"  # a temporary table's hash
 )
 _VERB = re.compile(r"\b(?:insert|replace|copy|update|delete|merge|truncate|create|alter|drop)\b")
 _ROUTINE = re.compile(r"(?:call|exec|execute) ([a-z_][\w.]*)|select (?:\w+\.)?([a-z_]\w*)\(")
+_CACHE = re.compile(r"cache(?:s|_entries|_items|_table)?$")
 _FULL_TEXT = re.compile(r"to_tsquery\(|\)against\(")
 _COMMAND = re.compile(r"(analyze|do|explain|lock|notify|refresh|vacuum)\b")
 
@@ -86,7 +89,13 @@ def unique_names(
 
 def named_tables(shape: Shape) -> tuple[str, ...]:
     """Where a text was not understood, what seems a table may be a part of a value."""
-    return tuple(map(without_dates, shape.tables)) if shape.parsed and shape.kind <= Kind.PROBE else ()
+    tables = shape.tables if shape.parsed and shape.kind <= Kind.PROBE else ()
+    return tuple("a file" if table.isdigit() else without_dates(table) for table in tables)  # a string's slot
+
+
+def fills_cache(shape: Shape) -> bool:
+    """Going by the names of the tables that it writes to."""
+    return bool(shape.written) and all(map(_CACHE.search, shape.written))
 
 
 class _Namer:
@@ -194,7 +203,7 @@ def _drop_implied(scores: dict[_Action, float], terms: dict[_Action, _Term]) -> 
 def _weight(shape: Shape) -> float:
     """A write says most about a task. Of reads, a long one tends to be a page's own, and short ones its look-ups."""
     if shape.written:
-        return _WRITE_WEIGHT
+        return _MINOR if fills_cache(shape) else _WRITE_WEIGHT
     return sqrt(len(shape.text) / _PLAIN_LENGTH) * (1 if shape.tables and shape.kind != Kind.PROBE else _MINOR / 2)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from goalseg.compiled import Array
 from goalseg.distinct import distinct
-from goalseg.grouping.naming import USUAL, Usage, named_tables, unique_names, without_dates
+from goalseg.grouping.naming import USUAL, Usage, fills_cache, named_tables, unique_names, without_dates
 from goalseg.grouping.routes import tags_without_values
 from goalseg.grouping.similar_sets import TUNING, Sets, Traits, Tuning, cluster_sets, sums
 from goalseg.sql.shape import Kind, Shape
@@ -116,12 +116,15 @@ def _traits(keys: pl.DataFrame, all_shapes: Sequence[Shape]) -> Traits:
     tables = [numbers.setdefault(shape.written or shape.tables[:1], len(numbers)) for shape in shapes]
     updates = np.where([shape.text.startswith("update") for shape in shapes], tables, -1)
     reads = np.where([shape.kind == Kind.READ and bool(shape.tables) for shape in shapes], tables, -1)
+    fills = np.array(list(map(fills_cache, shapes)))
     return Traits(
         keys["key"].to_numpy(),
-        np.array([bool(shape.written) for shape in shapes]),
+        np.array([bool(shape.written) for shape in shapes]) & ~fills,
+        fills,
         keys["loops"].to_numpy(),
         updates,
         reads,
+        np.array([any(table.endswith(("session", "sessions")) for table in shape.tables[:1]) for shape in shapes]),
     )
 
 

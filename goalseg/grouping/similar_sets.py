@@ -40,9 +40,11 @@ class Traits(NamedTuple):
 
     hashes: Array
     writes: Array
+    fills: Array  # it writes to a cache, which is not among `writes`
     loops: Array  # most goals send it several times, but some only once
     updates: Array  # the number of the table that it does nothing but update, or -1
     reads: Array  # the number of the first table that it reads, or -1
+    of_sessions: Array  # by the name of its first table
 
 
 def cluster_sets(sets: Sets, traits: Traits, tuning: Tuning) -> Array:
@@ -124,15 +126,16 @@ def _essentiality(sets: Sets, traits: Traits, bundles: Array) -> Array:
         return np.asarray(np.bincount(bundles, ~flags) == 0)
 
     reads = all_of_it(~traits.writes)
-    is_miss, is_empty_loop = reads & (goals <= _RARE * plain), reads & all_of_it(traits.loops) & (plain > 0)
+    is_miss = reads & ((goals <= _RARE * plain) | (~all_of_it(~traits.fills) & (plain > 0)))
+    is_empty_loop = reads & all_of_it(traits.loops) & (plain > 0)
     is_refresh = all_of_it(_refreshes(sets, traits)) & ((toggles > 1) | (goals <= plain))
     fraction: Array = 1 / (1 + 2 * np.maximum(toggles - _TOGGLES + 1, 0))
     return np.where((toggles > 0) & (is_miss | is_empty_loop | is_refresh), np.minimum(fraction, _INCIDENTAL), fraction)
 
 
 def _refreshes(sets: Sets, traits: Traits) -> Array:
-    """By shape: whether it updates a table that nearly every set reads, as one of sessions."""
-    routine = np.bincount(sets.shapes) >= max(_ROUTINE * len(sets.goals), _TOGGLES)
+    """By shape: whether it updates a table that nearly every set reads. Among few sets, its name has to show that."""
+    routine = np.bincount(sets.shapes) >= np.maximum(_ROUTINE * len(sets.goals), _TOGGLES * ~traits.of_sessions)
     return np.isin(traits.updates, traits.reads[routine & (traits.reads >= 0)])
 
 

@@ -53,6 +53,27 @@ def test_what_comes_and_goes_makes_no_other_task_even_in_a_small_log(variant, ti
     assert set(frame_of(*usual, *[variant] * times)["task"]) == set(frame_of(*usual)["task"])
 
 
+def test_a_miss_that_fills_a_cache_makes_no_other_task_however_common():
+    hit, cart = [SESSION, *PRODUCT], [SESSION, *CART]
+    miss = [*hit, MISS, "INSERT INTO app_cache (name, value) VALUES ('currency', 'EUR')"]
+    assert numbered(*[hit] * 6, *[miss] * 6, *[cart] * 6) == [0] * 12 + [1] * 6
+    assert frame_of(*[hit, miss, cart] * 6)["name"][0].startswith("read products by id")
+
+
+def test_a_refresh_makes_no_other_task_in_a_log_of_one_page():
+    assert numbered(*[[SESSION, *PRODUCT]] * 6, *[[SESSION, REFRESH, *PRODUCT]] * 2) == [0] * 8
+
+
+@pytest.mark.parametrize("table", ['"day-2026-03-0{}"', "day_p26_03_0{}", "day_0{}mar2026", "day_2026_mar_0{}"])
+def test_other_spellings_of_a_date(table):
+    assert numbered(*([f"DELETE FROM {table.format(day)}"] for day in (1, 1, 2, 2))) == [0] * 4
+
+
+def test_a_file_that_is_queried_is_not_named():
+    log = pl.DataFrame({"sql": ["SELECT a FROM '/home/ann/x.csv'"], "dialect": "duckdb"})
+    assert goalseg.tasks(log)["name"].item() == "read a file"
+
+
 def test_a_write_of_the_pages_own_table_is_another_task():
     view, edit = [SESSION, *PRODUCT], [SESSION, *PRODUCT, "UPDATE products SET name = 'x' WHERE id = 3"]
     assert numbered(*[view] * 9, *[[SESSION, *CART]] * 9, edit, edit) == [0] * 9 + [1] * 9 + [2] * 2
