@@ -22,9 +22,10 @@ _IMPLIED_BY = {"count": ("search", "summarise", "read"), "read": ("insert", "upd
 _CLAUSE = re.compile(r"\b(?:distinct|exists|for update|group by|having|limit|offset|order by|union)\b")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = re.compile(
+    r"(?:(?=\d)|(?<=_))(?:"  # which spares most places the trial of each spelling
     rf"(?<!\d)(?:(?:\d\d[_-]?{_MONTH}[_-]?|(?<=_){_MONTH}_?|(?:\d\d[_-]){{0,2}})(?:19|20)\d\d"
     rf"(?:[_-]?(?:[a-z]?\d\d?|{_MONTH}(?![a-z])))*(?!\d)|\d{{6,}}|\d\d[_-][01]\d[_-][0-3]\d(?!\d))"
-    r"|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,}(?![a-z0-9])"  # a temporary table's hash
+    r"|(?<=_)(?=[a-f]*\d)[0-9a-f]{8,}(?![a-z0-9]))"  # a temporary table's hash
 )
 _VERB = re.compile(r"\b(?:insert|replace|copy|update|delete|merge|truncate|create|alter|drop)\b")
 _ROUTINE = re.compile(r"(?:call|exec|execute) ([a-z_][\w.]*)|select (?:\w+\.)?([a-z_]\w*)\(")
