@@ -64,6 +64,11 @@ def observe_past(lane: Array, position: int, store: Store, seen: Array) -> None:
         seen[o.FOOTING], seen[o.ARRANGEMENT], seen[o.SERVES] = o.LINKED, query["linked"], NO + (beliefs[0] == 0)
         for which, row in enumerate((o.OPENS_BY_LINKS, o.SURE_LINK, o.OPENER)):
             seen[row] = level(row, (beliefs[which] - 1) / 254) if beliefs[0] else 0
+    elif query["trace"]:  # its links are known, which leaves only the roles
+        seen[o.FOOTING], seen[o.ARRANGEMENT], seen[o.SERVES] = o.LINKED, 1, NO
+        for row in (o.OPENS_BY_LINKS, o.OPENER):
+            seen[row] = level(row, 1.0 * (position == 0))
+        seen[o.SURE_LINK] = level(o.SURE_LINK, 1.0)
 
 
 @inlined

@@ -8,7 +8,7 @@ from goalseg.features import observations as o
 from goalseg.features import records as r
 from goalseg.features.observe import SET_ROWS
 
-HABITS, SETS, TURNS = 1, 2, 4  # bits; three places higher, the same for queries with learned links
+HABITS, SETS, TURNS = 1, 2, 4  # bits; three places higher, the same for queries with links or a trace
 EVERYTHING = 0b111111
 ROWS = {
     HABITS: (*range(o.HABITS, o.HABITS + r.HABIT_OBSERVATIONS), o.SETTING),
@@ -33,4 +33,4 @@ def needs_of(model: Model) -> int:
 
 @inlined
 def is_needed(group: int, query: Record, needs: int) -> bool:
-    return bool(needs >> 3 * (query["linked"] > 0) & group)
+    return bool(needs >> 3 * (query["linked"] > 0 or query["trace"] > 0) & group)

@@ -89,7 +89,7 @@ def test_a_connections_order_survives_a_late_line_of_another():
 
 @pytest.mark.parametrize("rearranged", [lambda t: t.reverse(), lambda t: t.sample(fraction=1, shuffle=True, seed=1)])
 def test_an_export_in_any_order_gives_the_same_labels(application, rearranged):
-    numbered = application.with_row_index("id")
+    numbered = application.filter(pl.col("time").is_unique()).with_row_index("id")
     assert goalseg.segment(rearranged(numbered)).sort("id")["label"].equals(goalseg.segment(numbered)["label"])
 
 

@@ -51,7 +51,8 @@ def parents_within_goals(bundles: Array) -> Array:
 def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array) -> Array:
     """Each estimate leaves the link's own share out, or the first guess would confirm itself."""
     count, linked = len(work), earlier != NONE
-    free = linked & ~work["forced"]
+    changes_route = linked & (work["tag"] != work["tag"][earlier]) & (work["tag"] != 0) & (work["tag"][earlier] != 0)
+    free, is_settled_cut = linked & ~work["forced"] & ~changes_route, changes_route & ~work["forced"]
     shape = _numbered(_with_named_keys(work, earlier))
     kinds = shape.max() + 1
     before, seen = shape[earlier], np.bincount(shape)
@@ -85,7 +86,7 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
     )
     between = np.maximum(0.9 * ranks**4 + 0.01, 0.5 * was_cut)
     for _ in range(_ROUNDS):
-        between = np.where(free, between, ~linked)
+        between = np.where(free, between, ~linked | is_settled_cut)
         inside, ends = 1 - between, np.where(following != NONE, between[following], 1)
         ending = (np.bincount(shape, ends)[before] - between + ends.mean()) / seen[before]
         opening = (others(shape, between) + seen[shape] / count) / (between.sum() + 1)
@@ -112,7 +113,7 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
             * smoothed(shape * 3 + shared, shape, between, _SHARED_BY_CHANCE[shared], 5)
         )
         between = as_between / (as_inside + as_between + 1e-300)
-    return np.where(free, between, 0)
+    return np.where(free, between, is_settled_cut)
 
 
 def _with_named_keys(work: Array, earlier: Array) -> Array:

@@ -21,12 +21,13 @@ from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGL
 from goalseg.segmentation.untangling.untangler import Knowledge
 
 SAMPLE = 12_000  # queries to learn from, at most
-_GLUING = Manner(TANGLED, WIDEST, depth=2, opening_share=0.003)
+_GLUING = Manner(TANGLED, WIDEST, depth=2, opening_share=0.003, glues=True)
 _STARTS = ((_GLUING._replace(opening_share=0.01), False), (_GLUING, True))  # with whether many goals are open
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
 _MONOTONOUS, _LONGEST_TURN = 0.85, 8  # a share of goals; bundles
+_FEWEST_GOALS = 6
 _THINKING = 8  # times the pauses inside a goal
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
 
@@ -74,7 +75,8 @@ def learn(sample: Array) -> Learned:
         if np.any(parents != best.bundles["parent"]):
             best = _searched(_adopted(bundler.bundles, count, parents), Manner())
         manner = Manner(_simplest_arrangement(best.bundles))
-        if manner.arrangement != TANGLED and _may_be_a_loop(best.bundles):
+        is_few = np.count_nonzero(best.bundles["parent"] == NONE) < _FEWEST_GOALS
+        if manner.arrangement != TANGLED and (is_few or _may_be_a_loop(best.bundles)):
             return Learned(manner.arrangement, bundler, None)
     best = _searched(best, manner)
     knowledge = Knowledge(manner, best.routines, bundler.clock, bundler.values)

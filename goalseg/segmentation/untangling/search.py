@@ -31,6 +31,7 @@ class Manner(NamedTuple):
     width: int = 6
     depth: int = CONTEXTS
     opening_share: float = 0.0  # of the bundles, if this is not to be taken from the routines
+    glues: bool = False  # whether it looks for chains of goals, which may pass from one route to another
 
 
 _STATUS = np.dtype([("searched", "i8"), ("readings", "i8"), ("log_likelihood", "f8")])
@@ -99,7 +100,7 @@ def take_next(bundles: Array, manner: Manner, routines: Routines, search: Search
         for place in reading["goals"][: reading["size"]]:
             verdict = search.verdicts[place]
             if verdict["bundle"] != number:
-                _judge(place, bundles, share, manner.arrangement, routines, search)
+                _judge(place, bundles, share, manner, routines, search)
             if verdict["is_open"] and (kept or reading["size"] < MOST_OPEN or place != reading["goals"][0]):
                 reading["goals"][kept], kept, silence = place, kept + 1, silence * verdict["silence"]
                 is_bound |= bundle["forced"] and verdict["odds"] > 0
@@ -119,9 +120,9 @@ def take_next(bundles: Array, manner: Manner, routines: Routines, search: Search
 
 
 @inlined
-def _judge(place: int, bundles: Array, share: float, arrangement: int, routines: Routines, search: Search) -> None:
+def _judge(place: int, bundles: Array, share: float, manner: Manner, routines: Routines, search: Search) -> None:
     goal, outlook, verdict = search.goals[place], search.outlooks[place], search.verdicts[place]
-    number = search.status[0]["searched"]
+    number, arrangement = search.status[0]["searched"], manner.arrangement
     bundle, last = at(bundles, number), at(bundles, goal["last"])
     is_passed = (arrangement == IN_TURN and goal["last"] < number - 1) or (
         arrangement == BY_CONNECTION and last["after"] < number
@@ -137,7 +138,7 @@ def _judge(place: int, bundles: Array, share: float, arrangement: int, routines:
         verdict["is_open"] |= may_follow
     else:
         may_follow = arrangement != BY_CONNECTION or goal["last"] == bundle["before"]
-        may_follow &= goal["tag"] == bundle["tag"] or goal["tag"] == 0 or bundle["tag"] == 0
+        may_follow &= manner.glues or goal["tag"] == bundle["tag"] or goal["tag"] == 0 or bundle["tag"] == 0
     verdict["is_open"] &= number - goal["last"] < REACH
     may_follow &= verdict["is_open"]
     verdict["odds"] = rt.link_odds(goal, outlook, bundles, number, share, routines) + 1e-100 if may_follow else 0
