@@ -199,13 +199,17 @@ class TaskOptions(GoalOptions, total=False):
     top: Annotated[int | None, Option("N", "Keep only the N costliest.", number=int, least=1)]
 
 
+_MIN_LOOP = Option("N", "The fewest queries that count as a loop.", default=2, number=int, least=2)
+
+
 class PlanOptions(GoalOptions, total=False):
     to: Annotated[str | None, Option("DIALECT", "Write SQL in this.", unset="the log's")]
-    min_loop: Annotated[int, Option("N", "The fewest queries that count as a loop.", default=2, number=int, least=2)]
+    min_loop: Annotated[int, _MIN_LOOP]
 
 
 class DiffOptions(GoalOptions, total=False):
     split_at: Annotated[str | date | None, Option("TIME", "Compare one log's goals before and from this time.")]
+    min_loop: Annotated[int, _MIN_LOOP]
 
 
 class MeasureOptions(TypedDict, total=False):

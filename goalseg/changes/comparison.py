@@ -27,6 +27,7 @@ CHANGES = ("worse", "new", "better", "gone", "same")  # in the order of the resu
 # The least factors that count. A machine's load moves times, and wrong cuts move the queries of a goal.
 _MORE_QUERIES, _MORE_GUESSED_QUERIES, _DEARER, _SLOWER, _SLOWER_MS = 1.1, 1.25, 1.2, 1.5, 1
 _FEWEST_GUESSED = 6  # goals a side, where cuts may be wrong
+_CHURN, _FEWEST_RECURRING = 10, 4  # tasks that only one side has; goals
 _LARGE = 0.1  # of a side's goals
 _WORDS = {1: "more", -1: "fewer", 0: "same"}
 _FINDING = pl.Struct(
@@ -69,10 +70,10 @@ def changes_named(names: Iterable[str]) -> pl.Expr:
 class Comparison:
     """`tasks` are those of the goals before, and then of those after."""
 
-    def __init__(self, before: GoalTable, after: GoalTable, tasks: Tasks) -> None:
+    def __init__(self, before: GoalTable, after: GoalTable, tasks: Tasks, min_loop: int) -> None:
         self.exposure = Exposure.of(before, after)
         # Findings are compared as the gate does it, by each side's own tasks.
-        self.before, self.after = Survey(Explained(before)), Survey(Explained(after))
+        self.before, self.after = (Survey(Explained(side, min_loop=min_loop)) for side in (before, after))
         self._goals = list(map(_with_tasks, (before, after), without_edits(before, after, tasks, self.exposure)))
         self._is_guessed = self.before.crowded or self.after.crowded
         self._tagged = set(tasks.ids.filter(tasks.tags.is_not_null()))
@@ -85,6 +86,12 @@ class Comparison:
         """One row a task: the changed ones first, and then by how far their cost moved."""
         then, now = map(_runs_by_task, self._goals)
         went, came = map(_only_in, (self.before, self.after), (self.after, self.before), self._goals)
+        if min(len(then.keys() - now.keys()), len(now.keys() - then.keys())) >= _CHURN:
+            # Tasks come and go all the time, as with questions asked ad hoc. A rare one's faults are no news.
+            for found, own, other in ((came, now, then), (went, then, now)):
+                for task in own.keys() - other.keys() - self._tagged:
+                    if own[task].goals < _FEWEST_RECURRING:
+                        found[task] = []
         names = dict(pl.concat(goals["task", "name"] for goals in self._goals).unique().rows())
         records = [
             {"task": task, "name": name}

@@ -36,7 +36,7 @@ def compare(before: Inputs, after: Inputs | None, options: DiffOptions) -> Compa
     goals = read_goals(before, options)
     if after is not None:
         later = read_goals(after, options)
-        return Comparison(goals, later, pooled_tasks(goals, later))
+        return Comparison(goals, later, pooled_tasks(goals, later), options["min_loop"])
     times = goals.column("time", goals.bounds[:-1])
     if not times.count():
         raise InputError("--split-at needs a log with times")
@@ -47,4 +47,4 @@ def compare(before: Inputs, after: Inputs | None, options: DiffOptions) -> Compa
         raise InputError(f"--split-at leaves one side empty: the log's goals begin from {first} to {last} UTC")
     in_turn, tasks = np.argsort(is_after, kind="stable"), goals.tasks
     tasks = tasks._replace(of_goal=tasks.of_goal[in_turn], is_usual=tasks.is_usual[in_turn])
-    return Comparison(goals.among(~is_after), goals.among(is_after), tasks)
+    return Comparison(goals.among(~is_after), goals.among(is_after), tasks, options["min_loop"])

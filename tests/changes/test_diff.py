@@ -163,3 +163,11 @@ def test_a_warehouses_second_week_has_one_dashboard_new_and_one_gone(shared):
 
 def test_the_halves_of_a_recording_with_eight_clients_are_the_same(shared):
     assert not changed(goalseg.diff(*halves(read_recording(shared / "data/concurrent/shop-bouncer", 0))), "name")
+
+
+def test_questions_that_are_asked_once_are_no_news():
+    def asked(numbers):
+        return log_of([("", loop(table=f"table{number}")) for number in numbers], tagged=False)
+
+    assert not changed(goalseg.diff(asked(range(15)), asked(range(15, 30))), "name")
+    assert changed(goalseg.diff(asked(range(15)), asked(range(16))), "change") == [("new",)]

@@ -53,6 +53,27 @@ def test_what_comes_and_goes_makes_no_other_task_even_in_a_small_log(variant, ti
     assert set(frame_of(*usual, *[variant] * times)["task"]) == set(frame_of(*usual)["task"])
 
 
+def test_a_miss_that_fills_a_cache_makes_no_other_task_however_common():
+    hit, cart = [SESSION, *PRODUCT], [SESSION, *CART]
+    miss = [*hit, MISS, "INSERT INTO app_cache (name, value) VALUES ('currency', 'EUR')"]
+    assert numbered(*[hit] * 6, *[miss] * 6, *[cart] * 6) == [0] * 12 + [1] * 6
+    assert frame_of(*[hit, miss, cart] * 6)["name"][0].startswith("read products by id")
+
+
+def test_a_refresh_makes_no_other_task_in_a_log_of_one_page():
+    assert numbered(*[[SESSION, *PRODUCT]] * 6, *[[SESSION, REFRESH, *PRODUCT]] * 2) == [0] * 8
+
+
+@pytest.mark.parametrize("table", ['"day-2026-03-0{}"', "day_p26_03_0{}", "day_0{}mar2026", "day_2026_mar_0{}"])
+def test_other_spellings_of_a_date(table):
+    assert numbered(*([f"DELETE FROM {table.format(day)}"] for day in (1, 1, 2, 2))) == [0] * 4
+
+
+def test_a_file_that_is_queried_is_not_named():
+    log = pl.DataFrame({"sql": ["SELECT a FROM '/home/ann/x.csv'"], "dialect": "duckdb"})
+    assert goalseg.tasks(log)["name"].item() == "read a file"
+
+
 def test_a_write_of_the_pages_own_table_is_another_task():
     view, edit = [SESSION, *PRODUCT], [SESSION, *PRODUCT, "UPDATE products SET name = 'x' WHERE id = 3"]
     assert numbered(*[view] * 9, *[[SESSION, *CART]] * 9, edit, edit) == [0] * 9 + [1] * 9 + [2] * 2
@@ -134,6 +155,15 @@ def test_a_word_of_a_path_that_queries_ask_for_is_a_value():
     goals += [page(f"/admin/{t}", f"SELECT 1 FROM rights WHERE t = '{t}'", f"SELECT a FROM {t}") for t in ("a", "b")]
     names = ["/users/:id", "/users/:id", "/users/new", "/users/help", "/admin/a", "/admin/b"]
     assert frame_of(*goals)["name"].to_list() == names
+
+
+def test_a_page_is_named_by_the_row_that_it_loads_though_others_load_it_too():
+    load = "SELECT title FROM tickets WHERE id = 1"
+    goals = [[load, f"SELECT a FROM {table} WHERE ticket_id = 1"] for table in ("notes", "files", "links")]
+    goals += [[f"SELECT a FROM other{number}"] for number in range(5)]
+    goals += [["SELECT a FROM texts WHERE words @@ plainto_tsquery('x')"]]
+    names = frame_of(*goals * 2)["name"]
+    assert names[0] == "read tickets by id with notes" and names[-1].startswith("search texts")
 
 
 def test_a_routes_word_in_a_comment_is_no_value():
