@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import goalseg
-from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, stamped_at_end
+from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, read_recording, stamped_at_end
 from generators import generate
 from generators.applications import application_log
 from generators.shared import ROOT
@@ -113,6 +113,14 @@ def test_a_trace_is_one_goal_and_takes_its_transaction_along():
     found = goalseg.segment(pl.DataFrame({"sql": texts, "session": list("1121111"), "time": times}))
     assert found["goal"].to_list() == [0, 0, 2, 0, 0, 0, 0]
     assert found["label"][3:6].to_list() == ["Recursion"] * 3
+
+
+def test_goals_get_the_same_roles_whether_they_are_traced_or_found():
+    table = read_recording(ROOT / "data/concurrent/directus", None).table
+    found = goalseg.segment(table)
+    traced = goalseg.segment(table.with_columns(trace=found["goal"].cast(str)))
+    has_role = found["label"].is_in(["Union", "Recursion"]) | traced["label"].is_in(["Union", "Recursion"])
+    assert has_role.sum() > 100 and (found["label"] == traced["label"]).filter(has_role).mean() > 0.9
 
 
 def test_workload_states_add_up(application):
