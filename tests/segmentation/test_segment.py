@@ -116,7 +116,7 @@ def test_a_trace_is_one_goal_and_takes_its_transaction_along():
 
 
 def test_goals_get_the_same_roles_whether_they_are_traced_or_found():
-    table = read_recording(ROOT / "data/concurrent/directus", None).table
+    table = read_recording(ROOT / "data/apps/redmine", None).table
     found = goalseg.segment(table)
     traced = goalseg.segment(table.with_columns(trace=found["goal"].cast(str)))
     has_role = found["label"].is_in(["Union", "Recursion"]) | traced["label"].is_in(["Union", "Recursion"])

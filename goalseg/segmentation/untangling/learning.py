@@ -54,33 +54,34 @@ def learn(sample: Array) -> Learned:
     """`sample` holds one user's sketches, in order."""
     bundler = new_bundler(sample)
     add_queries(sample, bundler)
-    count = int(bundler.clock[0]["bundles"])
-    bundles = bundler.bundles[:count]
-    is_fan_out = fans_out(bundles)
-    if len(sample) < FEWEST or count < (FEWEST_IN_BURSTS if is_fan_out else FEWEST) or not _has_routine(bundles):
-        return Learned(IN_TURN if is_fan_out else _likelier_arrangement(bundler.bundles, count), bundler, None)
+    ring, count = bundler.bundles, int(bundler.clock[0]["bundles"])
+    is_fan_out = fans_out(ring[:count])
+    if len(sample) < FEWEST or count < (FEWEST_IN_BURSTS if is_fan_out else FEWEST) or not _has_routine(ring[:count]):
+        return Learned(IN_TURN if is_fan_out else _likelier_arrangement(ring, count), bundler, None)
     if is_fan_out:
-        manner = _FAN_OUT
-        best = _searched(_adopted(bundler.bundles, count, parents_within_bursts(bundles)), manner)
+        manner, best = _FAN_OUT, _searched(_adopted(ring, count, parents_within_bursts(ring[:count])), _FAN_OUT)
     else:
-        starts = (_from_nothing(bundler.bundles, count, *start) for start in _STARTS)
-        chains, best = max(((chains, _cut(chains)) for chains in starts), key=lambda own: own[1].score)
-        if chains.score - best.score > _WORSE * count and _simplest_arrangement(chains.bundles) != TANGLED:
-            return Learned(
-                _simplest_arrangement(chains.bundles), bundler, None
-            )  # the lanes are plain, but not the cuts
-        if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
-            best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
-        parents = parents_with_branches(best.bundles)
-        if np.any(parents != best.bundles["parent"]):
-            best = _searched(_adopted(bundler.bundles, count, parents), Manner())
-        manner = Manner(_simplest_arrangement(best.bundles))
-        is_few = np.count_nonzero(best.bundles["parent"] == NONE) < _FEWEST_GOALS
-        if manner.arrangement != TANGLED and (is_few or _may_be_a_loop(best.bundles)):
-            return Learned(manner.arrangement, bundler, None)
+        chains, best = _chains_and_goals(ring, count)
+        manner, of_chains = Manner(_simplest_arrangement(best.bundles)), _simplest_arrangement(chains.bundles)
+        if chains.score - best.score > _WORSE * count and of_chains != TANGLED:
+            return Learned(of_chains, bundler, None)  # the lanes are plain, but not the cuts
+        if _may_be_a_loop(best.bundles, manner.arrangement):
+            arrangement = manner.arrangement if manner.arrangement != TANGLED else _likelier_arrangement(ring, count)
+            return Learned(arrangement, bundler, None)
     best = _searched(best, manner)
     knowledge = Knowledge(manner, best.routines, bundler.clock, bundler.values)
     return Learned(manner.arrangement, bundler._replace(bundles=best.links.bundles), knowledge)
+
+
+def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
+    starts = (_from_nothing(ring, count, *start) for start in _STARTS)
+    chains, best = max(((chains, _cut(chains)) for chains in starts), key=lambda own: own[1].score)
+    if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
+        best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
+    parents = parents_with_branches(best.bundles)
+    if np.any(parents != best.bundles["parent"]):
+        best = _searched(_adopted(ring, count, parents), Manner())
+    return chains, best
 
 
 def _cut(chains: _Attempt) -> _Attempt:
@@ -119,8 +120,12 @@ def _has_routine(bundles: Array) -> bool:
     return bool(np.mean(np.bincount(sightings // _STRETCHES)[shapes] >= 3) >= _ROUTINE_SHARE)
 
 
-def _may_be_a_loop(bundles: Array) -> bool:
-    """Whether nearly every goal is short, like the one before and close upon it, as a loop's turns are."""
+def _may_be_a_loop(bundles: Array, arrangement: int) -> bool:
+    """Whether there is hardly a goal, or nearly each is short, like the one before and close upon it, as turns are."""
+    if np.count_nonzero(bundles["parent"] == NONE) < _FEWEST_GOALS:
+        return True
+    if arrangement == TANGLED and _has_choice(bundles):
+        return False
     sums, sizes = np.zeros(len(bundles), np.uint64), np.bincount(bundles["root"], minlength=len(bundles))
     np.add.at(sums, bundles["root"], bundles["shape"])
     firsts = np.flatnonzero((bundles["parent"] == NONE) & (bundles["predecessor"] != NONE))
