@@ -140,7 +140,11 @@ class Comparison:
         queries = shift(then.queries, now.queries, _MORE_GUESSED_QUERIES if self._is_guessed else _MORE_QUERIES)
         if queries and self._is_recut(task, now.goals / then.goals, now.goals):
             return 0, 0
-        return queries, self._cost_shift(then.cost, now.cost)
+        cost = self._cost_shift(then.cost, now.cost)
+        if cost and self._is_guessed and not queries:  # longer cuts cost more, so its queries must be dearer
+            growth = now.queries.mean() / then.queries.mean()
+            cost *= cost == self._cost_shift(then.cost * growth, now.cost)
+        return queries, cost
 
     def _is_recut(self, task: str, expected: float, goals: float) -> bool:
         """Whether a change to so many goals left the whole log's statements much as they were."""

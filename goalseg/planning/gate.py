@@ -118,9 +118,12 @@ def _may_have_moved(found: Known, own: _ByChild, other: _ByChild) -> bool:
         sum(like.goals for like in side.get(table_key(found.child), ()) if _are_kin(like.kind, found.kind))
         for side in (own, other)
     )
-    sizes = [sum(like.goals for likes in side.values() for like in likes) for side in (own, other)]
-    has_grown = there and chance_of_as_many(here, there, _GROWTH * sizes[0] / sizes[1]) < UNLIKELY
-    return bool(there) and not (found.place or has_grown or is_rule(found.goals, found.among))
+    if found.place or not there:
+        return False
+    size, other_size = (sum(like.goals for likes in side.values() for like in likes) for side in (own, other))
+    # Even a task's rule has only moved if the other tasks lack most of what the other log has.
+    is_added = is_rule(found.goals, found.among) and 2 * (here - found.goals) >= there * size / other_size
+    return not is_added and chance_of_as_many(here, there, _GROWTH * size / other_size) >= UNLIKELY
 
 
 def _covers(entry: Known, seen: Sighting, survey: Survey) -> bool:
