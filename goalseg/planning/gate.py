@@ -20,7 +20,7 @@ from goalseg.segmentation.options import names_in
 
 _ByChild = defaultdict[str | None, list[Known]]
 
-_GROWTH = 1.5  # of a finding's goals in all tasks
+_GROWTH, _KEPT = 1.5, 0.25  # of a finding's goals in all tasks
 # The same code is one or another of these, by its pace, by its rows, and by whether a cut parts it from its parent.
 _KIN = {"scattered_union": "n_plus_one", "traversal": "n_plus_one", "polling": "repeat", "retry": "repeat"}
 _FAULTS_OF_VERSION_1 = frozenset(("n_plus_one", "client_side_join", "scattered_union", "traversal", "repeat"))
@@ -122,7 +122,7 @@ def _may_have_moved(found: Known, own: _ByChild, other: _ByChild) -> bool:
         return False
     size, other_size = (sum(like.goals for likes in side.values() for like in likes) for side in (own, other))
     # Even a task's rule has only moved if the other tasks lack most of what the other log has.
-    is_added = is_rule(found.goals, found.among) and 2 * (here - found.goals) >= there * size / other_size
+    is_added = is_rule(found.goals, found.among) and _KEPT * there * size / other_size <= here - found.goals
     return not is_added and chance_of_as_many(here, there, _GROWTH * size / other_size) >= UNLIKELY
 
 
