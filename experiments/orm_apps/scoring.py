@@ -10,9 +10,12 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+import polars as pl
+
 from experiments.orm_apps.replaying import verdicts
 from experiments.orm_apps.tasks import Task
 from generators.recording.postgres import temporary_server
+from goalseg.logs import read_log
 from goalseg.planning.explaining import explain
 
 APPLICATIONS = ("django", "sqlalchemy")
@@ -33,8 +36,11 @@ class Score(NamedTuple):
     errors: str
 
 
-def score(application: str, rounds: int, seed: int) -> Score:
-    """A loop is found if an N+1 finding on its table lies within its task. Any other N+1 finding is false."""
+def score(application: str, rounds: int, seed: int, *, traced: bool = False) -> Score:
+    """A loop is found if an N+1 finding on its table lies within its task. Any other N+1 finding is false.
+
+    With `traced`, goalseg is told where each task begins, and so the result does not depend on the host's load.
+    """
     module, rng = import_module(f"experiments.orm_apps.with_{application}"), Random(seed)
     names = [name for _ in range(rounds) for name in module.TASKS]
     rng.shuffle(names)
@@ -45,13 +51,14 @@ def score(application: str, rounds: int, seed: int) -> Score:
             for name in names:
                 run(module.TASKS[name], rng)
                 offsets.append(server.log.stat().st_size)
-                time.sleep(rng.lognormvariate(-2, 0.5))
+                time.sleep(0 if traced else rng.lognormvariate(-2, 0.5))
         whole = server.log.read_bytes()
         log = server.directory / "application.log"
         log.write_bytes(whole[offsets[0] : offsets[-1]])
-        explained = explain(log)
+        ends = list(accumulate(len(_STATEMENT.findall(whole[start:stop])) for start, stop in pairwise(offsets)))
+        traces = pl.Series([str(bisect_right(ends, index)) for index in range(ends[-1])])
+        explained = explain(read_log(log).table.with_columns(trace=traces) if traced else log)
         runs = list(verdicts(explained, server.url()))
-    ends = list(accumulate(len(_STATEMENT.findall(whole[start:stop])) for start, stop in pairwise(offsets)))
     if ends[-1] != len(explained.goals.indexes):
         raise RuntimeError("the tasks' statements do not add up to the log's")
     tasks: list[Task] = [module.TASKS[name] for name in names]

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _FACTS = {
     **dict.fromkeys(("kind", "fingerprint", "parent", "child", "key", "evidence", "hint"), pl.String()),
-    **dict.fromkeys(("fault", "nested", "across_sources"), pl.Boolean()),
+    **dict.fromkeys(("fault", "nested", "across_sources", "follows"), pl.Boolean()),
     "round_trips_saved": pl.Int64(),
 }
 

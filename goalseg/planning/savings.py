@@ -10,7 +10,7 @@ from goalseg.planning.rules import RULES
 
 SAVINGS = ("database_saved_ms", "waiting_saved_ms", "time_saved_ms", "saving")
 TIME, ROUND_TRIPS = "time", "round trips"
-_MINOR_SHARE = 0.005  # of the whole log
+_MINOR_SHARE, _ECHO_SHARE = 0.005, 0.02  # of the whole log
 _FEW_TRIPS = 5
 
 Spans = tuple[Array, Array]  # positions, and each finding's bounds among them
@@ -45,6 +45,8 @@ def with_savings(
     spares = pl.col("round_trips_saved")
     grows = pl.col("kind").first().is_in([rule.kind for rule in RULES if rule.grows])
     are_few = (spares.mean() < pl.when(grows).then(1.5).otherwise(3)) | (spares.sum() < _FEW_TRIPS)
-    minor = (spares.sum() > 0) & are_few & (pl.col("saving").sum() < _MINOR_SHARE * float(weights.sum()))
+    share = pl.col("saving").sum() / (float(weights.sum()) or 1)
+    is_echo = (pl.col("follows").mean() > 0.5) & (share < _ECHO_SHARE)
+    minor = is_echo | ((spares.sum() > 0) & are_few & (share < _MINOR_SHARE))
     figures = dict(zip(SAVINGS, (database, waiting, time, saving), strict=True))
-    return findings.with_columns(**figures).with_columns(minor=minor.over("fingerprint"))
+    return findings.with_columns(**figures).with_columns(minor=minor.over("fingerprint")).drop("follows")

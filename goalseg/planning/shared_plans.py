@@ -31,6 +31,7 @@ class SharedFinding:
     key: str | None = None
     seen: bool = False
     nested: bool = False
+    follows: bool = False  # it comes right after another of its kind, and so probably goes when that is mended
     cure: Cure | None = None
     subject: GoalQuery | None = None  # the query that it is known by, if not its last
     stalled: Sequence[GoalQuery] = ()  # mending it would save all the wait before these
@@ -48,6 +49,7 @@ class SharedFinding:
             "key": link.key if link else self.key,
             "evidence": evidence_of(self.seen),
             "nested": self.nested,
+            "follows": self.follows,
             "across_sources": len(sources) > 1,
             "round_trips_saved": len(self.spared),
             "hint": plan.orm.hint(self.cure, parent, child.table) if self.cure and plan.orm else None,

@@ -345,6 +345,12 @@ def test_one_round_trip_in_a_large_log_is_minor():
     assert ranked.select("kind", "minor").rows() == [("scattered_union", False), ("repeat", True)]
 
 
+def test_a_repeat_that_only_follows_another_is_minor():
+    rest = log_of(each(REVIEWS, *range(400)), trace="rest")
+    found = explain(pl.concat([log_of([JOB, COUNT, "SELECT 1"] * 6), rest])).findings.filter(kind="repeat")
+    assert found.select("child", "minor").rows() == [("job", False), ("book", True)]
+
+
 @pytest.mark.parametrize(
     ("turn", "hint"),
     [

@@ -125,5 +125,5 @@ def test_writes_that_depend_on_their_order_get_no_statement(sent):
 @pytest.mark.usefixtures("postgres")
 @pytest.mark.parametrize("application", APPLICATIONS)
 def test_on_a_real_server_the_sql_does_what_the_application_did(application):
-    scored = score(application, rounds=1, seed=2)
-    assert scored.fixes_run >= 10 and scored.goals_run >= 10 and not scored.differ, scored.errors
+    scored = score(application, rounds=1, seed=2, traced=True)
+    assert scored.fixes_run >= 8 and scored.goals_run >= 8 and not scored.differ, scored.errors

@@ -10,10 +10,13 @@ from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
-    for same in plan.repetitions:
-        # A driver reads the system's own tables for each connection that it opens.
-        if not same.queries[0].table.startswith("pg_") and not is_polling(same) and (spared := needless(same)):
-            yield SharedFinding(same.queries, spared, key=same.key, seen=same.queries[0].rows is not None)
+    # A driver reads the system's own tables for each connection that it opens.
+    asked = [same for same in plan.repetitions if not same.queries[0].table.startswith("pg_") and not is_polling(same)]
+    repeats = [(same, spared) for same in asked if (spared := needless(same))]
+    forms = {query.place: query.form for _, spared in repeats for query in spared}
+    for same, spared in repeats:
+        follows = all(forms.get(query.place - 1, query.form) != query.form for query in spared)
+        yield SharedFinding(same.queries, spared, key=same.key, seen=same.queries[0].rows is not None, follows=follows)
 
 
 def needless(same: Repetition) -> list[GoalQuery]:
