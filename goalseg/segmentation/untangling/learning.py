@@ -22,7 +22,6 @@ from goalseg.segmentation.untangling.untangler import Knowledge
 
 SAMPLE = 12_000  # queries to learn from, at most
 _GLUING = Manner(TANGLED, WIDEST, depth=2, opening_share=0.003, glues=True)
-_STARTS = ((_GLUING._replace(opening_share=0.01), False), (_GLUING, True))  # with whether many goals are open
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
@@ -74,8 +73,11 @@ def learn(sample: Array) -> Learned:
 
 
 def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
-    starts = (_from_nothing(ring, count, *start) for start in _STARTS)
-    chains, best = max(((chains, _cut(chains)) for chains in starts), key=lambda own: own[1].score)
+    chains = _from_nothing(ring, count, _GLUING._replace(opening_share=0.01))
+    best = _cut(chains)
+    if _simplest_arrangement(best.bundles) != IN_TURN:
+        crowded = _from_nothing(ring, count, _GLUING, crowded=True)
+        chains, best = max((chains, best), (crowded, _cut(crowded)), key=lambda own: own[1].score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
     parents = parents_with_branches(best.bundles)
@@ -88,7 +90,7 @@ def _cut(chains: _Attempt) -> _Attempt:
     return _searched(_adopted(chains.links.bundles, chains.links.size, parents_within_goals(chains.bundles)), Manner())
 
 
-def _from_nothing(ring: Array, count: int, manner: Manner, crowded: bool = False) -> _Attempt:
+def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:
     nothing = _Attempt(new_routines(ring[:count], crowded=crowded), Round(ring, np.zeros(1, OPEN_GOAL), 0))
     return _searched(_searched(nothing, manner, count), manner)
 
