@@ -146,9 +146,11 @@ def _forms_of_people(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFra
 def _forms_of_agent(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
     yield table
     if "time" in table.columns:
-        yield from (_reordered_in_time(table, random) for _ in range(6))
+        yield from (_reordered_in_time(table, random) for _ in range(10))
     else:
-        yield from (_reshuffled(table, random) for _ in range(4))
+        yield from (_reshuffled(table, random) for _ in range(6))
+        for _ in range(6):
+            yield _repaced(_reshuffled(table, random), random, inside=(2000, 15_000), between=(60_000, 3_600_000))
 
 
 def _forms_of_application(table: pl.DataFrame, random: Random) -> Iterator[pl.DataFrame]:
