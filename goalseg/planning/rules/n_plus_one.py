@@ -3,18 +3,45 @@
 from collections.abc import Iterator
 
 from goalseg.planning.blocks import Block, Role
-from goalseg.planning.queries import Wait
+from goalseg.planning.orms import Cure
+from goalseg.planning.pacing import HABIT, Wait
 from goalseg.planning.rules.paging import is_in_batches
-from goalseg.planning.rules.rule import HABIT, Rule
+from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for block in plan.reads:
         feed, queries = block.feed, block.queries
-        if block.role is Role.LOOP and feed and not is_in_batches(block) and (feed.seen or not is_pair_by_hand(block)):
-            nested = feed.parent.role is Role.LOOP
-            yield SharedFinding(queries, queries[1:], [block], link=feed, seen=feed.seen, nested=nested)
+        if len(queries) < plan.min_loop or is_in_batches(block):
+            continue
+        if block.role is Role.LOOP and feed and (feed.seen or not is_pair_by_hand(block)):
+            nested, cure = feed.parent.role is Role.LOOP, None if feed.rereads and feed.near else _cure(block)
+            yield SharedFinding(queries, queries[1:], [block], link=feed, seen=feed.seen, nested=nested, cure=cure)
+        elif follows_some_answer(block, plan):
+            yield SharedFinding(queries, queries[1:], [block], cure=_cure(block))
+
+
+def follows_some_answer(block: Block, plan: SharedPlan) -> bool:
+    """Whether look-ups by key come right after an answer that may hold their values, though no column says so."""
+    turns = block.distinct
+    if block.role is not Role.UNION or len(turns) < HABIT or not block.keyed:
+        return False
+    before = next((query for query in reversed(plan.queries[: block.first.place]) if query.is_readable), None)
+    parent = next((other for other in plan.blocks if before in other.queries), None)
+    if parent is None:
+        return False
+    is_by_key = block.statement.one_row and not block.statement.clauses.totals
+    is_unseen = parent.rows is None and (parent.first.row_count is None or parent.first.row_count >= len(turns))
+    may_hold = parent.role is Role.SINGLE and is_unseen and not parent.one_row and parent.table != block.table
+    return is_by_key and may_hold and not any(query.paused for query in turns)
+
+
+def _cure(block: Block) -> Cure:
+    statement = block.statement
+    if not statement.clauses.totals and not any(output.columns for output in block.first.shape.outputs):
+        return Cure.LIST  # it only asks whether there is a row
+    return Cure.SUMMARY if statement.clauses.totals else Cure.REFERENCE if statement.one_row else Cure.COLLECTION
 
 
 def is_pair_by_hand(block: Block) -> bool:
@@ -25,6 +52,7 @@ RULE = Rule(
     kind="n_plus_one",
     find=find,
     fault=True,
+    grows=True,
     title="N+1 loop",
     meaning="One query is sent for each row of an earlier answer.",
     cost="Each row costs a round trip, so the goal slows down as the data grows.",

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from goalseg.planning.rules.rule import HABIT, Rule
+from goalseg.planning.pacing import HABIT
+from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
 
 
