@@ -1,6 +1,5 @@
 """From a goal's queries to its blocks. Roles rest on feeds, SQL, rows and pauses, and not on the CRF's labels."""
 
-from collections import Counter
 from collections.abc import Hashable
 from itertools import pairwise, product
 from operator import attrgetter
@@ -30,7 +29,7 @@ def blocks_of(queries: list[GoalQuery], keys: KeyFinder) -> list[Block]:
     blocks += [Block(_role(run[0]), run) for run in groups_by((q for q in standing if q not in taken), _FORM)]
     linked: list[Block] = []
     for block in _in_order([part for whole in blocks for part in _parted(whole, blocks, keys)]):
-        linked += _with_role(block, linked, keys, queries) if block.role is Role.SINGLE else [block]
+        linked += _with_role(block, linked, keys) if block.role is Role.SINGLE else [block]
         _pool_last(linked)
     linked = _in_order(linked)
     _mark_refined(linked, queries)
@@ -112,19 +111,10 @@ def _parted(block: Block, blocks: list[Block], keys: KeyFinder) -> list[Block]:
     return [block]
 
 
-def _are_in_step(block: Block, queries: list[GoalQuery]) -> bool:
-    """Whether two look-ups may be turns of a loop: what is sent between them is sent more than once too."""
-    first, second = block.distinct
-    forms = Counter(query.form for query in queries)
-    return all(forms[query.form] > 1 for query in queries[first.place + 1 : second.place] if query.table)
-
-
-def _with_role(block: Block, earlier: list[Block], keys: KeyFinder, queries: list[GoalQuery]) -> list[Block]:
+def _with_role(block: Block, earlier: list[Block], keys: KeyFinder) -> list[Block]:
     block.feeds = keys.flows(block, earlier)
     if len(block.distinct) == 1:
         return [block]
-    if block.feed and not block.feed.seen and len(block.distinct) < HABIT and not _are_in_step(block, queries):
-        block.feeds = ()
     walk, feed = keys.walk(block), block.feed
     if walk and (feed is None or feed.guessed or (walk.seen and not feed.complete)):
         block.role, block.walk = Role.TRAVERSAL, walk

@@ -30,6 +30,7 @@ SERIES = np.dtype(
         ("last", "i8"),
         ("goal", "i8"),
         ("turns", "i8"),
+        ("sent", "i8"),  # its queries, those that repeat a turn included
         ("pieces", "i8"),  # how many series just before it ask for the same attributes, as pieces of one answer do
         ("rows", "i8"),  # at most this many were returned, those pieces' included
         ("varying", "i8"),  # masks over its shape's slots: where its turns differ,
@@ -59,7 +60,7 @@ def observe_feeding(queries: Array, store: Store, opens: Array) -> Feeding:
     feeding = Feeding(np.zeros(len(firsts), SERIES), numbers, np.zeros(len(queries), np.int64))
     feeding.series["first"], feeding.series["goal"] = firsts, goals[firsts]
     gather_turns(queries, store, feeding, is_new)
-    find_parents(queries, store, feeding, 0)
+    find_parents(queries, store, feeding, 0, len(firsts), 0)
     return feeding
 
 
@@ -69,6 +70,7 @@ def gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array) 
     for position in range(len(queries)):
         query, number = queries[position], feeding.numbers[position]
         own, shape = feeding.series[number], store.shapes[query["shape"]]
+        own["sent"] += 1
         if position == own["first"]:
             own["bound"] = _slots_with(r.BOUND, query, store)
             own["reads"] = shape["kind"] == _READ and shape["table_count"] > 0 and query["failed"] != r.YES
@@ -86,10 +88,13 @@ def gather_turns(queries: Array, store: Store, feeding: Feeding, is_new: Array) 
 
 
 @kernel
-def find_parents(queries: Array, store: Store, feeding: Feeding, first: int) -> None:
-    """For the series from number `first` on. Of the earlier ones, only what the later need is found."""
+def find_parents(queries: Array, store: Store, feeding: Feeding, first: int, stop: int, strays: int) -> None:
+    """For the series numbered from `first` to `stop`. Of the earlier ones, only what the later need is found.
+
+    Two look-ups are a loop if at most `strays` of the queries between them are sent only once.
+    """
     goal_start = 0
-    for number in range(len(feeding.series)):
+    for number in range(stop):
         own = feeding.series[number]
         goal_start = goal_start if feeding.series[goal_start]["goal"] == own["goal"] else number
         query, reach = queries[own["first"]], min(number - goal_start, MASK_BITS - 1)
@@ -117,6 +122,17 @@ def find_parents(queries: Array, store: Store, feeding: Feeding, first: int) -> 
             own["parents"] |= parents * (own["turns"] == 1 or own["varying"] >> slot & 1)
         if own["pause"] >= THOUGHT_MS and query["answer_size"] < 0:  # turns by hand need more to count as a loop
             own["parents"] &= of_all
+        if own["turns"] == 2 and query["answer_size"] < 0 and _strays(own, queries, store, feeding) > strays:
+            own["parents"] &= 1
+
+
+@inlined
+def _strays(own: Record, queries: Array, store: Store, feeding: Feeding) -> int:
+    count = 0
+    for position in range(own["first"] + 1, own["last"]):
+        has_table = store.shapes[queries[position]["shape"]]["table_count"] > 0
+        count += has_table and feeding.series[feeding.numbers[position]]["sent"] < 2
+    return count
 
 
 @inlined

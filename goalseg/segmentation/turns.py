@@ -16,6 +16,7 @@ from goalseg.sql.shape import Kind
 
 _READ = int(Kind.READ)
 _TURNS_JUDGED = 3  # later ones keep the verdict, since their parent soon passes out of reach
+_UNFINISHED = 2  # queries of a loop's body that may have had only their first turn so far
 _SURELY_OPENS = 128  # a belief
 
 
@@ -72,5 +73,5 @@ def _judge(queries: Array, store: Store, scratch: Scratch) -> int:
         numbers[position], scratch.is_new[position], next_turns[position] = number, is_new, 0
     own = numbers[len(queries) - 1]
     gather_turns(queries, store, scratch.feeding, scratch.is_new)
-    find_parents(queries, store, Feeding(series[: own + 1], numbers, next_turns), own)
+    find_parents(queries, store, scratch.feeding, own, own + 1, _UNFINISHED)
     return label_of(series[own], queries)

@@ -408,3 +408,10 @@ def test_other_long_lists_come_back_whole(shop, query):
     explained = explain(log_of(shop, [query], ()))
     for sql in (explained.frame["sql"].item(), explained.plan(0).steps[0].sql):
         assert rows_of(shop, sql) == rows_of(shop, query) != Counter() and "secret" not in sql
+
+
+def test_a_goal_under_a_tenants_search_path_names_its_schema():
+    tenants = ["north", "south", "public"]
+    texts = [sql for name in tenants for sql in (f"SET search_path = {name}", "SELECT id FROM cart WHERE owner = 7")]
+    log = pl.DataFrame({"sql": texts, "session": "1", "dialect": "postgres", "trace": list("aabbcc")})
+    assert [goal.sql.split()[3] for goal in goalseg.goals(log)] == ["north.cart", "south.cart", "cart"]

@@ -239,8 +239,8 @@ def test_a_stream_learns_names_and_keeps_them_in_its_checkpoint(tmp_path):
         stream.push({"sql": sql.format("bins WHERE a < 1 OR NOT b = 2"), "schema": path})
     checkpoint.save(stream, tmp_path / "state", {})
     checkpoint.restore(resumed := goalseg.Stream(), tmp_path / "state")
-    shapes = resumed.live_store.book.shapes
-    assert shapes == stream.live_store.book.shapes
+    shapes = resumed.live_store.registry.shapes
+    assert shapes == stream.live_store.registry.shapes
     assert [resumed.live_store.catalog.names.identify(shape).tables for shape in shapes[1:]] == [
         ("old.bins",),
         ("new.bins",),
