@@ -414,4 +414,4 @@ def test_a_goal_under_a_tenants_search_path_names_its_schema():
     tenants = ["north", "south", "public"]
     texts = [sql for name in tenants for sql in (f"SET search_path = {name}", "SELECT id FROM cart WHERE owner = 7")]
     log = pl.DataFrame({"sql": texts, "session": "1", "dialect": "postgres", "trace": list("aabbcc")})
-    assert [goal.sql.split()[3] for goal in goalseg.goals(log)] == ["north.cart", "south.cart", "cart"]
+    assert [explain(log).plan(goal).sql.split()[3] for goal in (0, 2, 4)] == ["north.cart", "south.cart", "cart"]

@@ -42,9 +42,14 @@ CASES = {
     "rows that do not": ([POSTS, *each(COMMENTS, 8, 3)], answers([{"id": 8}, {"id": 4}], [], []), "IUU"),
     "a walk": ([POSTS, *each("SELECT parent_id FROM topics WHERE id = {}", 9, 4)], {}, "IRR"),
     "turns far apart": (
+        [POSTS, COMMENTS.format(1), *each("SELECT a FROM t{}", *range(30)), *each(COMMENTS, 2, 3)],
+        {},
+        f"IR{'S' * 30}RR",
+    ),
+    "two look-ups with other work between": (
         [POSTS, COMMENTS.format(1), *each("SELECT a FROM t{}", *range(30)), COMMENTS.format(2)],
         {},
-        f"IR{'S' * 30}R",
+        f"I{'S' * 32}",
     ),
     "writes": ([POSTS, *each("DELETE FROM comments WHERE post_id = {}", 1, 2)], {}, "ISS"),
     "a refinement": ([POSTS, *each("SELECT a FROM stars WHERE mass > {}", 1, 2)], {}, "ISS"),
