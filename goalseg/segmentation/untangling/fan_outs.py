@@ -29,13 +29,13 @@ def parents_within_bursts(bundles: Array) -> Array:
     return np.concatenate([[NONE], np.where(is_silence, NONE, np.arange(len(gaps)))])
 
 
-def parents_with_branches(bundles: Array) -> Array:
+def parents_with_branches(bundles: Array, roots: Array) -> Array:
     """Give each goal back the queries that it sent beside its others, which a search takes for goals of their own.
 
     Such a query nearly always begins just after one of a certain shape, on another connection, while that one's goal is
-    still at work. A true first query does so only by chance.
+    still at work. A true first query does so only by chance. `roots` names each bundle's goal.
     """
-    count, roots = len(bundles), np.array(bundles["root"])
+    count, roots = len(bundles), roots.copy()
     shapes = np.unique(bundles["shape"], return_inverse=True)[1]
     kinds, goal_ends = shapes.max() + 1, np.zeros(count)
     np.maximum.at(goal_ends, roots, bundles["end"])

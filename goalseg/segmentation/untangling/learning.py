@@ -16,6 +16,7 @@ from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, 
 from goalseg.segmentation.untangling.fan_outs import fans_out, parents_with_branches, parents_within_bursts
 from goalseg.segmentation.untangling.linking import Round, new_linker
 from goalseg.segmentation.untangling.open_goals import OPEN_GOAL
+from goalseg.segmentation.untangling.routes import roots_within_routes
 from goalseg.segmentation.untangling.routines import FEWEST, FEWEST_IN_BURSTS, Routines, new_routines
 from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGLED, WIDEST, Manner, new_search
 from goalseg.segmentation.untangling.untangler import Knowledge
@@ -80,7 +81,7 @@ def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
         chains, best = max((chains, best), (crowded, _cut(crowded)), key=lambda own: own[1].score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
-    parents = parents_with_branches(best.bundles)
+    parents = parents_with_branches(best.bundles, roots_within_routes(best.bundles))
     if np.any(parents != best.bundles["parent"]):
         best = _searched(_adopted(ring, count, parents), Manner())
     return chains, best
