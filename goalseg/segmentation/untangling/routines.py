@@ -42,12 +42,12 @@ OUTLOOK = np.dtype(
 # Pitman-Yor smoothing, from each context to the next shorter one.
 _DISCOUNT, _STRENGTH = 0.8, 1.0
 # How many sightings each fallback is worth.
-_PAIR_PAUSES, _SHAPE_PAUSES, _VALUE_CONTEXT = 3.0, 10.0, 2.0
+_PAIR_PAUSES, _SHAPE_PAUSES, _VALUE_CONTEXT, _SHAPE_STAYS = 3.0, 10.0, 2.0, 20.0
 _LONG_PAUSES = 0.02  # their share
 _RAREST = 1 / 300  # a value's chance
 _ASSOCIATION = 0.5  # its exponent: a person's next request has the same values too, and is another goal
 _SENT_TWICE = 0.05  # the odds that a fan-out sends a shape again
-_END, _OPENING, _SHAPE, _COPIED, _PREDICTS = range(5)  # these keep keys apart
+_END, _OPENING, _SHAPE, _COPIED, _PREDICTS, _STAYS = range(6)  # these keep keys apart
 
 
 class Routines(NamedTuple):
@@ -187,11 +187,18 @@ def _connection_odds(earlier: int, number: int, bundles: Array, routines: Routin
     last, bundle = at(bundles, earlier), at(bundles, number)
     trials = routines.totals[0]["stays"][_doublings(number - earlier), int(last["after"] < number)]
     stays, usual = (trials[1] + 2) / (trials[0] + 3), routines.totals[0]["ranks"]
+    tried, stayed = _read(routines.table, _stay_key(last, bundle, number))  # queries sent at once never stay
+    stays = min(stays, (stayed + _SHAPE_STAYS * stays) / (tried + _SHAPE_STAYS))
     stays = stays if last["works"] else max(stays, 0.9)  # a ping tests the connection that is about to be used
     same = bundle["connection"] == last["connection"]
     rank = bundle["rank"] if same else int(at(bundles, number - 1)["connection"] != last["connection"])
     by_chance = (usual[rank] + 0.5) / (usual[RANKS] + 0.5 * RANKS)
     return float(stays / by_chance if same else (1 - stays) / max(1 - by_chance, 0.01))
+
+
+@inlined
+def _stay_key(last: Record, bundle: Record, number: int) -> int:
+    return int(mix(mix(mix(last["shape"], _STAYS), bundle["shape"]), np.uint64(last["after"] < number)))
 
 
 @inlined
@@ -268,6 +275,7 @@ def count_link(goal: Record, bundles: Array, number: int, weight: float, routine
         level, is_taken = _doublings(number - goal["last"]), last["after"] < number
         _try(totals["stays"][level, int(is_taken)], bundle["connection"] == last["connection"], weight)
         _try(totals["taken_in_goal"][level], is_taken, weight)
+        _add(table, _stay_key(last, bundle, number), weight, weight * (bundle["connection"] == last["connection"]))
     for index in range(bundle["value_count"] if goal["value_count"] else 0):
         is_copied = place_of(goal, bundle["values"][index]) >= 0
         for level in range(3):
