@@ -15,6 +15,7 @@ from goalseg.segmentation import scores
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.pipeline import run
 from goalseg.segmentation.untangling import pauses, whole_logs
+from goalseg.segmentation.untangling.sketches import sketches_of
 from tests.segmentation.test_stream import replayed
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -95,6 +96,32 @@ def test_a_cold_stream_learns_as_it_goes(pooled):
     late = pooled["goal"].cast(int) >= 450
     batch = exact(pooled.filter(late), goalseg.segment(pooled)["goal"].filter(late))
     assert exact(pooled.filter(late), streamed(pooled)[late]) > batch - 0.08
+
+
+@pytest.mark.parametrize(("last_moved", "hours"), [(10**6, -1), (1000, 24)])
+def test_a_stream_goes_on_after_its_stamps_step_back(pooled, last_moved, hours):
+    is_moved, time = pl.int_range(pl.len()).is_between(1000, last_moved), pl.col("time")
+    table = pooled.with_columns(time=pl.when(is_moved).then(time + timedelta(hours=hours)).otherwise(time))
+    stream, late = goalseg.Stream(), pooled["goal"].cast(int) >= 450
+    events = [
+        event for part in goalseg.logs.read_log(table).table.iter_slices(250) for event in stream.push_table(part)
+    ]
+    found = np.array([goal for _, goal in replayed(events + stream.close())])
+    assert exact(pooled.filter(late), found[late]) > 0.75
+
+
+def test_a_night_after_the_first_request_does_no_harm(pooled):
+    nights = pl.duration(hours=9 * (pl.col("goal") == "0"))
+    table = pooled.with_columns(pl.col("time") - nights).sort("time", maintain_order=True)
+    assert exact(table, goalseg.segment(table)["goal"]) > 0.8
+
+
+def test_a_sketch_gives_each_place_its_own_slot_and_holds_nothing_else():
+    texts = [f"SELECT f{shape}({shape + 10}, {shape + 50}, {shape + 90})" for shape in range(20)]
+    lanes = run(pl.DataFrame({"sql": texts}), {}).lanes
+    sketches = sketches_of(lanes.queries, np.arange(len(texts)), lanes.store)
+    assert len(np.unique(sketches["slots"][:, :3])) == 60
+    assert not sketches["slots"][:, 3:].any() and not sketches["values"][:, 3:].any()
 
 
 def test_a_warm_stream_is_right_from_its_start(pooled):

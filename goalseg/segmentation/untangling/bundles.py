@@ -62,6 +62,8 @@ _CLOCK = np.dtype(
     [
         *((name, "i8") for name in ("queries", "bundles", "stamp", "in_this_second", "is_coarse")),
         *((name, "f8") for name in ("tick", "end", "now", "usual_gap")),
+        ("latest_start", "i8"),  # a stamp
+        ("late", "i8"),  # queries in a row that ended well before it
         ("connections", "u8", RANKS),  # the latest first
     ]
 )
@@ -71,6 +73,11 @@ _SET_UP = 16  # statements, at most
 _FIRST_CONTROL, _LAST_CONTROL = int(Kind.BEGIN), int(Kind.CHATTER)
 _UNTIMED_GAP = 4.0  # ticks between two queries whose stamps do not tell
 _PACE_SPAN = 200  # bundles
+_LONGEST_GAP = 1000  # usual gaps, since a night must not count for much
+_LATE, _SET_BACK = (
+    2 * r.SECOND,
+    8,
+)  # so many queries in a row, each this late, mean that the server's clock was set back
 _CONSTANT = 0.7  # a value that has this share of its slot says nothing
 _LATELY = 16.0  # uses of a slot, over which a value counts as likely again
 
@@ -93,19 +100,26 @@ def new_bundler(sample: Array) -> Bundler:
     def share_stamped_in(unit: int) -> float:
         return np.count_nonzero((timed["start"] % unit == 0) | (timed["end"] % unit == 0)) / max(len(timed), 1)
 
-    clock["is_coarse"], clock["stamp"] = not len(timed) or share_stamped_in(r.SECOND) > 0.1, r.NO_TIME
+    clock["stamp"] = clock["latest_start"] = r.NO_TIME
+    clock["is_coarse"] = not len(timed) or share_stamped_in(r.SECOND) > 0.1
     clock["tick"] = 1000 if clock["is_coarse"] or share_stamped_in(1000) > 0.5 else 250
     gaps = np.abs(np.diff(timed["end"][:_PACE_SPAN])) / clock["tick"]
-    clock["usual_gap"] = (gaps.mean() if len(gaps) else 0) + _UNTIMED_GAP * clock["is_coarse"]
+    clock["usual_gap"] = (_usual_gap(gaps) if len(gaps) else 0) + _UNTIMED_GAP * clock["is_coarse"]
     size = 1 << max(len(sample) - 1, 7).bit_length()
     tables = counts.empty(min(4 * size, 1 << 12), 4), counts.empty(min(64 * size, 1 << 15), 3)
     return Bundler(clock, *tables, np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP))
 
 
+def _usual_gap(gaps: Array) -> float:
+    """The mean, in which the few longest count for no more than they would later in the log."""
+    without_longest = np.minimum(gaps, np.quantile(gaps, 0.98, method="lower")).mean()
+    return float(np.minimum(gaps, _LONGEST_GAP * (without_longest + 1)).mean())
+
+
 def next_bundler(clock: Array, values: Counts, size: int) -> Bundler:
     """For another stretch of a user's queries, whose values are as common as in the last. `size` is a power of two."""
     clock = clock.copy()
-    clock["queries"], clock["bundles"], clock["stamp"] = 0, 0, r.NO_TIME
+    clock["queries"], clock["bundles"], clock["stamp"], clock["latest_start"] = 0, 0, r.NO_TIME, r.NO_TIME
     return Bundler(
         clock, counts.empty(1 << 12, 4), deepcopy(values), np.zeros(size, BUNDLE), np.zeros(size, MEMBERSHIP)
     )
@@ -158,6 +172,8 @@ def add_queries(sketches: Array, bundler: Bundler) -> None:
 def _advance_clock(query: Record, clock: Record) -> tuple[float, float]:
     """Return the query's start and end. Where stamps have whole seconds or are missing, order stands in for time."""
     is_timed = query["start"] != r.NO_TIME
+    if is_timed:
+        _follow_set_back(query, clock)
     length, stamp = (query["end"] - query["start"]) / clock["tick"], query["end"] if is_timed else clock["stamp"]
     if clock["is_coarse"] and is_timed:
         stamp = max(stamp - stamp % r.SECOND, clock["stamp"])
@@ -175,12 +191,20 @@ def _advance_clock(query: Record, clock: Record) -> tuple[float, float]:
 
 
 @inlined
+def _follow_set_back(query: Record, clock: Record) -> None:
+    """Where the stamps have stepped back for good, go on from now. Else every goal would seem long over."""
+    clock["late"] = clock["late"] + 1 if query["end"] + _LATE < clock["latest_start"] else 0
+    if clock["late"] == _SET_BACK:
+        clock["stamp"], clock["latest_start"], clock["late"], clock["end"] = r.NO_TIME, r.NO_TIME, 0, clock["now"]
+    clock["latest_start"] = max(clock["latest_start"], query["start"])
+
+
+@inlined
 def _fill(bundle: Record, query: Record, bundler: Bundler) -> None:
     clock = bundler.clock[0]
     if clock["bundles"]:
         gap = clock["now"] - at(bundler.bundles, clock["bundles"] - 1)["now"]
-        # A night must not count for much.
-        clock["usual_gap"] += (min(gap, 1000 * (clock["usual_gap"] + 1)) - clock["usual_gap"]) / _PACE_SPAN
+        clock["usual_gap"] += (min(gap, _LONGEST_GAP * (clock["usual_gap"] + 1)) - clock["usual_gap"]) / _PACE_SPAN
     bundle["now"], bundle["usual_gap"], bundle["after"] = clock["now"], clock["usual_gap"] + 0.01, NEVER
     bundle["shape"], bundle["connection"], bundle["source"] = query["shape"], query["connection"], query["source"]
     bundle["tag"], bundle["open"] = query["tag"], query["open_after"]

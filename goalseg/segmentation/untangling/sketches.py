@@ -34,7 +34,7 @@ SKETCH = np.dtype(
 
 
 def sketches_of(queries: Array, rows: Array, store: Store) -> Array:
-    sketches = np.empty(len(rows), SKETCH)
+    sketches = np.zeros(len(rows), SKETCH)  # a checkpoint holds the unused places too
     _sketch(queries, rows, store, sketches)
     return sketches
 
@@ -71,4 +71,5 @@ def _sketch(queries: Array, rows: Array, store: Store, sketches: Array) -> None:
             slot = slot_of(literal, query, store)
             constraint = store.slots[slot]["constraint"] if slot >= 0 else 0
             own["values"][at] = literal >> np.uint64(32)
-            own["slots"][at] = constraint if constraint > 1 else mix(shape["key"], np.uint32(literal))
+            # Numba would join a signed and an unsigned 64-bit number as a float.
+            own["slots"][at] = constraint if constraint > 1 else np.uint32(mix(shape["key"], np.uint32(literal)))
