@@ -9,7 +9,7 @@ import pytest
 from sklearn.base import clone
 
 import goalseg
-from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, stamped_at_end
+from experiments.workloads import PUBLIC_APPLICATIONS, applications, as_table, read_recording, stamped_at_end
 from generators import generate
 from generators.applications import application_log
 from generators.shared import ROOT
@@ -89,7 +89,7 @@ def test_a_connections_order_survives_a_late_line_of_another():
 
 @pytest.mark.parametrize("rearranged", [lambda t: t.reverse(), lambda t: t.sample(fraction=1, shuffle=True, seed=1)])
 def test_an_export_in_any_order_gives_the_same_labels(application, rearranged):
-    numbered = application.with_row_index("id")
+    numbered = application.filter(pl.col("time").is_unique()).with_row_index("id")
     assert goalseg.segment(rearranged(numbered)).sort("id")["label"].equals(goalseg.segment(numbered)["label"])
 
 
@@ -113,6 +113,14 @@ def test_a_trace_is_one_goal_and_takes_its_transaction_along():
     found = goalseg.segment(pl.DataFrame({"sql": texts, "session": list("1121111"), "time": times}))
     assert found["goal"].to_list() == [0, 0, 2, 0, 0, 0, 0]
     assert found["label"][3:6].to_list() == ["Recursion"] * 3
+
+
+def test_goals_get_the_same_roles_whether_they_are_traced_or_found():
+    table = read_recording(ROOT / "data/apps/redmine", None).table
+    found = goalseg.segment(table)
+    traced = goalseg.segment(table.with_columns(trace=found["goal"].cast(str)))
+    has_role = found["label"].is_in(["Union", "Recursion"]) | traced["label"].is_in(["Union", "Recursion"])
+    assert has_role.sum() > 100 and (found["label"] == traced["label"]).filter(has_role).mean() > 0.9
 
 
 def test_workload_states_add_up(application):

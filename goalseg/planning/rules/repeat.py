@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 
-from goalseg.planning.queries import GoalQuery, Wait
+from goalseg.planning.pacing import Wait
+from goalseg.planning.queries import GoalQuery
 from goalseg.planning.rules.polling import is_polling
 from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import Repetition, SharedFinding, SharedPlan
 
 
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
-    for same in plan.repetitions:
-        if not is_polling(same) and (spared := needless(same)):
-            yield SharedFinding(same.queries, spared, key=same.key, seen=same.queries[0].rows is not None)
+    # A driver reads the system's own tables for each connection that it opens.
+    asked = [same for same in plan.repetitions if not same.queries[0].table.startswith("pg_") and not is_polling(same)]
+    repeats = [(same, spared) for same in asked if (spared := needless(same))]
+    forms = {query.place: query.form for _, spared in repeats for query in spared}
+    for same, spared in repeats:
+        follows = all(forms.get(query.place - 1, query.form) != query.form for query in spared)
+        yield SharedFinding(same.queries, spared, key=same.key, seen=same.queries[0].rows is not None, follows=follows)
 
 
 def needless(same: Repetition) -> list[GoalQuery]:
@@ -30,7 +35,7 @@ RULE = Rule(
     find=find,
     fault=True,
     title="Repeated query",
-    meaning="A program sends the same query again, with no write in between.",
+    meaning="A program sends the same query again, and nothing in between could have changed its answer.",
     cost="The database works out an answer that the program already had.",
     advice="Keep the first answer.",
     bad=("SELECT name FROM author WHERE id = 7",) * 2,

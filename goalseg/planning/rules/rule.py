@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 
-HABIT = 3  # fewer pieces, windows or polls than this are no pattern
-
 
 @dataclass(frozen=True, kw_only=True)
 class Rule:
@@ -15,6 +13,7 @@ class Rule:
     kind: str  # a part of each fingerprint, so it must never change
     find: Callable[[SharedPlan], Iterable[SharedFinding]]
     fault: bool  # otherwise it looks like waste, but is done on purpose
+    grows: bool = False  # with the data, so that a short case is worth mending too
     title: str
     meaning: str
     cost: str

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from goalseg.planning.blocks import Role
-from goalseg.planning.rules.rule import HABIT, Rule
+from goalseg.planning.pacing import HABIT
+from goalseg.planning.rules.rule import Rule
 from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 
 
