@@ -181,8 +181,9 @@ def _made_up_applications() -> list[TrainingSet]:
         length = int(random.choice((15, 60, 200, 200, 700, 1500, 2000)))
         is_serial = seed % 5 < (3 if length < 700 else 2)
         traffic: dict[str, Any] = {"clients": 1} if is_serial else {}
-        table = as_table(application_log(seed, length, **traffic), with_rows=seed % 4 == 0)
+        table = as_table(application_log(seed, length, **traffic), with_rows=seed % 4 == 0 or seed % 8 == 1)
         table = table if "rows" in table else table.drop("label")  # its truth knows more than such a log shows
+        table = _with_other_answers(table) if seed % 8 < 2 else table
         table = table.with_columns(lane="user") if is_serial and length >= 700 else table
         parts.append(_examples(_some_goals(_as_logged(table, random), random, 90)))
         if seed % 2:
@@ -213,6 +214,14 @@ def _made_up_warehouses() -> list[TrainingSet]:
         table = table.drop("label", *["session"] * (seed % 2), strict=False)
         parts.append(_examples(_some_goals(table, random, 100)))
     return parts
+
+
+def _with_other_answers(table: pl.DataFrame) -> pl.DataFrame:
+    """In half the goals no answer holds a value that is bound later, so what looks like a loop is none."""
+    others = pl.col("rows").str.replace_all(r'(": ?"?)', "${1}987")
+    return table.drop("label").with_columns(
+        rows=pl.when(pl.col("goal").cast(int) % 2 == 0).then(others).otherwise("rows")
+    )
 
 
 def _in_end_order(table: pl.DataFrame) -> pl.DataFrame:

@@ -41,7 +41,7 @@ def _measure(name: str, subject: str, edges: Sequence[float], unit: str = "") ->
     def say(amount: float) -> str:
         if unit == "ms" and amount >= 1000:
             return f"{amount / 60_000:g} min" if amount >= 60_000 else f"{amount / 1000:g} s"
-        return f"{amount:.0%}" if unit == "%" else f"{amount:g} {unit}".strip()
+        return f"{100 * amount:.3g}%" if unit == "%" else f"{amount:g} {unit}".strip()
 
     def between(low: float, high: float) -> str:
         counts_one = isinstance(low, int) and high == low + 1 and unit not in ("ms", "times")

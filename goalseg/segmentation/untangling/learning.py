@@ -22,6 +22,7 @@ from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGL
 from goalseg.segmentation.untangling.untangler import Knowledge
 
 SAMPLE = 12_000  # queries to learn from, at most
+_FREE = Manner()
 _GLUING = Manner(TANGLED, WIDEST, depth=2, opening_share=0.003, glues=True)
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
@@ -81,14 +82,25 @@ def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
         chains, best = max((chains, best), (crowded, _cut(crowded)), key=lambda own: own[1].score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
+    if _simplest_arrangement(best.bundles) == TANGLED:  # dozens of workers are too many for a free search
+        own = _on_connections(ring, count)
+        chains, best = max((chains, best), (own, _cut(own, Manner(BY_CONNECTION))), key=lambda own: own[1].score)
     parents = parents_with_branches(best.bundles, roots_within_routes(best.bundles))
     if np.any(parents != best.bundles["parent"]):
-        best = _searched(_adopted(ring, count, parents), Manner())
+        best = _searched(_adopted(ring, count, parents), _FREE)
     return chains, best
 
 
-def _cut(chains: _Attempt) -> _Attempt:
-    return _searched(_adopted(chains.links.bundles, chains.links.size, parents_within_goals(chains.bundles)), Manner())
+def _on_connections(ring: Array, count: int) -> _Attempt:
+    """One chain a connection."""
+    chains = _adopted(ring, count, ring["before"][:count])
+    chains.bundles["predecessor"] = chains.bundles["parent"]
+    chains.bundles["root"] = np.unique(chains.bundles["connection"], return_inverse=True)[1]
+    return chains._replace(score=-np.inf)
+
+
+def _cut(chains: _Attempt, manner: Manner = _FREE) -> _Attempt:
+    return _searched(_adopted(chains.links.bundles, chains.links.size, parents_within_goals(chains.bundles)), manner)
 
 
 def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:
