@@ -243,3 +243,22 @@ def test_pandas_and_a_file_give_the_same(tmp_path):
             .select("goal", "confidence")
             .equals(goalseg.segment(SAMPLE).select("goal", "confidence"))
         )
+
+
+@pytest.mark.parametrize("goals", [5, 200])
+@pytest.mark.parametrize(("is_fed", "label"), [(True, "Recursion"), (False, "Union")])
+def test_rows_tell_a_loop_from_a_union_however_often_it_comes(goals, is_fed, label):
+    random, queries = np.random.default_rng(0), []
+    for goal in range(goals):
+        listed, others = random.integers(10**6, size=(2, 4)).tolist()
+        asked = [(f"SELECT id FROM product WHERE shop_id = {goal}", [{"id": n} for n in listed])]
+        asked += [
+            (f"SELECT price FROM offer WHERE product_id = {n}", [{"price": 1.5}])
+            for n in (listed if is_fed else others)
+        ]
+        start = START + timedelta(seconds=3 * goal + random.random())
+        queries += [
+            {"sql": sql, "rows": json.dumps(rows), "time": start + timedelta(milliseconds=2 * step)}
+            for step, (sql, rows) in enumerate(asked)
+        ]
+    assert goalseg.segment(pl.DataFrame(queries))["label"].to_list() == ["Initial", *[label] * 4] * goals

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import goalseg
 from experiments.workloads import as_table, read_recording, stamped_at_end
 from generators.applications import application_log
+from generators.replays import replay
 from generators.shared import ROOT
 from goalseg.segmentation import scores
 from goalseg.segmentation.live import checkpoint
@@ -83,6 +84,13 @@ def test_requests_behind_a_pooler_are_told_apart(pooled):
 )
 def test_order_alone_still_tells_most_apart(pooled, poorer):
     assert exact(pooled, goalseg.segment(poorer(pooled))["goal"]) > 0.65
+
+
+@pytest.mark.parametrize("workers", [30, 120])
+def test_dozens_of_workers_keep_to_their_connections(workers):
+    recorded = read_recording(ROOT / "data/concurrent/directus", None).table
+    table = replay(recorded, clients=workers, think_ms=20, connections="worker")
+    assert exact(table, goalseg.segment(table)["goal"]) > 0.85
 
 
 def test_a_long_log_is_placed_in_stretches_that_join(monkeypatch):

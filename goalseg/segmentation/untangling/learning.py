@@ -28,6 +28,7 @@ _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
 _MONOTONOUS, _LONGEST_TURN = 0.85, 8  # a share of goals; bundles
+_SLIPS = 0.03  # the share of links that a free search of workers may put on another connection
 _FEWEST_GOALS = 6
 _THINKING = 8  # times the pauses inside a goal
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
@@ -83,8 +84,12 @@ def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
     if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # dozens of workers are too many for a free search
-        own = _on_connections(ring, count)
-        chains, best = max((chains, best), (own, _cut(own, Manner(BY_CONNECTION))), key=lambda own: own[1].score)
+        of_workers = _cut(_on_connections(ring, count), Manner(BY_CONNECTION))
+        leaving = np.count_nonzero(
+            (best.bundles["parent"] != NONE) & (best.bundles["parent"] != ring["before"][:count])
+        )
+        if of_workers.score - best.score > min(leaving - _SLIPS * count, _WORSE * count):
+            chains = best = of_workers
     parents = parents_with_branches(best.bundles, roots_within_routes(best.bundles))
     if np.any(parents != best.bundles["parent"]):
         best = _searched(_adopted(ring, count, parents), _FREE)
@@ -96,7 +101,7 @@ def _on_connections(ring: Array, count: int) -> _Attempt:
     chains = _adopted(ring, count, ring["before"][:count])
     chains.bundles["predecessor"] = chains.bundles["parent"]
     chains.bundles["root"] = np.unique(chains.bundles["connection"], return_inverse=True)[1]
-    return chains._replace(score=-np.inf)
+    return chains
 
 
 def _cut(chains: _Attempt, manner: Manner = _FREE) -> _Attempt:

@@ -17,7 +17,7 @@ from goalseg.segmentation.untangling.routines import OUTLOOK, Routines
 
 IN_TURN, BY_CONNECTION, TANGLED = range(3)  # which links there may be: to the latest bundle, on one connection, or any
 WIDEST = 16  # readings
-MOST_OPEN = 48  # goals in a reading
+MOST_OPEN = 128  # goals in a reading
 REACH = 400  # bundles that a link may span
 HISTORY = 128  # bundles whose links may be undecided
 _LEAST_SHARE = 0.007  # of the best reading's weight
