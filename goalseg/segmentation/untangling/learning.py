@@ -16,17 +16,19 @@ from goalseg.segmentation.untangling.bundles import NONE, Bundler, add_queries, 
 from goalseg.segmentation.untangling.fan_outs import fans_out, parents_with_branches, parents_within_bursts
 from goalseg.segmentation.untangling.linking import Round, new_linker
 from goalseg.segmentation.untangling.open_goals import OPEN_GOAL
+from goalseg.segmentation.untangling.routes import roots_within_routes
 from goalseg.segmentation.untangling.routines import FEWEST, FEWEST_IN_BURSTS, Routines, new_routines
 from goalseg.segmentation.untangling.search import BY_CONNECTION, IN_TURN, TANGLED, WIDEST, Manner, new_search
 from goalseg.segmentation.untangling.untangler import Knowledge
 
 SAMPLE = 12_000  # queries to learn from, at most
+_FREE = Manner()
 _GLUING = Manner(TANGLED, WIDEST, depth=2, opening_share=0.003, glues=True)
-_STARTS = ((_GLUING._replace(opening_share=0.01), False), (_GLUING, True))  # with whether many goals are open
 _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
 _MONOTONOUS, _LONGEST_TURN = 0.85, 8  # a share of goals; bundles
+_SLIPS = 0.03  # the share of links that a free search of workers may put on another connection
 _FEWEST_GOALS = 6
 _THINKING = 8  # times the pauses inside a goal
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
@@ -74,21 +76,39 @@ def learn(sample: Array) -> Learned:
 
 
 def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
-    starts = (_from_nothing(ring, count, *start) for start in _STARTS)
-    chains, best = max(((chains, _cut(chains)) for chains in starts), key=lambda own: own[1].score)
+    chains = _from_nothing(ring, count, _GLUING._replace(opening_share=0.01))
+    best = _cut(chains)
+    if _simplest_arrangement(best.bundles) != IN_TURN:
+        crowded = _from_nothing(ring, count, _GLUING, crowded=True)
+        chains, best = max((chains, best), (crowded, _cut(crowded)), key=lambda own: own[1].score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
-    parents = parents_with_branches(best.bundles)
+    if _simplest_arrangement(best.bundles) == TANGLED:  # dozens of workers are too many for a free search
+        of_workers = _cut(_on_connections(ring, count), Manner(BY_CONNECTION))
+        leaving = np.count_nonzero(
+            (best.bundles["parent"] != NONE) & (best.bundles["parent"] != ring["before"][:count])
+        )
+        if of_workers.score - best.score > min(leaving - _SLIPS * count, _WORSE * count):
+            chains = best = of_workers
+    parents = parents_with_branches(best.bundles, roots_within_routes(best.bundles))
     if np.any(parents != best.bundles["parent"]):
-        best = _searched(_adopted(ring, count, parents), Manner())
+        best = _searched(_adopted(ring, count, parents), _FREE)
     return chains, best
 
 
-def _cut(chains: _Attempt) -> _Attempt:
-    return _searched(_adopted(chains.links.bundles, chains.links.size, parents_within_goals(chains.bundles)), Manner())
+def _on_connections(ring: Array, count: int) -> _Attempt:
+    """One chain a connection."""
+    chains = _adopted(ring, count, ring["before"][:count])
+    chains.bundles["predecessor"] = chains.bundles["parent"]
+    chains.bundles["root"] = np.unique(chains.bundles["connection"], return_inverse=True)[1]
+    return chains
 
 
-def _from_nothing(ring: Array, count: int, manner: Manner, crowded: bool = False) -> _Attempt:
+def _cut(chains: _Attempt, manner: Manner = _FREE) -> _Attempt:
+    return _searched(_adopted(chains.links.bundles, chains.links.size, parents_within_goals(chains.bundles)), manner)
+
+
+def _from_nothing(ring: Array, count: int, manner: Manner, *, crowded: bool = False) -> _Attempt:
     nothing = _Attempt(new_routines(ring[:count], crowded=crowded), Round(ring, np.zeros(1, OPEN_GOAL), 0))
     return _searched(_searched(nothing, manner, count), manner)
 
