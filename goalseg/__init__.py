@@ -27,11 +27,11 @@ if TYPE_CHECKING:
     from goalseg.segmentation.live.events import GoalClosed as GoalClosed
     from goalseg.segmentation.live.events import Labelled as Labelled
     from goalseg.segmentation.live.events import Relabelled as Relabelled
-    from goalseg.segmentation.live.stream import Stream as Stream
-    from goalseg.segmentation.live.watcher import watch as watch
     from goalseg.segmentation.pipeline import segment as segment
     from goalseg.segmentation.pipeline import segment_to as segment_to
     from goalseg.segmentation.workload import Workload as Workload
+    from goalseg.watching.stream import Stream as Stream
+    from goalseg.watching.watcher import watch as watch
 
 # Imported on first use, so that `goalseg --help` loads neither Numba nor Polars.
 _HOMES = {
@@ -46,7 +46,7 @@ _HOMES = {
     "Profiler": "profiling.profiler",
     "Relabelled": "segmentation.live.events",
     "Segmenter": "segmentation.estimator",
-    "Stream": "segmentation.live.stream",
+    "Stream": "watching.stream",
     "Workload": "segmentation.workload",
     "cluster": "clustering.pipeline",
     "evaluate": "segmentation.evaluation",
@@ -60,7 +60,7 @@ _HOMES = {
     "segment_to": "segmentation.pipeline",
     "tasks": "grouping.pipeline",
     "train": "segmentation.learning",
-    "watch": "segmentation.live.watcher",
+    "watch": "watching.watcher",
 }
 __all__ = ["GoalsegError", "InputError", "ModelError"]
 __all__ += _HOMES

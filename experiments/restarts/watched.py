@@ -13,7 +13,7 @@ from experiments.restarts.servers import NUMBER
 from goalseg import cli
 from goalseg.compiled import Array
 from goalseg.segmentation.live import tail
-from goalseg.segmentation.live.stream import Stream
+from goalseg.watching.stream import Stream
 
 CHUNK = 1500  # so that a stop or a rotation often comes in the middle of a file, and of a record
 

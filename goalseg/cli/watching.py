@@ -36,7 +36,7 @@ def watch(log: str, options: WatchOptions, profile: bool, period: int | None) ->
     import msgspec
 
     from goalseg.profiling.live import LiveProfile
-    from goalseg.segmentation.live.watcher import Watcher
+    from goalseg.watching.watcher import Watcher
 
     if period is not None and not profile:
         raise InputError("--period needs --profile")

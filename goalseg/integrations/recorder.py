@@ -15,7 +15,7 @@ from goalseg.sql import dialects
 
 if TYPE_CHECKING:
     from goalseg.segmentation.live.events import Event
-    from goalseg.segmentation.live.stream import Stream
+    from goalseg.watching.stream import Stream
 
 Recorded = TypeVar("Recorded")
 _DIALECT_BY_DRIVER = {"sqlite": "sqlite", "duckdb": "duckdb", "mysql": "mysql", "mariadb": "mysql", "mssql": "tsql"}

@@ -9,7 +9,7 @@ from goalseg.profiling.goal_schemas import attributes_of
 from goalseg.profiling.panes import Pane
 from goalseg.profiling.profiler import Profiler, ProfilerState
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED
-from goalseg.segmentation.live.stream import Stream
+from goalseg.segmentation.live.stream import LabelStream
 
 _MAX_ATTRIBUTES = 1000  # of one goal, which may never end
 
@@ -17,7 +17,7 @@ _MAX_ATTRIBUTES = 1000  # of one goal, which may never end
 class LiveProfile:
     """A `Companion` of a watcher."""
 
-    def __init__(self, stream: Stream, period: int | None = None) -> None:
+    def __init__(self, stream: LabelStream, period: int | None = None) -> None:
         self._stream = stream
         self._profiler = Profiler(period=period)
         self._open: dict[int, set[str]] = {}  # the attributes of each goal's final queries

@@ -15,7 +15,7 @@ from goalseg.logs import query_texts
 from goalseg.rendering.numbers import count
 from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, plain
 from goalseg.segmentation.live.events import Final, GoalClosed, Labelled
-from goalseg.segmentation.live.watcher import INDEX, Step
+from goalseg.watching.watcher import INDEX, Step
 
 _RUNS_SHOWN = 6
 _KINDS_SHOWN = 5

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import goalseg
 from goalseg.logs import LineReader, Query, ReaderState, ReadOptions, Secrets, query_texts, read_log
-from goalseg.segmentation.live.watcher import Watcher
+from goalseg.watching.watcher import Watcher
 
 USERS = "CREATE TABLE users (id int, email varchar(80), password text, PRIMARY KEY (id))"
 INSERT = "INSERT INTO users VALUES (1, 'kept', '§')"

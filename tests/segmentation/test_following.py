@@ -21,7 +21,7 @@ from goalseg.segmentation.live import tail
 from goalseg.segmentation.live.following import choosing, follower, log_file
 from goalseg.segmentation.live.following.follower import Follower
 from goalseg.segmentation.live.following.ledger import LedgerState
-from goalseg.segmentation.live.watcher import Watcher
+from goalseg.watching.watcher import Watcher
 
 BANNER = SERVERS["general"][0][1]
 
@@ -35,7 +35,7 @@ class Stepped:
         clock = SimpleNamespace(sleep=self._sleep, monotonic=lambda: 1000 + self._slept)
         for module in (follower, choosing):
             monkeypatch.setattr(module, "time", clock)
-        monkeypatch.setattr("goalseg.segmentation.live.watcher._WORK_A_SAVE", 0)
+        monkeypatch.setattr("goalseg.watching.watcher._WORK_A_SAVE", 0)
         monkeypatch.setattr(log_file.LogFile, "age", property(lambda file: self._age(file.status)))
         monkeypatch.setattr(tail, "CHUNK", watched.CHUNK)
         monkeypatch.setattr(goalseg.Stream, "push_table", watched.telling(self.numbers.__setitem__))

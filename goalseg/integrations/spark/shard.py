@@ -15,9 +15,9 @@ from goalseg.logs.connections import mask_remembered
 from goalseg.logs.finishing import finish
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.live.events import Event, Final, GoalClosed
-from goalseg.segmentation.live.stream import Stream
 from goalseg.segmentation.pipeline import beside
 from goalseg.sql.ddl import Schema
+from goalseg.watching.stream import Stream
 
 FORMAT_VERSION = 1  # of what is attached here; the checkpoint around it has its own
 SHARD = "_goalseg_shard"  # a column: whose query it is

@@ -18,7 +18,7 @@ from goalseg.features.observations import CUSTOM, FOOTING, SETTING
 from goalseg.files import replacing
 from goalseg.segmentation.live import stored_tangles
 from goalseg.segmentation.live.stored_tangles import StoredQueue, copy_fields
-from goalseg.segmentation.live.stream import Stream
+from goalseg.segmentation.live.stream import LabelStream
 from goalseg.segmentation.options import model_of
 from goalseg.sql.shape import Column, Constraint, Shape, junction
 from goalseg.sql.sightings import Sightings
@@ -27,6 +27,7 @@ FORMAT_VERSION = 3
 _WITH_UNTANGLING = 3  # the first such version. 1 and 2 differ only in a watcher's attachments.
 _FIRST_SHIPPED_MODEL = 3966033947  # its checksum
 _ADDED_OBSERVATIONS = range(FOOTING, CUSTOM)  # by untangling
+_ADDED_TABLES = ("users", "traced", "closed", "endings")
 
 
 class _Version(msgspec.Struct):
@@ -56,7 +57,7 @@ class _FlatHeader(msgspec.Struct):
     shapes: list[_FlatShape]
 
 
-def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> None:
+def save(stream: LabelStream, path: str | Path, attachments: Mapping[str, bytes]) -> None:
     """`attachments` are the caller's own, and `restore` returns them."""
     with replacing(path) as draft, draft.open("wb") as file:
         write(stream, file, attachments)
@@ -64,12 +65,12 @@ def save(stream: Stream, path: str | Path, attachments: Mapping[str, bytes]) -> 
         os.fsync(file.fileno())
 
 
-def restore(stream: Stream, path: str | Path) -> dict[str, bytes]:
+def restore(stream: LabelStream, path: str | Path) -> dict[str, bytes]:
     """Load a checkpoint into a new stream."""
     return read(stream, lambda: Path(path).open("rb"), path)
 
 
-def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> None:
+def write(stream: LabelStream, file: BinaryIO, attachments: Mapping[str, bytes]) -> None:
     engine, live_store = stream.engine, stream.live_store
     live_store.compact_values()
     queues, arrays = stored_tangles.stored(stream.tangles)
@@ -94,12 +95,14 @@ def write(stream: Stream, file: BinaryIO, attachments: Mapping[str, bytes]) -> N
         arrays |= {f"{name}.keys": table.keys[used], f"{name}.rows": table.rows[used]}
     arrays |= {"values": live_store.store.values[: live_store.values_used], "clock": np.array([stream.tracked])}
     arrays["shape_keys"] = np.array(list(live_store.registry.numbers), np.uint64)
-    texts = {"header": msgspec.json.encode(header), **{f"attached.{name}": text for name, text in attachments.items()}}
+    texts = {"header": msgspec.json.encode(header)}
+    texts |= {f"goals.{name}": text for name, text in stream.stored_goals().items()}
+    texts |= {f"attached.{name}": text for name, text in attachments.items()}
     arrays |= {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
     np.savez(file, allow_pickle=False, **arrays)
 
 
-def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dict[str, bytes]:
+def read(stream: LabelStream, open_file: Callable[[], BinaryIO], name: object) -> dict[str, bytes]:
     """`name` stands for the file in messages."""
     try:
         with open_file() as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
@@ -116,7 +119,11 @@ def read(stream: Stream, open_file: Callable[[], BinaryIO], name: object) -> dic
     except (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or no goalseg checkpoint"
         raise InputError(f"cannot resume from this file: {reason}", name) from error
-    return {key.partition(".")[2]: array.tobytes() for key, array in arrays.items() if key.startswith("attached.")}
+    return _texts(arrays, "attached.")
+
+
+def _texts(arrays: Mapping[str, Array], prefix: str) -> dict[str, bytes]:
+    return {key.removeprefix(prefix): array.tobytes() for key, array in arrays.items() if key.startswith(prefix)}
 
 
 def _with_predicates(shapes: list[Shape], header: Array) -> list[Shape]:
@@ -125,7 +132,7 @@ def _with_predicates(shapes: list[Shape], header: Array) -> list[Shape]:
     return [msgspec.structs.replace(shape, predicate=tree) for shape, tree in zip(shapes, trees, strict=True)]
 
 
-def _mismatch(header: _Header, stream: Stream) -> str | None:
+def _mismatch(header: _Header, stream: LabelStream) -> str | None:
     is_upgrade = (header.has_shipped_model or header.model == _FIRST_SHIPPED_MODEL) and stream.model == model_of({})
     if header.model != stream.model.checksum and not is_upgrade:
         return "another model"
@@ -134,7 +141,7 @@ def _mismatch(header: _Header, stream: Stream) -> str | None:
     return None if header.by == stream.by else f"lanes by {', '.join(header.by) or 'the default rule'}"
 
 
-def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
+def _load(stream: LabelStream, header: _Header, arrays: Mapping[str, Array]) -> None:
     engine, live_store = stream.engine, stream.live_store
     stream.queries, stream.sequence = header.queries, header.sequence
     lane_keys = arrays["windows.lanes"]["key"]
@@ -148,6 +155,8 @@ def _load(stream: Stream, header: _Header, arrays: Mapping[str, Array]) -> None:
     counts.add(engine.places, Counts(lane_keys.copy(), places))
     for name, table in _tables(stream).items():
         counts.add(table, Counts(arrays[f"{name}.keys"], arrays[f"{name}.rows"].reshape(-1, table.rows.shape[1])))
+    if header.version >= _WITH_UNTANGLING:
+        stream.restore_goals(_texts(arrays, "goals."))
     habits.update_paces(engine.habits)
     stream.workload.sightings.merge(header.sightings)
     live_store.registry.shapes = header.shapes
@@ -168,17 +177,18 @@ def _upgraded(arrays: dict[str, Array]) -> dict[str, Array]:
         "workers.rows": 1.0 * (for_workers - for_pool >= np.maximum(3, 0.02 * switches)),
         "noted": np.zeros(1),
         **dict.fromkeys(("history", "openings.queries", "openings.arrivals"), nothing),
-        **{f"{table}.{part}": nothing for table in ("users", "traced", "closed") for part in ("keys", "rows")},
+        **{f"{table}.{part}": nothing for table in _ADDED_TABLES for part in ("keys", "rows")},
     }
 
 
-def _tables(stream: Stream) -> dict[str, Counts]:
+def _tables(stream: LabelStream) -> dict[str, Counts]:
     engine = stream.engine
     return {
         "workers": engine.workers,
         "clients": engine.habits.clients,
         "shapes": engine.habits.shapes,
         "closed": engine.closed,
+        "endings": engine.endings,
         "latest": stream.connections,
         "users": stream.tangles.users,
         "traced": stream.tangles.openings.traced_users,

@@ -1,10 +1,11 @@
 """What a stream reports. Replaying the events in order gives each query's latest label and goal."""
 
+from datetime import datetime
+
 import msgspec
 import numpy as np
 
-from goalseg.compiled import Array
-from goalseg.segmentation.labels import LABELS, Label
+from goalseg.segmentation.labels import Label
 
 
 class Event(msgspec.Struct, frozen=True, tag_field="event", gc=False):
@@ -36,17 +37,13 @@ class GoalClosed(Event, frozen=True, tag="goal"):
     """A goal is complete, and all its queries are final. `index` and `label` are those of its last query."""
 
     queries: int
+    time: datetime | None = None  # when its first query began, and who sent that
+    user: str | None = None
+    duration_ms: float | None = None  # these two are totals
+    cost: float | None = None
+    task: str | None = None  # None where the stream cannot tell yet
+    name: str | None = None
 
 
 LABELLED, RELABELLED, FINAL, GOAL_CLOSED = range(4)
 EVENT = np.dtype([("kind", "u1"), ("label", "u1"), ("shape", "i4"), ("index", "i8"), ("goal", "i8"), ("queries", "i8")])
-_CLASSES = (Labelled, Relabelled, Final)
-
-
-def as_objects(events: Array, first_sequence: int) -> list[Event]:
-    return [
-        GoalClosed(sequence, index, LABELS[label], goal, queries)
-        if kind == GOAL_CLOSED
-        else _CLASSES[kind](sequence, index, LABELS[label], goal)
-        for sequence, (kind, label, _, index, goal, queries) in enumerate(events.tolist(), first_sequence)
-    ]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any, Unpack
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -14,15 +15,18 @@ from goalseg.crf import scoring
 from goalseg.errors import InputError
 from goalseg.features import counts
 from goalseg.features.observations import NAMES
-from goalseg.features.records import NO_TIME
-from goalseg.logs import Inputs, read_log
+from goalseg.features.records import NO_TIME, SECOND
+from goalseg.logs import Inputs, Log, read_log
 from goalseg.options import MAX_WINDOW, Options, checked
 from goalseg.segmentation import lanes, turns
+from goalseg.segmentation.batch import Lanes
 from goalseg.segmentation.labels import LABELS
 from goalseg.segmentation.live import windows
 from goalseg.segmentation.live.arrival import Intake
-from goalseg.segmentation.live.events import EVENT, Event, Labelled, as_objects
+from goalseg.segmentation.live.endings import NEVER, new_endings
+from goalseg.segmentation.live.events import EVENT, Event, Labelled
 from goalseg.segmentation.live.live_store import LiveStore
+from goalseg.segmentation.live.tallies import Tallies, TallyState
 from goalseg.segmentation.live.tangles import Tangles, new_arrivals
 from goalseg.segmentation.live.windows import Arrivals
 from goalseg.segmentation.needs import needs_of
@@ -34,26 +38,13 @@ from goalseg.segmentation.workload import Workload
 _EVENT_BUFFER = 1 << 15
 _BLOCK = 8192
 _LONGEST_HOLD = 1.0  # seconds of a user's silence after which `close_idle` places the queries that wait
+_LOOK_AHEAD = 500_000  # microseconds of later queries after which `close_idle` places one
+_PACE_SWEEP = 100_000  # microseconds between two looks for goals that are over
 _SWEEPS = 16  # looks for idle lanes in each idle period
 
 
-class Stream:
-    """Labels queries as they arrive.
-
-    Args:
-        window: how many of a lane's latest queries may still change.
-        idle: seconds by the log's clock after which a silent lane is closed.
-        warm: a past log, or a `Workload`, to take habits, joins and lanes from at the start.
-        learn: whether arrivals add to those.
-        max_lanes: past this many open lanes, the least recently used are closed. Each takes about 14 kB.
-        options: as for `goalseg.segment`.
-
-    >>> stream = Stream()
-    >>> [(event.event, event.index, event.label.value) for event in stream.push("SELECT id FROM cart")]
-    [('label', 0, 'Initial')]
-    >>> [event.event for event in stream.close()]
-    ['final', 'goal']
-    """
+class LabelStream:
+    """All of `goalseg.Stream` but the naming of tasks."""
 
     def __init__(
         self,
@@ -63,6 +54,7 @@ class Stream:
         warm: Inputs | Workload | None = None,
         learn: bool = True,
         max_lanes: int = 120_000,
+        cost: str | None = None,
         **options: Unpack[Options],
     ) -> None:
         if not (1 <= window <= MAX_WINDOW and idle > 0 and max_lanes > 0):
@@ -75,7 +67,7 @@ class Stream:
             self.workload = deepcopy(warm) or Workload()
         else:
             past = read_log(warm, reading)
-            self.workload = lanes_of(past.table, options, self.by, [], needs=needs).workload
+            self.workload = self._warm_up(past, lanes_of(past.table, options, self.by, [], needs=needs))
             self.tables = past.tables.known
         self.queries = self.sequence = 0  # how many have arrived, and how many events have been given
         self.unparsed = 0
@@ -87,6 +79,7 @@ class Stream:
             windows.Windows(*map(_in_small_pages, windows.new_windows(max_lanes, window))),
             counts.empty(16 << max_lanes.bit_length(), 2),
             counts.empty(1 << 17, 1),
+            new_endings(),
             np.arange(max_lanes)[::-1].copy(),
             self.workload.workers,
             self.workload.habits,
@@ -101,10 +94,12 @@ class Stream:
             schema_of(options), self.workload.sightings, self.engine.windows, self.tangles, learning=learn
         )
         self._status = status[0]
-        self._intake = Intake(reading, self.live_store.registry, self.model.columns, self.by)
+        self._intake = Intake(reading, self.live_store.registry, self.model.columns, self.by, cost or "duration_ms")
         self._intake.reader.secrets.tables.merge(self.tables)
         self.account = self._intake.reader.account  # of what `push` has read
-        self._swept_at = 0
+        self._tallies = Tallies(TallyState())
+        self._swept_at = self._paced_at = 0
+        self._clock = NO_TIME, 0.0  # the latest arrival's start, and the wall clock's time then
 
     @property
     def open_lanes(self) -> int:
@@ -120,9 +115,10 @@ class Stream:
         arrived = self._intake.take({"sql": query} if isinstance(query, str) else query)
         if arrived is None:
             return []
-        records, values, keys = arrived
+        records, values, keys, facts = arrived
+        self._tallies.expect([self.queries], facts)
         self.queries += 1
-        return self._take(records, values, np.array([self.queries - 1]), keys)
+        return self._handed_on(self._take(records, values, np.array([self.queries - 1]), keys))
 
     def push_table(self, table: pl.DataFrame, indexes: Array | None = None) -> list[Event]:
         """Take many queries, as `goalseg.logs` reads them. This is several times as fast as a `push` for each.
@@ -133,19 +129,43 @@ class Stream:
         self.queries += len(table)
         events = []
         for start, stop in blocks(len(table), _BLOCK):
-            records, values, keys = self._intake.take_table(table[start:stop])
+            records, values, keys, facts = self._intake.take_table(table[start:stop])
+            self._tallies.expect(indexes[start:stop].tolist(), facts)
             order = in_arrival_order(records)
             events += self._take(records[order], values, indexes[start:stop][order], keys[order])
-        return events
+        return self._handed_on(events + self._close_finished(self._clock[0]))
 
-    def close_idle(self) -> list[Event]:
-        """By the wall clock: place the queries of users who have paused, and close the lanes that are `idle`."""
-        events = self._admit(self.tangles.settle("wall_time", time.time() - _LONGEST_HOLD))
-        return events + self._close_where("wall_time", time.time() - self._status["idle"] / 1e6)
+    def close_idle(self, *, is_behind: bool = False) -> list[Event]:
+        """By the wall clock: place the queries that wait, and close the goals that are over and the `idle` lanes.
+
+        With `is_behind`, queries may have come that are not yet pushed, so the time since the last is no silence.
+        """
+        (now, arrived_at), events = self._clock, []
+        if now != NO_TIME:
+            now += 0 if is_behind else round((time.time() - arrived_at) * SECOND)
+            events += self._admit(self.tangles.hurry(now - _LOOK_AHEAD))
+        if not is_behind:
+            events += self._admit(self.tangles.settle("wall_time", time.time() - _LONGEST_HOLD))
+        events += self._close_finished(now)
+        return self._handed_on(events + self._close_where("wall_time", time.time() - self._status["idle"] / 1e6))
 
     def close(self) -> list[Event]:
         """Close every lane, which makes all labels final. Later queries open new ones."""
-        return self._close_where("wall_time", np.inf)
+        return self._handed_on(self._close_where("wall_time", np.inf), has_ended=True)
+
+    def stored_goals(self) -> dict[str, bytes]:
+        """What a checkpoint keeps for the `goal` events to come."""
+        return {"tallies": msgspec.msgpack.encode(self._tallies.state)}
+
+    def restore_goals(self, stored: Mapping[str, bytes]) -> None:
+        self._tallies = Tallies(msgspec.msgpack.decode(stored["tallies"], type=TallyState))
+
+    def _warm_up(self, past: Log, lanes: Lanes) -> Workload:
+        return lanes.workload
+
+    def _handed_on(self, events: list[Event], *, has_ended: bool = False) -> list[Event]:
+        self._tallies.closed.clear()
+        return events
 
     def _take(self, records: Array, values: Array, indexes: Array, keys: Array) -> list[Event]:
         self.live_store.admit(records, values)
@@ -153,11 +173,13 @@ class Stream:
         lanes.track(records, np.arange(len(records)), self.live_store.store.shapes, self.connections, self.tracked + 1)
         self.tracked += len(records)
         arrivals = new_arrivals(indexes, keys, time.time())
-        events = self._sweep(int(records["start"].min()))
+        earliest = int(records["start"].min())
+        events = self._close_finished(earliest) + self._sweep(earliest)
         events += self._admit(
             [(records, arrivals)] if self.by else self.tangles.take(records, arrivals, self.live_store.store)
         )
         self.live_store.forget_shapes()
+        self._clock = int(records[-1]["start"]), time.time()
         return events
 
     def _admit(self, parts: Iterable[Arrivals | Array]) -> list[Event]:
@@ -190,6 +212,21 @@ class Stream:
         self._swept_at = now
         return self._close_where("time", now - idle)
 
+    def _close_finished(self, now: int) -> list[Event]:
+        if now == NO_TIME or abs(now - self._paced_at) < _PACE_SWEEP:
+            return []
+        self._paced_at, events = now, []
+        over_at = self.engine.windows.lanes["over_at"][: self._status["used"]]
+        places = np.flatnonzero((over_at != NEVER) & (over_at < now))
+        if len(places):
+            places = places[np.argsort(over_at[places], kind="stable")]
+            clocks = self.tangles.placed_until(self.engine.windows.queries["user"][places, -1], now)
+        while len(places):
+            done = windows.close_finished(places, clocks, self.engine)
+            places, clocks = places[done:], clocks[done:]
+            events += self._drain()
+        return events
+
     def _close_where(self, clock: str, before: float) -> list[Event]:
         events = self._admit(self.tangles.give_up_openings(clock, before, self.live_store.store))
         events += self._admit(self.tangles.settle(clock, before))
@@ -217,7 +254,7 @@ class Stream:
         self.sequence += len(events)
         if self.on_events:
             self.on_events(events)
-        return as_objects(events, self.sequence - len(events))
+        return self._tallies.as_objects(events, self.sequence - len(events), self.live_store.store.shapes["key"])
 
 
 def _in_small_pages(zeros: Array) -> Array:

@@ -55,6 +55,11 @@ class Queue:
     def settle(self) -> Arrivals:
         return self._placed(self.untangler.settle())
 
+    def hurry(self, before: int) -> Arrivals:
+        """Place those that ended before a time."""
+        ends = self.waiting[0]["end"]
+        return self._placed(self.untangler.hurry(int(np.count_nonzero((ends < before) & (ends != r.NO_TIME)))))
+
     def guess(self, count: int) -> Array:
         """Give the latest arrivals that still wait a label and a goal for now, and return them."""
         arrivals = self.waiting[1]
@@ -124,6 +129,20 @@ class Tangles:
                 time = queue.waiting[1][-1]["wall_time"] if clock == "wall_time" else queue.waiting[0][-1]["end"]
                 if r.NO_TIME < time < before:
                     yield queue.settle()
+
+    def hurry(self, before: int) -> Iterator[Arrivals]:
+        """Place the waiting queries that ended before a time."""
+        for queue in self.queues.values():
+            if queue.start < queue.stop and r.NO_TIME < queue.waiting[0][0]["end"] < before:
+                yield queue.hurry(before)
+
+    def placed_until(self, users: Array, now: int) -> Array:
+        """For each of these users, the time up to which all their queries have reached a lane."""
+        clocks = np.full(len(users), now)
+        for user, queue in self.queues.items():
+            if queue.start < queue.stop:
+                clocks[users == np.uint64(user)] = min(now, queue.waiting[0]["start"].min())
+        return clocks
 
     def _route(self, queries: Array, arrivals: Array, sketches: Array) -> Iterator[Arrivals | Array]:
         if len(queries) == 1:  # the usual `push`, which must not pay for sorting

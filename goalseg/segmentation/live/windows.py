@@ -20,6 +20,7 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.segmentation import lanes, turns
 from goalseg.segmentation.labels import INITIAL
+from goalseg.segmentation.live.endings import NEVER, count_gap, count_query
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED, LABELLED, RELABELLED
 from goalseg.segmentation.needs import HABITS, SETS, TURNS, is_needed
 from goalseg.segmentation.sure_cuts import demand_cut, find_sure_cut
@@ -41,9 +42,15 @@ LANE = np.dtype(
         ("goal_size", "i8"),
         ("final_index", "i8"),
         ("final_label", "i8"),
+        ("over_at", "i8"),  # the earliest time at which one of its goals is over
+        ("closed_at", "i8"),  # the time at which its pace last closed a goal
     ]
 )
-MEMBER = np.dtype([("index", "i8"), ("goal", "i8"), ("shape", "i4"), ("label", "u1"), ("cut_within", "u1")], align=True)
+# `over_at` is when a query's goal is over, if that query is its last.
+MEMBER = np.dtype(
+    [("index", "i8"), ("goal", "i8"), ("over_at", "i8"), ("shape", "i4"), ("label", "u1"), ("cut_within", "u1")],
+    align=True,
+)
 # A query's number; its lane's key, or 0; and the label and goal that it was given while it waited, if it did.
 ARRIVAL = np.dtype([("index", "i8"), ("key", "u8"), ("goal", "i8"), ("wall_time", "f8"), ("label", "u1")], align=True)
 UNANNOUNCED = 255
@@ -67,6 +74,7 @@ class Engine(NamedTuple):
     windows: Windows
     places: Counts  # a lane's place, by its key
     closed: Counts  # when a closed lane's last query ended, by its key
+    endings: Counts
     free: Array  # a stack of the free places
     workers: Counts
     habits: Habits
@@ -106,9 +114,24 @@ def arrive(queries: Array, arrivals: Array, store: Store, engine: Engine) -> int
         place = _place_for(int(key | np.uint64(1)), query, engine)
         lane = engine.windows.lanes[place]
         lane["time"], lane["wall_time"] = max(lane["time"], query["end"]), arrival["wall_time"]
+        if lane["over_at"] != NEVER and lane["over_at"] < query["start"]:
+            _close_finished(place, query["start"], engine)
         _observe(query, place, store, engine)
         _decode(arrival, engine.windows.queries[place, HELD - 1], place, engine)
+        if status["learning"] and query["start"] != r.NO_TIME:
+            _follow_pace(place, store, engine)
+        _note_next_end(place, engine)
     return len(queries)
+
+
+@kernel
+def close_finished(places: Array, clocks: Array, engine: Engine) -> int:
+    """Close the goals that are over by each lane's clock, until events run short. Return how many lanes are done."""
+    for number in range(len(places)):
+        if not _has_room(engine):
+            return number
+        _close_finished(places[number], clocks[number], engine)
+    return len(places)
 
 
 @kernel
@@ -123,7 +146,7 @@ def close(places: Array, engine: Engine) -> int:
 
 @inlined
 def _has_room(engine: Engine) -> bool:
-    return bool(engine.status[0]["events"] + 2 * engine.status[0]["window"] + 4 <= len(engine.events))
+    return bool(engine.status[0]["events"] + 3 * engine.status[0]["window"] + 4 <= len(engine.events))
 
 
 @inlined
@@ -143,6 +166,7 @@ def _place_for(key: int, query: Record, engine: Engine) -> int:
         engine.places.rows[counts.claim(engine.places, key), 1] = place
         fresh = engine.windows.lanes[place]
         fresh["key"], fresh["held"], fresh["undecided"], fresh["goal_size"], fresh["time"] = key, 0, 0, 0, r.NO_TIME
+        fresh["over_at"], fresh["closed_at"] = NEVER, r.NO_TIME
         engine.windows.seen[place] = 0
     return place
 
@@ -207,7 +231,7 @@ def _decode(arrival: Record, query: Record, place: int, engine: Engine) -> None:
             scores[position, label] = -np.inf if label == INITIAL and query["trace"] else kept[member, label]
     newest = members[depth - 1]
     newest["index"], newest["label"], newest["goal"] = arrival["index"], arrival["label"], arrival["goal"]
-    newest["shape"], newest["cut_within"] = query["shape"], query["cut_within"]
+    newest["shape"], newest["cut_within"], newest["over_at"] = query["shape"], query["cut_within"], NEVER
     for position in range(size):
         within = members[depth - size + position]["cut_within"]
         if within and (within <= position + 1 or state["goal_size"] > within - position - 1):
@@ -231,17 +255,72 @@ def _decode(arrival: Record, query: Record, place: int, engine: Engine) -> None:
 
 
 @kernel
+def _follow_pace(place: int, store: Store, engine: Engine) -> None:
+    state, newest = engine.windows.lanes[place], engine.windows.members[place, -1]
+    earlier, query = engine.windows.queries[place, HELD - 2], engine.windows.queries[place, HELD - 1]
+    if state["held"] > 1 and earlier["start"] != r.NO_TIME:
+        continues, until = newest["label"] != INITIAL, query["end"]
+        if state["undecided"] == 1 and not state["goal_size"]:
+            # The pace forced this cut. What the model makes of it is counted, or a wrong pace would confirm itself.
+            continues, until = _would_continue(query, place, engine), max(until, state["closed_at"])
+        count_gap(earlier, until - earlier["end"], continues, store, engine.endings)
+    newest["over_at"] = count_query(query, store, engine.endings)
+
+
+@inlined
+def _would_continue(query: Record, place: int, engine: Engine) -> bool:
+    scores = engine.windows.scores[place, -1]
+    transitions = engine.scorer.transitions[engine.windows.lanes[place]["final_label"]]
+    continues = False
+    for label in range(LABEL_COUNT):
+        continues |= scores[label] + transitions[label] > scores[INITIAL] + transitions[INITIAL]
+    return bool(query["trace"] or (continues and not query["cut_within"]))
+
+
+@inlined
+def _over_at(members: Array, back: int) -> int:
+    """For the goal that ends this far back in a window, if one does."""
+    return int(members[-back]["over_at"]) if back == 1 or members[1 - back]["label"] == INITIAL else NEVER
+
+
+@inlined
+def _note_next_end(place: int, engine: Engine) -> None:
+    state = engine.windows.lanes[place]
+    state["over_at"] = NEVER
+    for back in range(1, state["undecided"] + 1):
+        over_at = _over_at(engine.windows.members[place], back)
+        if over_at != NEVER and (state["over_at"] == NEVER or over_at < state["over_at"]):
+            state["over_at"] = over_at
+
+
+@kernel
+def _close_finished(place: int, now: int, engine: Engine) -> None:
+    """Settle a window up to the latest goal that is over. The lane stays, so its next query is seen as usual."""
+    state = engine.windows.lanes[place]
+    for back in range(1, state["undecided"] + 1):
+        over_at = _over_at(engine.windows.members[place], back)
+        if over_at != NEVER and over_at < now:
+            while state["undecided"] >= back:
+                _finalise(place, engine)
+            _close_goal(state, engine)
+            state["closed_at"] = now
+            break
+    _note_next_end(place, engine)
+
+
+@kernel
 def _close(place: int, engine: Engine) -> None:
     state, status = engine.windows.lanes[place], engine.status[0]
     while state["undecided"]:
         _finalise(place, engine)
-    _close_goal(state, engine)
+    if state["goal_size"]:
+        _close_goal(state, engine)
     if state["time"] != r.NO_TIME and not engine.windows.queries[place, HELD - 1]["trace"]:
         engine.closed.rows[counts.claim(engine.closed, state["key"]), 0] = state["time"]
     found = counts.find(engine.places, state["key"])
     if found >= 0 and engine.places.rows[found, 1] == place:
         engine.places.keys[found] = 0
-    state["key"], engine.free[status["free"]] = 0, place
+    state["key"], state["over_at"], engine.free[status["free"]] = 0, NEVER, place
     status["free"] += 1
 
 

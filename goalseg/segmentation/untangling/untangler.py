@@ -74,6 +74,14 @@ class Untangler:
         linking.decide(self.bundler.bundles, bundles, self.routines, self.linker)
         return self._release(queries)
 
+    def hurry(self, count: int) -> Array:
+        """Place the first `count` that are waiting, by what is known now."""
+        undecided = np.arange(self.linker.status[0]["decided"], self._counts()[1])
+        due = undecided[self.bundler.bundles["first_query"][undecided % _RING] < self.placed + count]
+        if len(due):
+            linking.decide(self.bundler.bundles, int(due[-1]) + 1, self.routines, self.linker)
+        return self._release(self.placed + count)
+
     def likely_first(self, query: int) -> int:
         """The query that opens a waiting query's goal, as it seems so far. Both go by their numbers here."""
         memberships, bundles = self.bundler.memberships, self.bundler.bundles

@@ -22,9 +22,9 @@ from goalseg.segmentation.live.events import Event, Final, GoalClosed, Labelled,
 from goalseg.segmentation.live.following.follower import Follower
 from goalseg.segmentation.live.following.ledger import LedgerState
 from goalseg.segmentation.live.following.upgrading import find_place
-from goalseg.segmentation.live.stream import Stream
 from goalseg.segmentation.live.tail import Mark, Signal, Tail, open_log
 from goalseg.segmentation.options import check_observed, read_options
+from goalseg.watching.stream import Stream
 
 INDEX = "_index"
 _MAX_WAITING = 50_000

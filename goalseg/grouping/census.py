@@ -1,0 +1,185 @@
+"""The tasks of goals that come one by one. They are counted by their shapes, and `find_tasks` is run on the counts."""
+
+import time
+from collections.abc import Callable, Sequence
+from hashlib import blake2b
+from itertools import pairwise
+from typing import NamedTuple, cast
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from goalseg.compiled import Array
+from goalseg.grouping.recurring import find_tasks
+from goalseg.grouping.table import IDLE_KINDS, GoalTable
+from goalseg.sql.catalog import Catalog
+from goalseg.sql.shape import Shape
+
+MOST_FORMS = 4000
+_MOST_USES = 100_000  # of shapes, by all forms together
+_MOST_SHAPES = 8000
+_SAMPLE = 4000  # goals, to which the counts are scaled down
+_GROWTH, _LONGEST_BREAK = 1.25, 20_000  # of the goals, after which tasks are found again
+_REST = 20  # in a live log, a survey is followed by this many times as long without one
+_FEWEST = 3  # goals of a task, before its id is given out
+
+
+class Sketch(NamedTuple):
+    """All that a goal's task depends on."""
+
+    tag: str | None
+    quoted: str | None  # the words of its tag that its queries hold as strings
+    shapes: dict[int, bool]  # by key, in order of first use: whether it came again
+
+
+class Task(NamedTuple):
+    id: str
+    name: str
+
+
+class _Form(msgspec.Struct, array_like=True):
+    """Goals with one sketch."""
+
+    sketch: Sketch
+    goals: int = 0
+
+
+class _Verdict(msgspec.Struct, array_like=True):
+    task: Task
+    is_sure: bool
+
+
+class CensusState(msgspec.Struct):
+    forms: dict[int, _Form] = {}  # by `_form_key`
+    shapes: dict[int, Shape] = {}
+    verdicts: dict[int, _Verdict] = {}  # by `_task_key`, as of the last survey
+    goals: int = 0
+    surveyed: int = 0  # how many goals there were then
+
+
+class Census:
+    """With `is_live`, a goal of a new kind also leads to a survey, as often as a small share of the time allows."""
+
+    def __init__(self, state: CensusState) -> None:
+        self.state, self.is_live = state, False
+        self._rested_at = 0.0
+
+    def tasks_of(
+        self, goals: Sequence[Sketch], shape_of: Callable[[int], Shape | None], catalog: Catalog, *, is_whole: bool
+    ) -> list[Task | None]:
+        """Count these goals and give their tasks, or None where more goals may well change one.
+
+        `is_whole` says that no more are to come.
+        """
+        state = self.state
+        keys = [self._count(goal, shape_of) for goal in goals]
+        is_due = state.goals >= min(_GROWTH * state.surveyed, state.surveyed + _LONGEST_BREAK)
+        is_rested = self.is_live and time.monotonic() >= self._rested_at
+        if state.forms and (is_whole or is_due or (is_rested and None in self._known(keys, is_whole))):
+            started = time.monotonic()
+            self._survey(shape_of, catalog)
+            self._rested_at = time.monotonic() + _REST * (time.monotonic() - started)
+        tasks = self._known(keys, is_whole)
+        if len(state.forms) > MOST_FORMS or len(state.shapes) > _MOST_SHAPES or is_due:
+            self._forget()
+        return tasks
+
+    def _known(self, keys: list[int | None], is_whole: bool) -> list[Task | None]:
+        verdicts = (None if key is None else self.state.verdicts.get(key) for key in keys)
+        return [verdict.task if verdict and (verdict.is_sure or is_whole) else None for verdict in verdicts]
+
+    def _count(self, goal: Sketch, shape_of: Callable[[int], Shape | None]) -> int | None:
+        state = self.state
+        state.goals += 1
+        if (key := _form_key(goal)) not in state.forms:
+            for own in goal.shapes.keys() - state.shapes.keys():
+                if (shape := shape_of(own)) is None:
+                    return None
+                state.shapes[own] = shape
+            state.forms[key] = _Form(goal)
+        state.forms[key].goals += 1
+        return self._task_key(goal)
+
+    def _task_key(self, goal: Sketch) -> int:
+        """Equal for goals that are surely of one task."""
+        if goal.tag:
+            return _text_key(goal.tag)
+        return sum(key for key in goal.shapes if self.state.shapes[key].kind not in IDLE_KINDS) % 2**64
+
+    def _survey(self, shape_of: Callable[[int], Shape | None], catalog: Catalog) -> None:
+        state = self.state
+        state.shapes = {key: shape_of(key) or shape for key, shape in state.shapes.items()}  # a shape's home may move
+        forms = list(state.forms.values())
+        sample = _Sample(forms, state.shapes, catalog)
+        tasks = find_tasks(cast(GoalTable, sample))
+        numbers = tasks.of_goal[sample.firsts]
+        sizes = np.bincount(numbers, [form.goals for form in forms]).tolist()
+        named, verdicts = list(map(Task, tasks.ids, tasks.names)), {}
+        for form, number in zip(forms, numbers.tolist(), strict=True):
+            is_plain_tag = bool(form.sketch.tag and not form.sketch.quoted)
+            verdicts[self._task_key(form.sketch)] = _Verdict(named[number], is_plain_tag or sizes[number] >= _FEWEST)
+        state.verdicts, state.surveyed = verdicts, state.goals
+
+    def _forget(self) -> None:
+        """Past a cap, keep the commonest forms that fill half of it. Of equally common ones, the latest stay."""
+        state = self.state
+        uses = sum(len(form.sketch.shapes) for form in state.forms.values())
+        if len(state.forms) <= MOST_FORMS and len(state.shapes) <= _MOST_SHAPES and uses <= _MOST_USES:
+            return
+        kept, shapes, uses = set[int](), set[int](), 0
+        for key, form in sorted(state.forms.items(), key=lambda entry: entry[1].goals)[::-1]:
+            if 2 * len(kept) >= MOST_FORMS or 2 * len(shapes) >= _MOST_SHAPES or 2 * uses >= _MOST_USES:
+                break
+            kept.add(key)
+            shapes.update(form.sketch.shapes)
+            uses += len(form.sketch.shapes)
+        state.forms = {key: form for key, form in state.forms.items() if key in kept}
+        state.shapes = {key: shape for key, shape in state.shapes.items() if key in shapes}
+
+
+class _Sample:
+    """What `find_tasks` reads of a goal table, for goals in the proportions of a census."""
+
+    def __init__(self, forms: list[_Form], shapes: dict[int, Shape], catalog: Catalog) -> None:
+        counts = np.array([form.goals for form in forms])
+        copies = np.maximum(np.round(counts * min(_SAMPLE / counts.sum(), 1)).astype(int), np.minimum(counts, 2))
+        numbers = {key: number for number, key in enumerate(shapes)}
+        sent = [
+            [numbers[key] for key, came_again in form.sketch.shapes.items() for _ in range(1 + came_again)]
+            for form in forms
+        ]
+        self._forms = np.repeat(np.arange(len(forms)), copies)
+        self.firsts: Array = copies.cumsum() - copies  # by form: one of its goals
+        self.shapes = list(map(catalog.names.identify, shapes.values()))
+        self.shape_numbers: Array = np.concatenate([own * times for own, times in zip(sent, copies, strict=True)])
+        self.owners: Array = np.repeat(np.arange(len(self)), np.array(list(map(len, sent)))[self._forms])
+        self.works: Array = np.array([shape.kind not in IDLE_KINDS for shape in self.shapes])[self.shape_numbers]
+        self.work_tags = pl.Series([form.sketch.tag for form in forms], dtype=pl.String)[self._forms]
+        self._quoted = pl.Series([form.sketch.quoted or "" for form in forms])
+
+    def __len__(self) -> int:
+        return len(self._forms)
+
+    def texts(self, positions: Array) -> tuple[pl.Series]:
+        return (self._quoted[self._forms[self.owners[positions]]],)
+
+
+def sketches_of(goals: GoalTable, keys: list[int]) -> list[Sketch]:
+    """`keys` are those of the table's shapes."""
+    sketches, numbers = [], goals.shape_numbers.tolist()
+    for tag, (start, stop) in zip(goals.work_tags, pairwise(goals.bounds.tolist()), strict=True):
+        shapes: dict[int, bool] = {}
+        for number in numbers[start:stop]:
+            shapes[keys[number]] = keys[number] in shapes
+        sketches.append(Sketch(tag, None, shapes))
+    return sketches
+
+
+def _form_key(goal: Sketch) -> int:
+    """A hash of whole numbers is the same in every run."""
+    return hash((_text_key(goal.tag) if goal.tag else 0, *goal.shapes.items()))
+
+
+def _text_key(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest())

@@ -1,0 +1,66 @@
+"""How long a silence must last before a goal is over, by its client's own pace.
+
+Counts by client, and by client and shape, say how often a goal went on after a query, and how late. A server logs a
+query as it ends, so a gap runs from one end to the next: a slow query is a silence too.
+"""
+
+import numpy as np
+
+from goalseg.compiled import Record, inlined, kernel, mix
+from goalseg.features import counts
+from goalseg.features import records as r
+from goalseg.features.counts import Counts
+
+SHORTEST_WAIT = r.SECOND // 2
+NEVER = 0  # for the time at which a goal is over
+_WAITS = 6  # each twice the one before
+# Columns. `_LATE + n` counts the gaps inside a goal that were longer than wait n.
+_SEEN, _CONTINUED, _FOLLOWED, _LATE = range(4)
+_RISK = 0.03  # the greatest odds that a goal which is closed would have gone on
+_THINKING = 0.2  # gaps of over a second a goal, from which on a client is no application
+_BURST_MS = 100
+
+
+def new_endings() -> Counts:
+    return counts.empty(1 << 17, _LATE + _WAITS)
+
+
+@kernel
+def count_gap(earlier: Record, gap: int, continues: bool, store: r.Store, endings: Counts) -> None:
+    """Another query has come to the lane of this one, `gap` microseconds later."""
+    for key in _keys(earlier, store):
+        row = endings.rows[counts.claim(endings, key)]
+        row[_FOLLOWED] += 1
+        row[_CONTINUED] += continues
+        for level in range(_WAITS * (continues and not earlier["open_after"])):
+            row[_LATE + level] += gap > SHORTEST_WAIT << level
+
+
+@kernel
+def count_query(query: Record, store: r.Store, endings: Counts) -> int:
+    """Return the time at which its goal is over, if no other query has joined it by then."""
+    keys = _keys(query, store)
+    client, own = endings.rows[counts.claim(endings, keys[0])], endings.rows[counts.claim(endings, keys[1])]
+    goals = client[_SEEN] - client[_CONTINUED]
+    # Goals that are merely still open look like ended ones, until the client has shown how it goes on.
+    ends = min(own[_SEEN] - own[_CONTINUED], client[_FOLLOWED])
+    client[_SEEN] += 1
+    own[_SEEN] += 1
+    if query["open_after"] or client[_LATE + 1] > _THINKING * goals:
+        return NEVER
+    if query["idle"] < _BURST_MS:  # no person sent it, so a new shape may end a goal as often as any
+        ends += goals / client[_SEEN]
+    elif ends < 2:
+        return NEVER
+    continued = own[_CONTINUED] + (client[_CONTINUED] + 1) / (client[_FOLLOWED] + 2)
+    for level in range(_WAITS):
+        late = own[_LATE + level] + continued * (client[_LATE + level] + 1) / (client[_CONTINUED] + 1)
+        if late <= _RISK * ends:
+            return int(query["end"] + (SHORTEST_WAIT << level))
+    return NEVER
+
+
+@inlined
+def _keys(query: Record, store: r.Store) -> tuple[int, int]:
+    client = mix(query["client"], np.uint64(query["trace"] != 0))
+    return client, mix(client, store.shapes[query["shape"]]["key"])

@@ -1,0 +1,1 @@
+"""Live logs: what a stream says of its goals, beyond their labels."""
