@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from goalseg.segmentation.learning import train as train
     from goalseg.segmentation.live.events import Event as Event
     from goalseg.segmentation.live.events import Final as Final
+    from goalseg.segmentation.live.events import Found as Found
     from goalseg.segmentation.live.events import GoalClosed as GoalClosed
     from goalseg.segmentation.live.events import Labelled as Labelled
     from goalseg.segmentation.live.events import Relabelled as Relabelled
@@ -38,6 +39,7 @@ _HOMES = {
     "Event": "segmentation.live.events",
     "Final": "segmentation.live.events",
     "Finding": "planning.plans",
+    "Found": "segmentation.live.events",
     "GoalClosed": "segmentation.live.events",
     "Label": "segmentation.labels",
     "Labelled": "segmentation.live.events",

@@ -190,9 +190,25 @@ class WatchOptions(Options, total=False):
         ),
     ]
     lateness: Annotated[
-        float, Option("SECONDS", "Reorder records up to this late.", default=1, number=float, least=0, most=math.inf)
+        float | None,
+        Option(
+            "SECONDS",
+            "Reorder records up to this late.",
+            unset="1, or 0.1 when following a server's own log",
+            number=float,
+            least=0,
+            most=math.inf,
+        ),
     ]
-    warm: Annotated["Inputs | None", Option("LOG", "Learn habits from a past log first.", repeatable=True)]
+    cost: Annotated[str | None, Option("COLUMN", "Add up this column as the cost.", unset="duration_ms")]
+    findings: Annotated[
+        bool, Option("", "Also find faults in goals as they close, in `finding` events.", default=False)
+    ]
+    metrics: Annotated[
+        str | int | None,
+        Option("[HOST:]PORT", "Serve Prometheus metrics, on loopback unless a host is given. Implies --findings."),
+    ]
+    warm: Annotated["Inputs | None", Option("LOG", "Learn habits and tasks from a past log first.", repeatable=True)]
 
 
 class TaskOptions(GoalOptions, total=False):

@@ -27,6 +27,7 @@ def test_the_extras_are_those_of_the_package():
     [
         ("duckdb", "duckdb", ["cluster", SAMPLE, "--of=queries", "--similarity=witness", "--database=shop.duckdb"]),
         ("keywords", "rapidfuzz", ["network", "searches.txt", "--of=keywords"]),
+        ("metrics", "prometheus_client", ["watch", SAMPLE, "--metrics=9464"]),
         ("spark", "pyspark", ["segment", SAMPLE, "--spark=local", "--output=out.csv"]),
     ],
 )

@@ -1,6 +1,7 @@
 """The tasks of goals that come one by one. They are counted by their shapes, and `find_tasks` is run on the counts."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
 from itertools import pairwise
@@ -22,7 +23,8 @@ _MOST_SHAPES = 8000
 _SAMPLE = 4000  # goals, to which the counts are scaled down
 _GROWTH, _LONGEST_BREAK = 1.25, 20_000  # of the goals, after which tasks are found again
 _REST = 20  # in a live log, a survey is followed by this many times as long without one
-_FEWEST = 3  # goals of a task, before its id is given out
+_FIRST_ERA = 128  # goals. Each later one is as long as all before it, up to a limit.
+_LONGEST_ERA = 1 << 20
 
 
 class Sketch(NamedTuple):
@@ -43,6 +45,8 @@ class _Form(msgspec.Struct, array_like=True):
 
     sketch: Sketch
     goals: int = 0
+    newer: int = 0  # those of this era, and of the last
+    older: int = 0
 
 
 class _Verdict(msgspec.Struct, array_like=True):
@@ -56,6 +60,7 @@ class CensusState(msgspec.Struct):
     verdicts: dict[int, _Verdict] = {}  # by `_task_key`, as of the last survey
     goals: int = 0
     surveyed: int = 0  # how many goals there were then
+    era_ends: int = _FIRST_ERA
 
 
 class Census:
@@ -91,6 +96,10 @@ class Census:
 
     def _count(self, goal: Sketch, shape_of: Callable[[int], Shape | None]) -> int | None:
         state = self.state
+        if state.goals == state.era_ends:
+            state.era_ends += min(state.goals, _LONGEST_ERA)
+            for form in state.forms.values():
+                form.newer, form.older = 0, form.newer
         state.goals += 1
         if (key := _form_key(goal)) not in state.forms:
             for own in goal.shapes.keys() - state.shapes.keys():
@@ -99,6 +108,7 @@ class Census:
                 state.shapes[own] = shape
             state.forms[key] = _Form(goal)
         state.forms[key].goals += 1
+        state.forms[key].newer += 1
         return self._task_key(goal)
 
     def _task_key(self, goal: Sketch) -> int:
@@ -110,25 +120,40 @@ class Census:
     def _survey(self, shape_of: Callable[[int], Shape | None], catalog: Catalog) -> None:
         state = self.state
         state.shapes = {key: shape_of(key) or shape for key, shape in state.shapes.items()}  # a shape's home may move
-        forms = list(state.forms.values())
-        sample = _Sample(forms, state.shapes, catalog)
+        keys = [self._task_key(form.sketch) for form in state.forms.values()]
+        goals = Counter[int]()
+        for key, form in zip(keys, state.forms.values(), strict=True):
+            goals[key] += form.goals
+        forms = list(zip(keys, state.forms.values(), strict=True))
+        # A young stream cuts badly, and a wrong cut seldom comes twice. So an id has to hold without either.
+        lately = self._tasks([(key, form.sketch, form.newer + form.older) for key, form in forms], catalog)
+        again = self._tasks([(key, form.sketch, form.goals) for key, form in forms if goals[key] > 1], catalog)
+        ids = {task.id for task in again.values()}
+        plain_tags = {key for key, form in forms if form.sketch.tag and not form.sketch.quoted}
+        state.verdicts = {
+            key: _Verdict(task, key in plain_tags or (task.id in ids and again.get(key, task).id == task.id))
+            for key, task in lately.items()
+        }
+        state.surveyed = state.goals
+
+    def _tasks(self, forms: list[tuple[int, Sketch, int]], catalog: Catalog) -> dict[int, Task]:
+        """By key, given each form's key, sketch and number of goals."""
+        if not (forms := [form for form in forms if form[2]]):
+            return {}
+        keys, sketches, counts = zip(*forms, strict=True)
+        sample = _Sample(sketches, np.array(counts), self.state.shapes, catalog)
         tasks = find_tasks(cast(GoalTable, sample))
-        numbers = tasks.of_goal[sample.firsts]
-        sizes = np.bincount(numbers, [form.goals for form in forms]).tolist()
-        named, verdicts = list(map(Task, tasks.ids, tasks.names)), {}
-        for form, number in zip(forms, numbers.tolist(), strict=True):
-            is_plain_tag = bool(form.sketch.tag and not form.sketch.quoted)
-            verdicts[self._task_key(form.sketch)] = _Verdict(named[number], is_plain_tag or sizes[number] >= _FEWEST)
-        state.verdicts, state.surveyed = verdicts, state.goals
+        named = list(map(Task, tasks.ids, tasks.names))
+        return {key: named[number] for key, number in zip(keys, tasks.of_goal[sample.firsts].tolist(), strict=True)}
 
     def _forget(self) -> None:
-        """Past a cap, keep the commonest forms that fill half of it. Of equally common ones, the latest stay."""
+        """Past a cap, keep the lately commonest forms that fill half of it. Of equally common ones, the latest stay."""
         state = self.state
         uses = sum(len(form.sketch.shapes) for form in state.forms.values())
         if len(state.forms) <= MOST_FORMS and len(state.shapes) <= _MOST_SHAPES and uses <= _MOST_USES:
             return
         kept, shapes, uses = set[int](), set[int](), 0
-        for key, form in sorted(state.forms.items(), key=lambda entry: entry[1].goals)[::-1]:
+        for key, form in sorted(state.forms.items(), key=lambda entry: entry[1].newer + entry[1].older)[::-1]:
             if 2 * len(kept) >= MOST_FORMS or 2 * len(shapes) >= _MOST_SHAPES or 2 * uses >= _MOST_USES:
                 break
             kept.add(key)
@@ -141,13 +166,11 @@ class Census:
 class _Sample:
     """What `find_tasks` reads of a goal table, for goals in the proportions of a census."""
 
-    def __init__(self, forms: list[_Form], shapes: dict[int, Shape], catalog: Catalog) -> None:
-        counts = np.array([form.goals for form in forms])
+    def __init__(self, forms: Sequence[Sketch], counts: Array, shapes: dict[int, Shape], catalog: Catalog) -> None:
         copies = np.maximum(np.round(counts * min(_SAMPLE / counts.sum(), 1)).astype(int), np.minimum(counts, 2))
         numbers = {key: number for number, key in enumerate(shapes)}
         sent = [
-            [numbers[key] for key, came_again in form.sketch.shapes.items() for _ in range(1 + came_again)]
-            for form in forms
+            [numbers[key] for key, came_again in form.shapes.items() for _ in range(1 + came_again)] for form in forms
         ]
         self._forms = np.repeat(np.arange(len(forms)), copies)
         self.firsts: Array = copies.cumsum() - copies  # by form: one of its goals
@@ -155,8 +178,8 @@ class _Sample:
         self.shape_numbers: Array = np.concatenate([own * times for own, times in zip(sent, copies, strict=True)])
         self.owners: Array = np.repeat(np.arange(len(self)), np.array(list(map(len, sent)))[self._forms])
         self.works: Array = np.array([shape.kind not in IDLE_KINDS for shape in self.shapes])[self.shape_numbers]
-        self.work_tags = pl.Series([form.sketch.tag for form in forms], dtype=pl.String)[self._forms]
-        self._quoted = pl.Series([form.sketch.quoted or "" for form in forms])
+        self.work_tags = pl.Series([form.tag for form in forms], dtype=pl.String)[self._forms]
+        self._quoted = pl.Series([form.quoted or "" for form in forms])
 
     def __len__(self) -> int:
         return len(self._forms)

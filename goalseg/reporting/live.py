@@ -14,11 +14,12 @@ from rich.text import Text
 from goalseg.logs import query_texts
 from goalseg.rendering.numbers import count
 from goalseg.reporting.terminal import LABEL_STYLES, brief_sql, console, plain
-from goalseg.segmentation.live.events import Final, GoalClosed, Labelled
-from goalseg.watching.watcher import INDEX, Step
+from goalseg.segmentation.live.events import Final, Found, GoalClosed, Labelled
+from goalseg.watching.steps import INDEX, Step
 
 _RUNS_SHOWN = 6
 _KINDS_SHOWN = 5
+_MOST_FAULTS = 1000
 
 
 @dataclass
@@ -34,6 +35,7 @@ class _Board:
         self._queries: dict[int, tuple[str, str]] = {}  # user and text, until final
         self._goal_of: dict[int, int] = {}
         self._totals: Counter[str] = Counter()
+        self._faults: Counter[tuple[str, str]] = Counter()  # by the name of a task, and by kind
         self._kinds: list[Text] = []  # of the latest pane, under --profile
 
     def update(self, step: Step) -> None:
@@ -47,6 +49,10 @@ class _Board:
             self._kinds = [Text(f"Clusters among the last {count(pane['size'], 'goal')}", "bold"), *map(plain, kinds)]
         for event in step.events:
             self._totals[event.event] += 1
+            if isinstance(event, Found):
+                if event.fault and not event.minor:
+                    self._faults[event.name or "an unknown task", event.kind] += 1
+                continue
             if isinstance(event, GoalClosed):
                 self._goals.pop(event.goal, None)
                 continue
@@ -60,18 +66,24 @@ class _Board:
                 goal.labels[event.index], self._goal_of[event.index] = event.label, event.goal
             if isinstance(event, Labelled):
                 self._goals[event.goal] = self._goals.pop(event.goal)
+        if len(self._faults) > _MOST_FAULTS:
+            self._faults = Counter(dict(self._faults.most_common(_MOST_FAULTS // 2)))
 
     def render(self, height: int) -> Group:
+        faults = [
+            plain(f"{times:>6,}  {kind} in {name}") for (name, kind), times in self._faults.most_common(_KINDS_SHOWN)
+        ]
+        above = [*self._kinds, *([Text("The commonest faults", "bold"), *faults] if faults else [])]
         headers = ("goal", "user", Column("queries", justify="right"), "labels", Column("latest query", ratio=1))
         table = Table(*headers, box=None, pad_edge=False, expand=True)
-        for number in islice(reversed(self._goals), max(height - 4 - len(self._kinds), 1)):
+        for number in islice(reversed(self._goals), max(height - 4 - len(above), 1)):
             goal = self._goals[number]
             latest = self._queries.get(max(goal.labels, default=-1), ("", ""))[1]
             size = f"{goal.settled + len(goal.labels):,}"
             table.add_row(str(number), plain(goal.user[:24]), size, _runs(goal), brief_sql(latest))
         totals = f"{count(self._totals['label'], 'query')} · {count(self._totals['goal'], 'goal')} closed"
         heading = Text(f"{totals} · {len(self._goals):,} open · {self._totals['relabel']:,} relabelled", "bold")
-        return Group(*self._kinds, heading, *[table] * bool(self._goals))
+        return Group(*above, heading, *[table] * bool(self._goals))
 
     def _leave(self, index: int, joining: int) -> None:
         number = self._goal_of.pop(index, None)

@@ -3,54 +3,42 @@
 Since a checkpoint holds the events that it led to, a restart gives those again under the same numbers, and loses none.
 """
 
-import io
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Unpack
+from typing import Any, Unpack
 
 import msgspec
 import polars as pl
 
 from goalseg.errors import InputError
+from goalseg.extras import require
 from goalseg.logs import Account, LineReader, ReaderState
 from goalseg.logs.inputs import COMPRESSED, STANDARD_INPUT, name_of
+from goalseg.logs.signatures import SERVERS
 from goalseg.logs.times import ends_of
 from goalseg.options import File, Options, WatchOptions, among, checked, documented
 from goalseg.segmentation.live import checkpoint as checkpoints
-from goalseg.segmentation.live.events import Event, Final, GoalClosed, Labelled, Relabelled
+from goalseg.segmentation.live.events import Event, Final, Found, GoalClosed, Labelled, Relabelled
 from goalseg.segmentation.live.following.follower import Follower
 from goalseg.segmentation.live.following.ledger import LedgerState
 from goalseg.segmentation.live.following.upgrading import find_place
 from goalseg.segmentation.live.tail import Mark, Signal, Tail, open_log
 from goalseg.segmentation.options import check_observed, read_options
+from goalseg.watching.steps import INDEX, Companion, Step, pack, unpack
 from goalseg.watching.stream import Stream
 
-INDEX = "_index"
 _MAX_WAITING = 50_000
+_LATENESS, _SERVERS_LATENESS = 1.0, 0.1  # seconds. A server writes its own log in order, but for a moment.
 _PATIENCE = 1000  # queries, among which each column that the model observes has to come
 _WORK_A_SAVE = 3  # during a backlog, work this many times as long as a checkpoint takes before the next
-
-
-class Step(NamedTuple):
-    queries: pl.DataFrame  # those that arrived, with their numbers in the column INDEX
-    events: list[Event]
-    reports: list[dict[str, Any]]  # the companion's
-
-
-class Companion(Protocol):
-    """Follows the stream beside the watcher. Its state and its reports share the watcher's checkpoint."""
-
-    def reports(self, ended: bool) -> list[dict[str, Any]]: ...
-    def state(self) -> bytes: ...
-    def restore(self, state: bytes) -> None: ...
 
 
 class _Position(msgspec.Struct):
     reader: ReaderState = ReaderState()
     mark: Mark = Mark()
     ledger: LedgerState | None = None
-    unsent: list[Labelled | Relabelled | Final | GoalClosed] = []
+    unsent: list[Labelled | Relabelled | Final | GoalClosed | Found] = []
     reports: list[dict[str, Any]] = []
 
 
@@ -71,19 +59,32 @@ class Watcher:
             raise InputError(f"cannot watch a {type(log).__name__}; give a path, or push queries to a Stream")
         saved = checkpoint if checkpoint is not None and Path(checkpoint).exists() else None
         warm = None if saved else options["warm"]
-        self.stream = Stream(window=options["window"], idle=options["idle"], warm=warm, **among(Options, options))
+        self._address, cost = options["metrics"], options["cost"]
+        if self._address is not None:
+            require("metrics", "--metrics")
+        shared = among(Options, options)
+        self.stream = Stream(window=options["window"], idle=options["idle"], warm=warm, cost=cost, **shared)
+        self.stream.census.is_live = follow or log == STANDARD_INPUT
+        self._examiner = None
+        if options["findings"] or self._address is not None:
+            from goalseg.watching.findings import Examiner  # all of planning, which other runs can spare
+
+            self._examiner = Examiner(self.stream, cost)
         self.account = Account()
         self._companion = companion(self.stream) if companion else None
         self._name, self._follow, self._checkpoint, self._lateness = name_of(str(log)), follow, checkpoint, lateness
         self._waiting = pl.DataFrame()
         self._start = _Position()
-        self._unmet = {*self.stream.by, *self.stream.model.columns}  # a later record may still bring a column
+        # A later record may still bring a column.
+        self._unmet = {*self.stream.by, *self.stream.model.columns, *filter(None, [cost])}
         if saved:
             attachments = checkpoints.restore(self.stream, saved)
             self._start = msgspec.json.decode(attachments["position"], type=_Position)
-            self._waiting = pl.read_ipc(attachments["waiting"])
+            self._waiting = unpack(attachments["waiting"])
             if self._companion and "companion" in attachments:
                 self._companion.restore(attachments["companion"])
+            if self._examiner and "examiner" in attachments:
+                self._examiner.restore(attachments["examiner"])
         self._options = read_options(options)
         self._input = self._open(str(log), saved)
         self._reader = LineReader(self._options, self._start.reader, name=self._input.name, account=self.account)
@@ -96,6 +97,18 @@ class Watcher:
 
     def steps(self) -> Iterator[Step]:
         """A step comes several times a second, also when nothing has happened."""
+        if self._address is None:
+            yield from self._steps()
+            return
+        from goalseg.watching.metrics import serving
+
+        with serving(self._address) as metrics:
+            for number, step in enumerate(self._steps()):
+                if number:  # the first holds an earlier run's events
+                    metrics.count(step.events)
+                yield step
+
+    def _steps(self) -> Iterator[Step]:
         yield Step(pl.DataFrame(), list(self._start.unsent), self._start.reports)
         self._save([])
         pending: list[Step] = []
@@ -115,10 +128,14 @@ class Watcher:
         for note in self._input.close():
             self.account.note(note)
         self._save([])
+        if self._examiner and self._examiner.skipped:
+            self.account.note(
+                f"Goals without findings, as not all their queries were held: {self._examiner.skipped:,}."
+            )
         if self.account.read and not self._stopping:
             self._check_observed()
         for name in sorted(self._unmet):
-            self.account.note(f"No query came with the column {name!r}, which --by or the model names.")
+            self.account.note(f"No query came with the column {name!r}, which an option or the model names.")
         if not self.stream.queries and not self._stopping:
             cause = self._reader.format.likely_cause if self._reader.format else "it is empty"
             raise InputError(f"no queries: {cause}", self._name)
@@ -175,7 +192,9 @@ class Watcher:
             self.stream.push_table(ready, ready[INDEX].cast(pl.Int64).to_numpy(writable=True)) if len(ready) else []
         )
         if ended or self._follow:
-            events += self.stream.close() if ended else self.stream.close_idle()
+            events += self.stream.close() if ended else self.stream.close_idle(is_behind=data is not Signal.PAUSE)
+        if self._examiner:
+            events += self._examiner.follow(ready, events, ended)
         return Step(ready, events, self._companion.reports(ended) if self._companion else [])
 
     def _check_observed(self) -> None:
@@ -188,8 +207,9 @@ class Watcher:
         if everything or "time" not in waiting.columns or len(waiting) == 0:
             self._waiting = pl.DataFrame()
             return waiting
-        end = pl.lit(ends_of(waiting))
-        is_recent = (end > end.last() - 1e6 * self._lateness) & (pl.len() - pl.int_range(pl.len()) <= _MAX_WAITING)
+        usual = _SERVERS_LATENESS if self._follow and self._reader.format_name in SERVERS else _LATENESS
+        end, lateness = pl.lit(ends_of(waiting)), usual if self._lateness is None else self._lateness
+        is_recent = (end > end.last() - 1e6 * lateness) & (pl.len() - pl.int_range(pl.len()) <= _MAX_WAITING)
         held = waiting.select(is_recent.fill_null(False)).to_series()
         self._waiting = waiting.filter(held)
         return waiting.filter(~held)
@@ -197,9 +217,6 @@ class Watcher:
     def _save(self, unsent: list[Step]) -> None:
         if self._checkpoint is None:
             return
-        waiting = io.BytesIO()
-        # In the newer form, a view would bring along the unmasked text.
-        self._waiting.write_ipc(waiting, compat_level=pl.CompatLevel.oldest())
         position = {
             "reader": self._reader.state(),
             "mark": self._input.mark,
@@ -207,7 +224,9 @@ class Watcher:
             "unsent": [event for step in unsent for event in step.events],
             "reports": [report for step in unsent for report in step.reports],
         }
-        attachments = {"position": msgspec.json.encode(position), "waiting": waiting.getvalue()}
+        attachments = {"position": msgspec.json.encode(position), "waiting": pack(self._waiting)}
         if self._companion:
             attachments["companion"] = self._companion.state()
+        if self._examiner:
+            attachments["examiner"] = self._examiner.state()
         checkpoints.save(self.stream, self._checkpoint, attachments)

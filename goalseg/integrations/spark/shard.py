@@ -15,9 +15,10 @@ from goalseg.logs.connections import mask_remembered
 from goalseg.logs.finishing import finish
 from goalseg.segmentation.live import checkpoint
 from goalseg.segmentation.live.events import Event, Final, GoalClosed
+from goalseg.segmentation.live.stream import LabelStream
 from goalseg.segmentation.pipeline import beside
 from goalseg.sql.ddl import Schema
-from goalseg.watching.stream import Stream
+from goalseg.watching.steps import pack, unpack
 
 FORMAT_VERSION = 1  # of what is attached here; the checkpoint around it has its own
 SHARD = "_goalseg_shard"  # a column: whose query it is
@@ -48,7 +49,7 @@ class _Header(_Version):
 class Shard:
     def __init__(self, number: int, settings: Settings, state: bytes | None) -> None:
         self._number, self._shards = number, settings.shards
-        self._stream = Stream(window=settings.window, idle=settings.idle, model=settings.model, by=settings.by)
+        self._stream = LabelStream(window=settings.window, idle=settings.idle, model=settings.model, by=settings.by)
         self._stream.live_store.declare(settings.schema)
         self._context, self._secrets = settings.reading.context(), Secrets()
         self._waiting = (
@@ -71,7 +72,7 @@ class Shard:
         return self._settled(self._stream.push_table(table, indexes.to_numpy(writable=True)))
 
     def close_idle(self) -> pl.DataFrame:
-        return self._settled(self._stream.close_idle())
+        return self._settled(self._stream.close_idle(is_behind=True))
 
     def close(self) -> pl.DataFrame:
         return self._settled(self._stream.close())
@@ -97,22 +98,23 @@ class Shard:
         self._waiting = conformed(unpack(attachments["waiting"]), self._waiting.schema)
 
     def _settled(self, events: list[Event]) -> pl.DataFrame:
+        settled = [event for event in events if isinstance(event, Final | GoalClosed)]
         rows = [
             (event.event, event.index, event.goal, event.label.value, getattr(event, "queries", None))
-            for event in events
-            if isinstance(event, Final | GoalClosed)
+            for event in settled
         ]
         found = pl.DataFrame(rows, _EVENTS, orient="row")
         finals = found.select(pl.when(pl.col("event") == "final").then("index").alias(INDEX))
         queries = finals.join(self._waiting, on=INDEX, how="left", maintain_order="left").drop(INDEX)
         self._waiting = self._waiting.join(finals, on=INDEX, how="anti", maintain_order="left")
-        return beside(found, queries)
+        return beside(found, _with_figures(queries, settled))
 
 
-def pack(table: pl.DataFrame) -> bytes:
-    """As Arrow's file format, in its oldest form: a view would bring along the text of rows that are left out."""
-    return table.write_ipc(None, compat_level=pl.CompatLevel.oldest()).getvalue()
-
-
-def unpack(table: bytes) -> pl.DataFrame:
-    return pl.read_ipc(io.BytesIO(table))
+def _with_figures(queries: pl.DataFrame, events: list[Final | GoalClosed]) -> pl.DataFrame:
+    """A goal's row gets its own figures in these columns of the queries, where the source has them."""
+    own = {
+        name: pl.Series([getattr(event, name, None) for event in events], dtype=queries.schema[name])
+        for name in ("time", "user", "duration_ms")
+        if name in queries
+    }
+    return queries.with_columns(queries[name].fill_null(figures) for name, figures in own.items())

@@ -13,7 +13,7 @@ from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 
 from goalseg.errors import InputError
 from goalseg.integrations.spark.reading import convert, settle, with_maps_as_json
-from goalseg.integrations.spark.shard import SHARD, Settings, Shard, pack, unpack
+from goalseg.integrations.spark.shard import SHARD, Settings, Shard
 from goalseg.integrations.spark.tables import Tables, conformed, map_batches
 from goalseg.logs.comments import read_comments
 from goalseg.logs.connections import LASTING
@@ -22,6 +22,7 @@ from goalseg.logs.secrets.scans import words_in
 from goalseg.options import Options, checked
 from goalseg.segmentation.batch import joined_names
 from goalseg.segmentation.options import check_observed, lane_columns, model_of, read_options, schema_of
+from goalseg.watching.steps import pack, unpack
 
 _DEFINITION = r"(?i)\b(?:create|alter|rename)(?:\s+\w+){0,4}\s+table\b"
 _LISTED_COLUMNS = r"(?i)\binto\s[^(]*\(([^)']*)\)"

@@ -10,6 +10,7 @@ from goalseg.compiled import Record, inlined, kernel, mix
 from goalseg.features import counts
 from goalseg.features import records as r
 from goalseg.features.counts import Counts
+from goalseg.features.observe import on_the_second
 
 SHORTEST_WAIT = r.SECOND // 2
 NEVER = 0  # for the time at which a goal is over
@@ -33,7 +34,7 @@ def count_gap(earlier: Record, gap: int, continues: bool, store: r.Store, ending
         row[_FOLLOWED] += 1
         row[_CONTINUED] += continues
         for level in range(_WAITS * (continues and not earlier["open_after"])):
-            row[_LATE + level] += gap > SHORTEST_WAIT << level
+            row[_LATE + level] += gap - _vagueness(earlier) > SHORTEST_WAIT << level
 
 
 @kernel
@@ -56,8 +57,14 @@ def count_query(query: Record, store: r.Store, endings: Counts) -> int:
     for level in range(_WAITS):
         late = own[_LATE + level] + continued * (client[_LATE + level] + 1) / (client[_CONTINUED] + 1)
         if late <= _RISK * ends:
-            return int(query["end"] + (SHORTEST_WAIT << level))
+            return int(query["end"] + _vagueness(query) + (SHORTEST_WAIT << level))
     return NEVER
+
+
+@inlined
+def _vagueness(query: Record) -> int:
+    """Under stamps of whole seconds, the next query may seem a second later than it is."""
+    return r.SECOND * on_the_second(query)
 
 
 @inlined

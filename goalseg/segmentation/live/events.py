@@ -45,5 +45,31 @@ class GoalClosed(Event, frozen=True, tag="goal"):
     name: str | None = None
 
 
+class Found(Event, frozen=True, tag="finding"):
+    """A closed goal has a finding. `index` and `label` are those of the finding's first query.
+
+    `time`, `task` and `name` are the goal's, and the rest is as in `goalseg.Finding`.
+    """
+
+    time: datetime | None
+    task: str | None
+    name: str | None
+    kind: str
+    fault: bool
+    minor: bool
+    queries: list[int]
+    fingerprint: str
+    parent: str | None
+    child: str | None
+    key: str | None
+    evidence: str
+    round_trips_saved: int
+    time_saved_ms: float | None
+    duration_ms: float | None
+    cost: float | None
+    hint: str | None
+    sql: str | None
+
+
 LABELLED, RELABELLED, FINAL, GOAL_CLOSED = range(4)
 EVENT = np.dtype([("kind", "u1"), ("label", "u1"), ("shape", "i4"), ("index", "i8"), ("goal", "i8"), ("queries", "i8")])

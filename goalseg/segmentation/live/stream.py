@@ -144,8 +144,7 @@ class LabelStream:
         if now != NO_TIME:
             now += 0 if is_behind else round((time.time() - arrived_at) * SECOND)
             events += self._admit(self.tangles.hurry(now - _LOOK_AHEAD))
-        if not is_behind:
-            events += self._admit(self.tangles.settle("wall_time", time.time() - _LONGEST_HOLD))
+        events += self._admit(self.tangles.settle("wall_time", time.time() - _LONGEST_HOLD))
         events += self._close_finished(now)
         return self._handed_on(events + self._close_where("wall_time", time.time() - self._status["idle"] / 1e6))
 
