@@ -13,6 +13,7 @@ EXPERIMENTS = {
     "overlap": "chart accuracy against the requests in flight",
     "segmentation": "repeat the segmentation paper's experiments",
     "stream": "compare streams with batches, and time them",
+    "latency": "time a request's goal event under watch --follow, on a real PostgreSQL",
     "restarts": "stop, kill and rotate under watch, and count its final labels",
     "goals": "check consolidated SQL, N+1 findings and their speed",
     "tasks": "score tasks against the kinds of request, and the steadiness of their ids",

@@ -38,15 +38,22 @@ def count_gap(earlier: Record, gap: int, continues: bool, store: r.Store, ending
 
 
 @kernel
-def count_query(query: Record, store: r.Store, endings: Counts) -> int:
-    """Return the time at which its goal is over, if no other query has joined it by then."""
+def count_query(query: Record, store: r.Store, endings: Counts) -> None:
+    for key in _keys(query, store):
+        endings.rows[counts.claim(endings, key), _SEEN] += 1
+
+
+@kernel
+def when_over(query: Record, store: r.Store, endings: Counts) -> int:
+    """The time at which a counted query's goal is over, if no other query has joined it by then."""
     keys = _keys(query, store)
-    client, own = endings.rows[counts.claim(endings, keys[0])], endings.rows[counts.claim(endings, keys[1])]
-    goals = client[_SEEN] - client[_CONTINUED]
+    places = counts.find(endings, keys[0]), counts.find(endings, keys[1])
+    if min(places) < 0:
+        return NEVER
+    client, own = endings.rows[places[0]], endings.rows[places[1]]
+    goals = client[_SEEN] - client[_CONTINUED] - 1
     # Goals that are merely still open look like ended ones, until the client has shown how it goes on.
-    ends = min(own[_SEEN] - own[_CONTINUED], client[_FOLLOWED])
-    client[_SEEN] += 1
-    own[_SEEN] += 1
+    ends = min(own[_SEEN] - own[_CONTINUED] - 1, client[_FOLLOWED])
     if query["open_after"] or client[_LATE + 1] > _THINKING * goals:
         return NEVER
     if query["idle"] < _BURST_MS:  # no person sent it, so a new shape may end a goal as often as any

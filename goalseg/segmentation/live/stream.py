@@ -39,7 +39,8 @@ _EVENT_BUFFER = 1 << 15
 _BLOCK = 8192
 _LONGEST_HOLD = 1.0  # seconds of a user's silence after which `close_idle` places the queries that wait
 _LOOK_AHEAD = 500_000  # microseconds of later queries after which `close_idle` places one
-_PACE_SWEEP = 100_000  # microseconds between two looks for goals that are over
+_PACE_SWEEP, _A_LANE = 100_000, 2  # microseconds between two looks for goals that are over, and more for each lane
+_RECONSIDERED = 60 * SECOND  # of silence, within which a lane is closed by a pace that is learned later
 _SWEEPS = 16  # looks for idle lanes in each idle period
 
 
@@ -212,10 +213,12 @@ class LabelStream:
         return self._close_where("time", now - idle)
 
     def _close_finished(self, now: int) -> list[Event]:
-        if now == NO_TIME or abs(now - self._paced_at) < _PACE_SWEEP:
+        if now == NO_TIME or abs(now - self._paced_at) < _PACE_SWEEP + _A_LANE * self._status["used"]:
             return []
         self._paced_at, events = now, []
-        over_at = self.engine.windows.lanes["over_at"][: self._status["used"]]
+        used, engine = int(self._status["used"]), self.engine
+        windows.reconsider(used, now - _RECONSIDERED, engine.windows, self.live_store.store, engine.endings)
+        over_at = engine.windows.lanes["over_at"][:used]
         places = np.flatnonzero((over_at != NEVER) & (over_at < now))
         if len(places):
             places = places[np.argsort(over_at[places], kind="stable")]

@@ -20,7 +20,7 @@ from goalseg.features.observations import OBSERVATIONS
 from goalseg.features.records import Store
 from goalseg.segmentation import lanes, turns
 from goalseg.segmentation.labels import INITIAL
-from goalseg.segmentation.live.endings import NEVER, count_gap, count_query
+from goalseg.segmentation.live.endings import NEVER, count_gap, count_query, when_over
 from goalseg.segmentation.live.events import FINAL, GOAL_CLOSED, LABELLED, RELABELLED
 from goalseg.segmentation.needs import HABITS, SETS, TURNS, is_needed
 from goalseg.segmentation.sure_cuts import demand_cut, find_sure_cut
@@ -120,7 +120,7 @@ def arrive(queries: Array, arrivals: Array, store: Store, engine: Engine) -> int
         _decode(arrival, engine.windows.queries[place, HELD - 1], place, engine)
         if status["learning"] and query["start"] != r.NO_TIME:
             _follow_pace(place, store, engine)
-        _note_next_end(place, engine)
+        _note_next_end(place, engine.windows)
     return len(queries)
 
 
@@ -264,7 +264,18 @@ def _follow_pace(place: int, store: Store, engine: Engine) -> None:
             # The pace forced this cut. What the model makes of it is counted, or a wrong pace would confirm itself.
             continues, until = _would_continue(query, place, engine), max(until, state["closed_at"])
         count_gap(earlier, until - earlier["end"], continues, store, engine.endings)
-    newest["over_at"] = count_query(query, store, engine.endings)
+    count_query(query, store, engine.endings)
+    newest["over_at"] = when_over(query, store, engine.endings)
+
+
+@kernel
+def reconsider(used: int, since: int, windows: Windows, store: Store, endings: Counts) -> None:
+    """A lane may have fallen silent just before its client's pace was known."""
+    for place in range(used):
+        state, newest = windows.lanes[place], windows.members[place, -1]
+        if state["key"] and state["undecided"] and state["time"] > since and newest["over_at"] == NEVER:
+            newest["over_at"] = when_over(windows.queries[place, HELD - 1], store, endings)
+            _note_next_end(place, windows)
 
 
 @inlined
@@ -284,11 +295,11 @@ def _over_at(members: Array, back: int) -> int:
 
 
 @inlined
-def _note_next_end(place: int, engine: Engine) -> None:
-    state = engine.windows.lanes[place]
+def _note_next_end(place: int, windows: Windows) -> None:
+    state = windows.lanes[place]
     state["over_at"] = NEVER
     for back in range(1, state["undecided"] + 1):
-        over_at = _over_at(engine.windows.members[place], back)
+        over_at = _over_at(windows.members[place], back)
         if over_at != NEVER and (state["over_at"] == NEVER or over_at < state["over_at"]):
             state["over_at"] = over_at
 
@@ -305,7 +316,7 @@ def _close_finished(place: int, now: int, engine: Engine) -> None:
             _close_goal(state, engine)
             state["closed_at"] = now
             break
-    _note_next_end(place, engine)
+    _note_next_end(place, engine.windows)
 
 
 @kernel
