@@ -68,7 +68,9 @@ def _measure(clients: int, pause: float, seconds: int) -> dict[str, object]:
 def _watching(server: Server) -> Iterator[list[tuple[float, dict[str, Any]]]]:
     """Give the events as they come, each with the time at which it did."""
     arguments = [server.log, "--follow", "--findings", "--checkpoint", server.directory / "watch.state"]
-    subprocess.run([sys.executable, "-m", "goalseg", "watch", server.log, "--findings"], capture_output=True)  # compiles
+    subprocess.run(
+        [sys.executable, "-m", "goalseg", "watch", server.log, "--findings"], capture_output=True
+    )  # compiles
     seen: list[tuple[float, dict[str, Any]]] = []
     command = [sys.executable, "-m", "goalseg", "watch", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

@@ -23,6 +23,7 @@ from goalseg.planning.joining import Joins, NoQuery
 from goalseg.planning.keys import KeyFinder
 from goalseg.planning.literals import without_literals
 from goalseg.planning.merging import LoopRewriter
+from goalseg.planning.pacing import Pacing
 from goalseg.planning.queries import QueryLoader
 from goalseg.planning.rules import BY_KIND, RULES
 from goalseg.planning.savings import with_savings
@@ -76,9 +77,11 @@ class _Written(NamedTuple):
 class Explained:
     """The plans of a log's goals. Inside, a goal is known by its number in the table."""
 
-    def __init__(self, goals: GoalTable, *, to: str | None = None, min_loop: int = 2) -> None:
+    def __init__(
+        self, goals: GoalTable, *, to: str | None = None, min_loop: int = 2, pacing: Pacing | None = None
+    ) -> None:
         self.goals, self._to, self._min_loop = goals, to, min_loop
-        self._loader, self._keys = QueryLoader(goals), KeyFinder(goals.catalog, goals.shapes)
+        self._loader, self._keys = QueryLoader(goals, pacing), KeyFinder(goals.catalog, goals.shapes)
         self._signatures = sign(self._loader.table, goals, self._loader.pacing)
         with without_collection():
             self._written, self._written_of = self._write_all()

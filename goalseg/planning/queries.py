@@ -17,7 +17,7 @@ from goalseg.logs import query_texts
 from goalseg.logs.columns import NO_VALUE
 from goalseg.logs.context import text_column
 from goalseg.planning.literals import end_in_a_string, fold, split
-from goalseg.planning.pacing import Wait, pacing_of
+from goalseg.planning.pacing import Pacing, Wait, pacing_of
 from goalseg.planning.statements import Statement, marker, read_statement
 from goalseg.sql import dialects
 from goalseg.sql.catalog import Catalog
@@ -156,8 +156,8 @@ class GoalQuery:
 class QueryLoader:
     """Reads each shape's statement once."""
 
-    def __init__(self, goals: GoalTable) -> None:
-        self._goals, self.pacing = goals, pacing_of(goals)
+    def __init__(self, goals: GoalTable, pacing: Pacing | None = None) -> None:
+        self._goals, self.pacing = goals, pacing or pacing_of(goals)
         table = goals.log.table
         wanted = ("dialect", "source", "schema", "rows", "row_count", "value_hashes")
         cut = text_column(table, "params").str.contains(_CUT_SHORT, literal=True).fill_null(False)

@@ -4,23 +4,27 @@ import time
 from collections.abc import Iterator
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from goalseg.crf.scoring import scorer
 from goalseg.features.observations import NAMES
+from goalseg.grouping.feeds import PAUSE_MS
 from goalseg.grouping.table import GoalTable, Segmented
 from goalseg.logs import Account, Log, Spool
 from goalseg.planning.explaining import Explained
+from goalseg.planning.pacing import Pacing, pacing_of
 from goalseg.segmentation.batch import build_lanes, decode
 from goalseg.segmentation.given_goals import given_goals
 from goalseg.segmentation.labels import Label
 from goalseg.segmentation.live.events import Event, Final, Found, GoalClosed
 from goalseg.segmentation.live.stream import LabelStream
+from goalseg.segmentation.live.tallies import amount_of
 from goalseg.segmentation.needs import needs_of
 from goalseg.watching.steps import INDEX, pack, unpack
 
 MOST_HELD = 100_000  # queries
-_CONTEXT = 1000  # queries of earlier goals, which show a client's usual pace
+_CONTEXT = 4000  # queries of earlier goals, which show a client's usual pace
 _REST = 3  # an examination is followed by this many times as long without one
 _GOAL, _COST = "_goal", "_cost"
 
@@ -81,22 +85,30 @@ class Examiner:
         self.skipped += len(closed) - queries[_GOAL].n_unique()
         if not len(queries):
             return
-        queries = pl.concat([self._context, queries], how="diagonal_relaxed")
         goals, indexes = queries[_GOAL].to_list(), queries[INDEX].to_list()
         for finding in self._findings(queries).iter_rows(named=True):
-            if goal := closed.get(goals[finding["goal"]]):
-                own = [indexes[row] for row in finding["queries"]]
-                finding |= {"sequence": self._stream.sequence, "index": own[0], "label": members[goal.goal][own[0]]}
-                finding |= {"goal": goal.goal, "time": goal.time, "task": goal.task, "name": goal.name, "queries": own}
-                self._stream.sequence += 1
-                yield msgspec.convert(finding, Found)
-        self._context = _copied(queries.filter(pl.col(_GOAL).is_in(goals[:-_CONTEXT]).not_()))
+            goal, own = closed[goals[finding["goal"]]], [indexes[row] for row in finding["queries"]]
+            finding |= {"sequence": self._stream.sequence, "index": own[0], "label": members[goal.goal][own[0]]}
+            finding |= {"goal": goal.goal, "time": goal.time, "task": goal.task, "name": goal.name, "queries": own}
+            self._stream.sequence += 1
+            yield msgspec.convert(finding, Found)
 
     def _findings(self, queries: pl.DataFrame) -> pl.DataFrame:
-        stream, has_cost = self._stream, self._cost is not None
         if self._cost is not None:
-            costs = queries.get_column(self._cost, default=pl.Series([None]))
-            queries = queries.with_columns(costs.cast(pl.Float64, strict=False).alias(_COST))
+            costs = queries.get_column(self._cost, default=pl.Series([None] * len(queries)))
+            queries = queries.with_columns(pl.Series(_COST, list(map(amount_of, costs)), pl.Float64))
+        goals, pacing = self._table_of(queries), None
+        recent = pl.concat([self._context, queries], how="diagonal_relaxed")
+        if len(self._context) and (np.delete(goals.pauses, goals.bounds[:-1]) >= PAUSE_MS).any():
+            # Whether a pause is a habit or a hiccup shows only beside other goals.
+            wider = self._table_of(recent)
+            positions = wider.positions_of(goals.indexes + len(self._context))
+            pacing = Pacing(*(part[positions] for part in pacing_of(wider)))
+        self._context = _copied(recent.filter(~pl.col(_GOAL).is_in(recent[_GOAL][:-_CONTEXT].implode())))
+        return Explained(goals, pacing=pacing).findings
+
+    def _table_of(self, queries: pl.DataFrame) -> GoalTable:
+        stream = self._stream
         lanes = build_lanes(
             queries,
             stream.live_store.schema,
@@ -106,7 +118,7 @@ class Examiner:
             given=given_goals(queries, _GOAL),
         )
         segmented = Segmented(Log(Spool([queries]), Account()), lanes, decode(lanes, self._scorer), stream.model)
-        return Explained(GoalTable(segmented, _COST if has_cost else None)).findings
+        return GoalTable(segmented, None if self._cost is None else _COST)
 
 
 def _copied(queries: pl.DataFrame) -> pl.DataFrame:

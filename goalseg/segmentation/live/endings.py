@@ -18,6 +18,7 @@ _WAITS = 6  # each twice the one before
 # Columns. `_LATE + n` counts the gaps inside a goal that were longer than wait n.
 _SEEN, _CONTINUED, _FOLLOWED, _LATE = range(4)
 _RISK = 0.03  # the greatest odds that a goal which is closed would have gone on
+_LEAST_DOUBT = 0.15
 _THINKING = 0.2  # gaps of over a second a goal, from which on a client is no application
 _BURST_MS = 100
 
@@ -61,8 +62,9 @@ def when_over(query: Record, store: r.Store, endings: Counts) -> int:
     elif ends < 2:
         return NEVER
     continued = own[_CONTINUED] + (client[_CONTINUED] + 1) / (client[_FOLLOWED] + 2)
+    unseen = max(1 / (1 + np.sqrt(client[_CONTINUED])), _LEAST_DOUBT)  # late gaps that are yet to come
     for level in range(_WAITS):
-        late = own[_LATE + level] + continued * (client[_LATE + level] + 1) / (client[_CONTINUED] + 1)
+        late = own[_LATE + level] + continued * (client[_LATE + level] + unseen) / (client[_CONTINUED] + 1)
         if late <= _RISK * ends:
             return int(query["end"] + _vagueness(query) + (SHORTEST_WAIT << level))
     return NEVER

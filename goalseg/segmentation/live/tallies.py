@@ -102,7 +102,7 @@ def facts_of(table: pl.DataFrame, starts: Array, cost: str) -> list[Facts]:
         return table[name].to_list() if name in table else repeat(None)
 
     durations = column("duration_ms")
-    costs = durations if cost == "duration_ms" else map(_amount, column(cost))
+    costs = durations if cost == "duration_ms" else map(amount_of, column(cost))
     tags = work_tags(table).to_list() if any(name in table for name in WORK_TAGS) else repeat(None)
     quoted = map(_quoted, tags, query_texts(table)) if "route" in table else repeat(None)
     return list(zip(starts.tolist(), column("user"), durations, costs, tags, quoted, strict=False))
@@ -111,10 +111,11 @@ def facts_of(table: pl.DataFrame, starts: Array, cost: str) -> list[Facts]:
 def facts_of_row(row: Row, start: int, cost: str) -> Facts:
     tag = work_tag(row)
     quoted = _quoted(tag, query_text(row)) if "route" in row else None
-    return start, row.get("user"), row.get("duration_ms"), _amount(row.get(cost)), tag, quoted
+    return start, row.get("user"), row.get("duration_ms"), amount_of(row.get(cost)), tag, quoted
 
 
-def _amount(value: Any) -> float | None:
+def amount_of(value: Any) -> float | None:
+    """A cost that is no number is unknown, since one bad query must not end a stream."""
     try:
         return number if value is not None and math.isfinite(number := float(value)) else None
     except (TypeError, ValueError):
