@@ -49,15 +49,10 @@ class _Form(msgspec.Struct, array_like=True):
     older: int = 0
 
 
-class _Verdict(msgspec.Struct, array_like=True):
-    task: Task
-    is_sure: bool
-
-
 class CensusState(msgspec.Struct):
     forms: dict[int, _Form] = {}  # by `_form_key`
     shapes: dict[int, Shape] = {}
-    verdicts: dict[int, _Verdict] = {}  # by `_task_key`, as of the last survey
+    tasks: dict[int, Task] = {}  # by `_task_key`: those that the last survey was sure of
     goals: int = 0
     surveyed: int = 0  # how many goals there were then
     era_ends: int = _FIRST_ERA
@@ -81,18 +76,13 @@ class Census:
         keys = [self._count(goal, shape_of) for goal in goals]
         is_due = state.goals >= min(_GROWTH * state.surveyed, state.surveyed + _LONGEST_BREAK)
         is_rested = self.is_live and time.monotonic() >= self._rested_at
-        if state.forms and (is_whole or is_due or (is_rested and None in self._known(keys, is_whole))):
+        if state.forms and (is_whole or is_due or (is_rested and not state.tasks.keys() >= set(keys))):
             started = time.monotonic()
-            self._survey(shape_of, catalog)
+            self._survey(shape_of, catalog, is_whole)
             self._rested_at = time.monotonic() + _REST * (time.monotonic() - started)
-        tasks = self._known(keys, is_whole)
         if len(state.forms) > MOST_FORMS or len(state.shapes) > _MOST_SHAPES or is_due:
             self._forget()
-        return tasks
-
-    def _known(self, keys: list[int | None], is_whole: bool) -> list[Task | None]:
-        verdicts = (None if key is None else self.state.verdicts.get(key) for key in keys)
-        return [verdict.task if verdict and (verdict.is_sure or is_whole) else None for verdict in verdicts]
+        return [None if key is None else state.tasks.get(key) for key in keys]
 
     def _count(self, goal: Sketch, shape_of: Callable[[int], Shape | None]) -> int | None:
         state = self.state
@@ -117,24 +107,28 @@ class Census:
             return _text_key(goal.tag)
         return sum(key for key in goal.shapes if self.state.shapes[key].kind not in IDLE_KINDS) % 2**64
 
-    def _survey(self, shape_of: Callable[[int], Shape | None], catalog: Catalog) -> None:
+    def _survey(self, shape_of: Callable[[int], Shape | None], catalog: Catalog, is_whole: bool) -> None:
         state = self.state
         state.shapes = {key: shape_of(key) or shape for key, shape in state.shapes.items()}  # a shape's home may move
-        keys = [self._task_key(form.sketch) for form in state.forms.values()]
-        goals = Counter[int]()
-        for key, form in zip(keys, state.forms.values(), strict=True):
-            goals[key] += form.goals
-        forms = list(zip(keys, state.forms.values(), strict=True))
-        # A young stream cuts badly, and a wrong cut seldom comes twice. So an id has to hold without either.
-        lately = self._tasks([(key, form.sketch, form.newer + form.older) for key, form in forms], catalog)
-        again = self._tasks([(key, form.sketch, form.goals) for key, form in forms if goals[key] > 1], catalog)
-        ids = {task.id for task in again.values()}
-        plain_tags = {key for key, form in forms if form.sketch.tag and not form.sketch.quoted}
-        state.verdicts = {
-            key: _Verdict(task, key in plain_tags or (task.id in ids and again.get(key, task).id == task.id))
-            for key, task in lately.items()
-        }
-        state.surveyed = state.goals
+        forms = [(self._task_key(form.sketch), form) for form in state.forms.values()]
+        # A young stream cuts badly, and a wrong cut seldom comes twice. So an id has to hold without those goals.
+        tasks = self._tasks([(key, form.sketch, form.newer + form.older) for key, form in forms], catalog)
+        if is_whole:
+            overall = self._tasks([(key, form.sketch, form.goals) for key, form in forms], catalog)
+            tasks = {key: task for key, task in overall.items() if tasks.get(key, task).id == task.id}
+        else:
+            goals = Counter[int]()
+            for key, form in forms:
+                goals[key] += form.goals
+            again = self._tasks([(key, form.sketch, form.goals) for key, form in forms if goals[key] > 1], catalog)
+            ids = {task.id for task in again.values()}
+            plain_tags = {key for key, form in forms if form.sketch.tag and not form.sketch.quoted}
+            tasks = {
+                key: task
+                for key, task in tasks.items()
+                if key in plain_tags or (task.id in ids and again.get(key, task).id == task.id)
+            }
+        state.tasks, state.surveyed = tasks, state.goals
 
     def _tasks(self, forms: list[tuple[int, Sketch, int]], catalog: Catalog) -> dict[int, Task]:
         """By key, given each form's key, sketch and number of goals."""

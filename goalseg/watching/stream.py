@@ -36,6 +36,8 @@ class Stream(LabelStream):
     [('final', None), ('goal', 'read cart')]
     """
 
+    names_later = False  # whoever sets this passes all events through `named`
+
     @cached_property
     def census(self) -> Census:
         return Census(CensusState())
@@ -54,6 +56,10 @@ class Stream(LabelStream):
         return lanes.workload
 
     def _handed_on(self, events: list[Event], *, has_ended: bool = False) -> list[Event]:
+        return events if self.names_later else self.named(events, has_ended=has_ended)
+
+    def named(self, events: list[Event], *, has_ended: bool) -> list[Event]:
+        """Give their tasks to the goals among all the events since the last call."""
         if closed := self._tallies.closed:
             goals = [Sketch(tally.tag, tally.quoted, tally.shapes) for tally in closed.values()]
             tasks = self.census.tasks_of(goals, self._shape, self.live_store.catalog, is_whole=has_ended)

@@ -64,7 +64,7 @@ class Watcher:
             require("metrics", "--metrics")
         shared = among(Options, options)
         self.stream = Stream(window=options["window"], idle=options["idle"], warm=warm, cost=cost, **shared)
-        self.stream.census.is_live = follow or log == STANDARD_INPUT
+        self.stream.census.is_live, self.stream.names_later = follow or log == STANDARD_INPUT, True
         self._examiner = None
         if options["findings"] or self._address is not None:
             from goalseg.watching.findings import Examiner  # all of planning, which other runs can spare
@@ -193,6 +193,7 @@ class Watcher:
         )
         if ended or self._follow:
             events += self.stream.close() if ended else self.stream.close_idle(is_behind=data is not Signal.PAUSE)
+        events = self.stream.named(events, has_ended=ended)
         if self._examiner:
             events += self._examiner.follow(ready, events, ended)
         return Step(ready, events, self._companion.reports(ended) if self._companion else [])
@@ -207,6 +208,8 @@ class Watcher:
         if everything or "time" not in waiting.columns or len(waiting) == 0:
             self._waiting = pl.DataFrame()
             return waiting
+        if not self._follow and self._input.is_behind and len(waiting) < _MAX_WAITING:
+            return waiting.clear()  # a short log is taken at once, so that all its goals count for each one's task
         usual = _SERVERS_LATENESS if self._follow and self._reader.format_name in SERVERS else _LATENESS
         end, lateness = pl.lit(ends_of(waiting)), usual if self._lateness is None else self._lateness
         is_recent = (end > end.last() - 1e6 * lateness) & (pl.len() - pl.int_range(pl.len()) <= _MAX_WAITING)

@@ -137,6 +137,8 @@ def test_a_restarted_stream_loses_and_repeats_no_goal(spark, log, tmp_path):
     finals, goals = (events.filter(event=kind) for kind in ("final", "goal"))
     assert sorted(finals["id"]) == sorted(queries["id"]) and PASSWORD not in events.write_json()
     assert sorted(goals.select("goal", "queries").rows()) == sorted(finals["goal"].value_counts().rows())
+    firsts = finals.filter(pl.col("index") == pl.col("goal")).select("goal", "time", "user")
+    assert sorted(goals.select("goal", "time", "user").rows()) == sorted(firsts.rows())
     id_of = dict(finals.select("index", "id").rows())
     for shard in (0, 1):
         own = finals.filter(pl.col("index") % 2 == shard)

@@ -131,7 +131,7 @@ def test_a_slow_query_or_an_open_transaction_does_not_end_a_request(following):
     following(stream, [query for n in range(30) for query in request(n, n, trace=f"trace{n}")])
     slow = request(30, 100, trace="slow")[:2]
     slow[1]["duration_ms"] = 8000
-    assert [event.queries for _, event in following(stream, slow)] == [2]
+    assert [event.queries for _, event in following(stream, slow, after=20)] == [2]
     held = request(33, 200, trace="held")
     held[0]["sql"] = "BEGIN"
     assert following(stream, held, after=40) == []
@@ -153,7 +153,17 @@ def test_tasks_are_those_of_the_whole_log_or_unknown():
         goal: rest for goal, *rest in goalseg.goals(pl.DataFrame(queries)).select("goal", "task", "name").rows()
     }
     assert all([event.task, event.name] == expected[event.goal] for event in closed[10:]) and len(closed) > 100
-    assert closed[0].task is None and {event.task for event in closed[:10]} <= {None, *(e.task for e in closed[10:])}
+    assert {event.task for event in closed[:10]} <= {None, *(e.task for e in closed[10:])}
+
+
+def test_a_goal_of_a_new_kind_has_no_task_unless_it_is_tagged():
+    stream = goalseg.Stream(idle=60)
+    events = [
+        event
+        for query in request(0, 0) + request(2, 99, route="/post") + request(3, 200)
+        for event in stream.push(query)
+    ]
+    assert [event.name for event in of_kind(events, "goal")] == [None, "/post"]
 
 
 def test_a_past_log_gives_tasks_from_the_first_goal_on():
@@ -183,10 +193,11 @@ def test_what_is_kept_of_goals_stays_bounded(monkeypatch, tmp_path):
     for n in range(100):
         stream.push({"sql": f"SELECT a FROM t{n}", "time": START + timedelta(seconds=5 * n)})
     state = stream.census.state
-    assert state.goals == 99 and max(len(state.forms), len(state.shapes), len(state.verdicts)) <= 21
+    assert state.goals == 99 and max(len(state.forms), len(state.shapes), len(state.tasks)) <= 21
     assert len(stream.stored_goals()["tallies"]) < 100
 
     monkeypatch.setattr(findings, "MOST_HELD", 20)
+    monkeypatch.setattr("goalseg.watching.watcher._MAX_WAITING", 1)
     monkeypatch.setattr("goalseg.segmentation.live.tail.CHUNK", 1000)
     loop = [{"sql": f"SELECT sku FROM item WHERE cart_id = {n}", "trace": "endless"} for n in range(100)]
     watcher = Watcher(written(tmp_path / "log.jsonl", loop), {"findings": True})
@@ -208,6 +219,7 @@ def test_an_open_goal_keeps_its_figures_across_a_checkpoint(tmp_path):
 def test_findings_come_exactly_once_across_a_crash_and_hold_no_password(tmp_path, monkeypatch, last_step):
     monkeypatch.setattr("goalseg.segmentation.live.tail.CHUNK", 900)
     monkeypatch.setattr("goalseg.watching.watcher._WORK_A_SAVE", 0)
+    monkeypatch.setattr("goalseg.watching.watcher._MAX_WAITING", 3)
     queries = requests(24)
     for query in queries:
         query["sql"] += f" AND password = '{PASSWORD}'"
