@@ -100,7 +100,7 @@ class LabelStream:
         self.account = self._intake.reader.account  # of what `push` has read
         self._tallies = Tallies(TallyState())
         self._swept_at = self._paced_at = 0
-        self._clock = NO_TIME, 0.0  # the latest arrival's start, and the wall clock's time then
+        self._clock = NO_TIME, NO_TIME, 0.0  # the latest arrivals' start and end, and the wall clock's time then
 
     @property
     def open_lanes(self) -> int:
@@ -141,9 +141,9 @@ class LabelStream:
 
         With `is_behind`, queries may have come that are not yet pushed, so the time since the last is no silence.
         """
-        (now, arrived_at), events = self._clock, []
+        (now, end, arrived_at), events = self._clock, []
         if now != NO_TIME:
-            now += 0 if is_behind else round((time.time() - arrived_at) * SECOND)
+            now = now if is_behind else end + round((time.time() - arrived_at) * SECOND)
             events += self._admit(self.tangles.hurry(now - _LOOK_AHEAD))
         events += self._admit(self.tangles.settle("wall_time", time.time() - _LONGEST_HOLD))
         events += self._close_finished(now)
@@ -179,7 +179,7 @@ class LabelStream:
             [(records, arrivals)] if self.by else self.tangles.take(records, arrivals, self.live_store.store)
         )
         self.live_store.forget_shapes()
-        self._clock = int(records[-1]["start"]), time.time()
+        self._clock = int(records[-1]["start"]), int(records["end"].max()), time.time()
         return events
 
     def _admit(self, parts: Iterable[Arrivals | Array]) -> list[Event]:
