@@ -58,14 +58,13 @@ class Tallies:
 
     def as_objects(self, records: Array, first_sequence: int, shape_keys: Array) -> list[Event]:
         events: list[Event] = []
-        keys = shape_keys.take(records["shape"], mode="clip").tolist()
-        for sequence, (kind, label, _, index, goal, queries) in enumerate(records.tolist(), first_sequence):
+        for sequence, (kind, label, shape, index, goal, queries) in enumerate(records.tolist(), first_sequence):
             if kind == GOAL_CLOSED:
                 events.append(self._close(GoalClosed(sequence, index, LABELS[label], goal, queries)))
                 continue
             events.append(_CLASSES[kind](sequence, index, LABELS[label], goal))
             if kind == FINAL and (facts := self.state.expected.pop(index, None)):
-                self._add(goal, facts, keys[sequence - first_sequence])
+                self._add(goal, facts, shape_keys.item(shape))
         return events
 
     def _add(self, goal: int, facts: Facts, shape: int) -> None:
