@@ -31,17 +31,17 @@ _THOUGHT = 3  # seconds between an agent's queries
 _FIRST = 10  # requests, from which the pace is learned
 
 
-def main(seconds: int = 40, json: JsonFile = None) -> None:
-    """Send requests for this long under each load, beside an agent. `watch` also checkpoints and finds faults."""
-    table = pl.DataFrame([{"load": name} | _measure(*load, seconds) for name, load in _LOADS.items()])
+def main(seconds: int = 40, findings: bool = False, json: JsonFile = None) -> None:
+    """Send requests for this long under each load, beside an agent. With --findings, `watch` also checkpoints."""
+    table = pl.DataFrame([{"load": name} | _measure(*load, seconds, findings) for name, load in _LOADS.items()])
     show("Seconds from a request's last query to its goal event", table)
     save(table, json)
 
 
-def _measure(clients: int, pause: float, seconds: int) -> dict[str, object]:
+def _measure(clients: int, pause: float, seconds: int, findings: bool) -> dict[str, object]:
     with temporary_server() as server:
         server.execute(_SCHEMA)
-        with _watching(server) as seen, ThreadPoolExecutor(clients + 1) as pool:
+        with _watching(server, findings) as seen, ThreadPoolExecutor(clients + 1) as pool:
             until = time.time() + seconds
             work = [pool.submit(_serve, server, number, pause, until) for number in range(clients)]
             work.append(pool.submit(_explore, server, until))
@@ -65,9 +65,11 @@ def _measure(clients: int, pause: float, seconds: int) -> dict[str, object]:
 
 
 @contextmanager
-def _watching(server: Server) -> Iterator[list[tuple[float, dict[str, Any]]]]:
+def _watching(server: Server, findings: bool) -> Iterator[list[tuple[float, dict[str, Any]]]]:
     """Give the events as they come, each with the time at which it did."""
-    arguments = [server.log, "--follow", "--findings", "--checkpoint", server.directory / "watch.state"]
+    arguments = [server.log, "--follow"]
+    if findings:
+        arguments += ["--findings", "--checkpoint", server.directory / "watch.state"]
     subprocess.run(
         [sys.executable, "-m", "goalseg", "watch", server.log, "--findings"], capture_output=True
     )  # compiles
