@@ -31,7 +31,7 @@ class Openings:
         if not _may_hold(queries, self.traced_users) and not self.size:
             return queries, arrivals
         room = self.size + len(queries)
-        passed = np.empty(room, QUERY), np.empty(room, ARRIVAL)
+        passed = np.zeros(room, QUERY), np.zeros(room, ARRIVAL)
         held = self.queries, self.arrivals
         count, self.size = _pass_on((queries, arrivals), shapes, self.traced_users, held, self.size, passed)
         return passed[0][:count], passed[1][:count]
