@@ -9,6 +9,7 @@ import polars as pl
 from goalseg.distinct import distinct_values
 from goalseg.logs.columns import WORK_TAGS
 from goalseg.logs.context import nulls
+from goalseg.logs.secrets.masking import TOKEN
 
 # Some libraries give a request's own path for its route.
 _ARGUMENTS = re.compile(r"\?[\w%\[\].-]+=.*")
@@ -29,10 +30,15 @@ def work_tag(query: Mapping[str, Any]) -> str | None:
     >>> work_tag({"controller": "orders", "action": "show"}), work_tag({"route": "/orders/17", "action": "GET"})
     ('orders#show', 'GET /orders/:id')
     """
+    tag = _first_tag(query)
+    return TOKEN.sub("<secret>", tag) if tag else None  # its number differs from log to log
+
+
+def _first_tag(query: Mapping[str, Any]) -> str | None:
     route, controller, action, dashboard = map(query.get, ("route", "controller", "action", "dashboard"))
     if route:
         route = _ARGUMENTS.sub("", route)
-        route = route if _PATTERN.search(route) else _VALUE.sub(VALUE, route)
+        route = route if _PATTERN.search(TOKEN.sub("", route)) else _VALUE.sub(VALUE, route)
         return f"{action} {route}" if action else route
     if controller:
         return f"{controller}#{action}" if action else str(controller)

@@ -104,6 +104,19 @@ def test_an_edited_task_is_still_one_task(before, after, expected, tagged):
     assert changed(goalseg.diff(*logs).with_columns(tables), "change", "findings_came", "findings_went") == expected
 
 
+def test_a_masked_secret_in_a_tag_makes_no_task_of_its_own():
+    def resets(tokens):
+        pages = [{"sql": SESSION, "route": f"/reset/ann@example.org/token={token}"} for token in tokens]
+        job = {"sql": "SELECT 1 FROM wine", "job": "copy postgres://ann:hunter2@db/cellar"}
+        return pl.DataFrame([row | {"trace": f"t{number}"} for number, row in enumerate([*pages, job])])
+
+    changes = goalseg.diff(resets(["plumtree", "oakleaves"]), resets(["fernlike", "mossgreen", "ivywall"]))
+    assert sorted(changes["name", "change"].rows()) == [
+        ("/reset/:id/:id", "same"),
+        ("copy postgres://ann:<secret>@db/cellar", "same"),
+    ]
+
+
 def test_one_log_split_at_a_time_is_as_two():
     before, after = week(1), week(2, price={"/cart": 3}, start=START + WEEK).with_columns(pl.col("trace") + "b")
     assert goalseg.diff(pl.concat([before, after]), split_at="2026-05-11").equals(goalseg.diff(before, after))

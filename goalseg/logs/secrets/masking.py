@@ -30,7 +30,7 @@ _ANY_PLACE = "@"  # among the keys of secret params: a variable takes one, and a
 CUT_NAME = 60  # engines cut a column's name no shorter
 _DEEPEST = 3  # SQL within strings within SQL
 _NAMES = {*with_role(Role.NAME, Role.TRUTH)} - {"dialect"}
-_TOKEN = re.compile(r"<secret \d+>")
+TOKEN = re.compile(r"<secret \d+>")
 _STRING = re.compile(r"(?s)(\w*(\$\w*\$|'''(?=[^'])|\"\"\"(?=[^\"])|['\"]))(.*?)(\2?)")
 _COMMENT = re.compile(r"(?s)(?:--|#|//)[^\n]*|/\*.*?(?:\*/(?![^/]*\*/)|$)")
 # The expressions with NAME are long, so they are compiled only once a log needs them.
@@ -204,7 +204,7 @@ class Secrets:
         return self._mask_queries(table, changed, again=True) if self.tables.changes > known and not again else table
 
     def _token(self, value: str) -> str:
-        if not value or _TOKEN.fullmatch(value):
+        if not value or TOKEN.fullmatch(value):
             return value
         key = hash(value)  # salted anew in each process, and never stored
         if key in self._numbers:
