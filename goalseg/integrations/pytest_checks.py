@@ -3,10 +3,10 @@
 import sys
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Generator, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from unittest import TestCase
+from unittest import IsolatedAsyncioTestCase, TestCase
 
 import msgspec
 import polars as pl
@@ -17,6 +17,7 @@ from goalseg.compiled import on_first_compile
 from goalseg.errors import GoalsegError, InputError
 from goalseg.files import Origin, check_writable
 from goalseg.integrations.whole_process import Recording
+from goalseg.logs import Secrets
 from goalseg.planning import gate
 from goalseg.planning.baselines import Baseline, Known, read_baseline, write_baseline
 from goalseg.planning.explaining import explain
@@ -26,6 +27,7 @@ from goalseg.rendering.numbers import count
 from goalseg.reporting.terminal import plain
 from goalseg.reporting.verdicts import known_line, relation
 from goalseg.segmentation.options import names_in
+from goalseg.sql.dialects import DEFAULT
 
 _PLACE = "test"  # stands for the test's id, which reading a log might shorten or mask
 _LONGEST_SQL = 2000
@@ -57,6 +59,7 @@ class Checks:
         for known in baseline.findings:
             self._known[known.place].append(known)
         self._outcomes: dict[str, _Outcome] = {}
+        self._is_in_test = False
         self.recording, stack = Recording(config.rootpath), ExitStack()
         on_first_compile(lambda: print("\ngoalseg is compiling, once, for about a minute.", file=sys.stderr))
         config.add_cleanup(stack.close)
@@ -69,16 +72,29 @@ class Checks:
             vars(case).update(
                 setUp=_in_turn(case.setUp, self.recording.start), tearDown=_in_turn(self.recording.stop, case.tearDown)
             )
+        if isinstance(case, IsolatedAsyncioTestCase):
+            vars(case).update(asyncSetUp=self._unchecked(case.asyncSetUp))
+            vars(case).update(asyncTearDown=self._unchecked(case.asyncTearDown))
+        self._is_in_test = True
         self.recording.start()
         try:
             return (yield)
         finally:
+            self._is_in_test = False
             self.recording.stop()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self) -> Generator[None, object, object]:
+        """A test may ask for a fixture while it runs."""
+        with self.recording.paused():
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.when == "call" and report.passed and not hasattr(report, "context"):  # only a subtest's has one
+        if self._is_in_test:  # a subtest has ended
+            self.recording.next_goal()
+        elif report.when == "call" and report.passed:
             try:
                 outcome, problems = self._check(item, self.recording.queries())
                 vars(report)["goalseg"] = msgspec.json.encode(outcome).decode()
@@ -95,7 +111,8 @@ class Checks:
     def pytest_sessionfinish(self) -> None:
         """A test that did not run, or failed by itself, keeps what the file had for it."""
         if self._output and not hasattr(self._config, "workerinput"):
-            kept = [known for known in self._earlier if known.place and self._is_still_there(known.place)]
+            ran = set(map(_place_of, self._outcomes))
+            kept = [known for known in self._earlier if known.place not in ran and self._has_file(known.place)]
             found = [known for outcome in self._outcomes.values() for known in outcome.found]
             try:
                 write_baseline([*kept, *found], self._output, Origin())
@@ -111,12 +128,20 @@ class Checks:
         if self._output:
             write(f"goalseg: saved {count(sum(len(outcome.found) for outcome in outcomes), 'finding')}.")
 
-    def _is_still_there(self, test: str) -> bool:
-        return test not in self._outcomes and (self._config.rootpath / test.partition("::")[0]).exists()
+    def _unchecked(self, fixture: Callable[[], Awaitable[None]]) -> Callable[[], Awaitable[None]]:
+        async def unchecked() -> None:
+            with self.recording.paused():
+                await fixture()
+
+        return unchecked
+
+    def _has_file(self, test: str | None) -> bool:
+        return test is not None and (self._config.rootpath / test.partition("::")[0]).exists()
 
     def _check(self, item: pytest.Item, queries: pl.DataFrame) -> tuple[_Outcome, list[str]]:
         allowed, budget = _marked(item, self._budget)
-        known, problems = [replace(entry, place=_PLACE) for entry in self._known[item.nodeid]], []
+        place = _place_of(item.nodeid)
+        known, problems = [replace(entry, place=_PLACE) for entry in self._known[place]], []
         longest = max(queries["trace"].value_counts()["count"], default=0)
         if budget is not None and longest > budget:
             problems.append(f"goalseg: {count(longest, 'query')}, over the budget of {budget:,}")
@@ -128,7 +153,7 @@ class Checks:
             found, fixed = [seen.known for seen in counted], [entry for entry in verdict.fixed if entry.place]
             if not self._output:
                 problems += [line for seen in verdict.new if seen in counted for line in _described(seen)]
-        found, fixed = ([replace(entry, place=item.nodeid) for entry in entries] for entries in (found, fixed))
+        found, fixed = ([replace(entry, place=place) for entry in entries] for entries in (found, fixed))
         return _Outcome(len(queries), found, fixed), problems
 
     def _counts(self, seen: Sighting, item: pytest.Item, allowed: set[tuple[str, str]]) -> bool:
@@ -142,6 +167,15 @@ class Checks:
             self._config.rootpath / file == item.path or file.name == "conftest.py" for file in files
         )
         return found.kind in self._named or (BY_KIND[found.kind].fault and (is_fed or not is_own))
+
+
+def _place_of(test: str) -> str:
+    """A test's id, without a password among its parameters, such as that of a database's URL."""
+    name, _, parameters = test.partition("[")
+    if not parameters.endswith("]"):
+        return test
+    row = {"sql": "", "dialect": DEFAULT, "job": parameters[:-1]}
+    return f"{name}[{row['job']}]" if Secrets().mask_row(row) else test
 
 
 def _marked(item: pytest.Item, budget: int | None) -> tuple[set[tuple[str, str]], int | None]:

@@ -1,8 +1,8 @@
 """Recording all that a process sends through Django, SQLAlchemy or a driver, while a test runs."""
 
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
 from importlib import import_module
@@ -26,7 +26,7 @@ _TEXTS = ("user", "source", "dialect", "session", "trace", "sql", "params", "row
 
 
 class Recording:
-    """Queries are kept between `start` and `stop`. They are one goal, but for each request of Django's."""
+    """Queries are kept between `start` and `stop`. They are one goal, but for each subtest or request of Django's."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._queries = root, list[dict[str, Any]]()
@@ -51,8 +51,8 @@ class Recording:
 
             stack.enter_context(DjangoDatabases(None, lambda connection: self._recorder(**described(connection))))
             for signal in (request_started, request_finished):
-                signal.connect(self._next_goal)
-                stack.callback(signal.disconnect, self._next_goal)
+                signal.connect(self.next_goal)
+                stack.callback(signal.disconnect, self.next_goal)
 
     def wrap(self, connection: Any) -> Any:
         if type(connection) is Handle:
@@ -68,12 +68,20 @@ class Recording:
         self.goal = None
         JOURNAL.release(everything=True)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        goal, self.goal = self.goal, None
+        try:
+            yield
+        finally:
+            self.goal = goal
+
     def queries(self) -> pl.DataFrame:
         """They are put a millisecond apart, so that a busy machine cannot change what is found."""
         queries = pl.DataFrame(self._queries, dict.fromkeys(_TEXTS, pl.String) | {"row_count": pl.Int64})
         return queries.with_columns(time=pl.int_range(pl.len()).cast(pl.Datetime("ms", "UTC")))
 
-    def _next_goal(self, **_signal: object) -> None:
+    def next_goal(self, **_signal: object) -> None:
         if self.goal is not None:
             self.goal += 1
 

@@ -148,6 +148,13 @@ def test_ok_engine_on_a_connection():
     with sa.create_engine("sqlite://", creator=lambda: copy).connect() as opened:
         assert opened.scalar(sa.text("SELECT name FROM grower WHERE id = 1")) == "g1"
 
+def test_ok_late_fixture(request):
+    request.getfixturevalue("planted")
+
+def test_loop_after_a_late_fixture(request):
+    request.getfixturevalue("planted")
+    by_driver()
+
 def test_ok_without_sql():
     pass
 
@@ -162,8 +169,26 @@ class TestCase(unittest.TestCase):
 
     def test_case(self):
         by_driver()
+
+    def test_ok_subtests(self):
+        for name in "abcd":
+            with self.subTest(name):
+                plant(name)
+
+class TestAsynchronous(unittest.IsolatedAsyncioTestCase):
+    async def asyncSetUp(self):
+        by_driver()
+
+    asyncTearDown = asyncSetUp
+
+    async def test_ok_awaited_set_up(self):
+        pass
+
+    async def test_awaited(self):
+        by_driver()
 """
 LOOPS = {"django", "sqlalchemy", "driver", "another_driver", "loop_in_the_test", "other_table_allowed", "case"}
+LOOPS |= {"loop_after_a_late_fixture", "awaited"}
 MARKED = {"over_budget", "bad_marker"}
 
 
@@ -180,7 +205,7 @@ def run(folder, *arguments, **environment):
     done = subprocess.run(
         [*command, *arguments], cwd=folder, env=os.environ | environment, capture_output=True, text=True
     )
-    return done, set(re.findall(r"^(?:FAILED|ERROR) \S*test_(\w+)", done.stdout, re.MULTILINE))
+    return done, set(re.findall(r"^(?:FAILED|ERROR|SUBFAILED\S*) \S*test_(\w+)", done.stdout, re.MULTILINE))
 
 
 def test_unasked_it_fails_nothing_and_loads_no_heavy_library(project):
@@ -208,6 +233,19 @@ def test_a_baseline_covers_each_test_apart_and_tells_what_was_fixed(project):
     run(project, "--goalseg-write-baseline=known.json", "-k", "test_django", MENDED="1")
     kept = {entry["place"] for entry in json.loads((project / "known.json").read_text())["findings"]}
     assert kept == places - {"test_cellar.py::test_django"}
+
+
+def test_a_password_in_a_tests_id_stays_out_of_the_baseline(project):
+    (project / "test_url.py").write_text(
+        "import os, pytest, cellar\n"
+        "@pytest.mark.parametrize('url', [os.environ['URL']])\n"
+        "def test_url(url): cellar.by_driver()"
+    )
+    run(project, "test_url.py", "--goalseg-write-baseline=known.json", URL="postgres://ann:hunter2@db/cellar")
+    (entry,) = json.loads((project / "known.json").read_text())["findings"]
+    assert entry["place"] == "test_url.py::test_url[postgres://ann:<secret 1>@db/cellar]"
+    done, _ = run(project, "test_url.py", "--goalseg-baseline=known.json", URL="postgres://ann:other@db/cellar")
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_file_that_is_no_baseline_is_refused_and_kept(project):
