@@ -35,7 +35,7 @@ from goalseg.sql.ddl import Schema, parse_schema
 _GATES = tuple((Test(NAMES[FOOTING], 0, value, value),) for value in range(1, LINKED + 1))
 SETTINGS = Settings(max_features=2200, rounds=16, min_gain=3.5, variance=0.035, gates=_GATES)
 DATABASES = ("tpch", "mondial")
-APPLICATIONS, PROGRAMS, WAREHOUSES, AGENTS = 1300, 160, 400, 200
+APPLICATIONS, PROGRAMS, WAREHOUSES, AGENTS = 1300, 270, 400, 200
 # Where links were learned, they cut better than the CRF can: each observation that let it overrule them did worse on
 # applications that it had not seen. So there it sees their beliefs and what tells roles apart, and it trains only on
 # logs that they cut right.
@@ -171,6 +171,8 @@ def _forms_of_concurrent(table: pl.DataFrame, random: Random) -> Iterator[pl.Dat
     yield from (_some_goals(table, random, 300) for _ in range(3))
     yield _some_goals(stamped_at_end(table, "1s", durations=False), random, 300)
     yield _chopped(_some_goals(_in_turn(table), random, 300), random, 150)
+    for length in (100, 200, 290):  # what a cold stream sees
+        yield table.slice(int(random.integers(len(table) - length)), length)
 
 
 @cache
@@ -191,7 +193,7 @@ def _made_up_applications() -> list[TrainingSet]:
                 _examples(_some_goals(stamped_at_end(_in_end_order(table), "1s", durations=False), random, 70))
             )
     for seed in range(FIRST_SEED, FIRST_SEED + PROGRAMS):
-        log = monotonous_log(seed, int(random.choice((60, 200, 700))), is_job=seed % 2 == 0)
+        log = monotonous_log(seed, int(random.choice((60, 200, 350 if seed % 3 else 700))), is_job=seed % 3 == 0)
         table = _as_logged(as_table(log, with_rows=False).drop("label"), random)
         parts.append(_examples(_some_goals(table, random, 90)))
     return parts

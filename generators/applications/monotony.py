@@ -12,14 +12,18 @@ from generators.simulation.records import made_up_driver, records
 
 
 def monotonous_log(seed: int, statements: int, *, is_job: bool) -> list[dict[str, Any]]:
-    """A job's goal is a listing and a turn for each of its rows. A service's goal is one such turn, after a pause."""
+    """A job's goal is a listing and a turn for each of its rows. A service's goal is one such turn.
+
+    A service pauses between its goals, or else makes each a transaction.
+    """
     rng = Random(f"monotony {seed}")
-    author, pace = Author(rng, databases=1, fan_out=False), Pace(rng, saturated=False)
+    is_saturated = not is_job and rng.random() < 0.55
+    author, pace = Author(rng, databases=1, fan_out=False), Pace(rng, saturated=is_saturated)
     entity = rng.choice(author.entities)
     entity.numbers = range(1, 100_000)
     listing = author.fixed(entity, [f"SELECT {entity.key} FROM {entity.table} WHERE {entity.fields[0]} = '{{word}}'"])
-    steps = [rng.choice((author.look_up, author.write))(own) for own in (entity, rng.choice(author.entities))]
-    steps, usual_turns = steps[: rng.choice((1, 2))], log_uniform(rng, 20, statements)
+    steps = [rng.choice((author.look_up, author.write))(own) for own in (entity, *rng.choices(author.entities, k=3))]
+    steps, usual_turns = steps[: rng.choice((1, 2, 3, 4) if is_saturated else (1, 2))], log_uniform(rng, 20, statements)
 
     def turn(request: Request) -> list[Statement]:
         own = request.about(entity, rng.choice(entity.numbers))
@@ -33,10 +37,12 @@ def monotonous_log(seed: int, statements: int, *, is_job: bool) -> list[dict[str
         sent = list(listing(request)) if is_job else turn(request)
         for _ in range(round(usual_turns * rng.uniform(0.5, 1.5)) * is_job):
             sent += turn(request)
+        if is_saturated:
+            sent = [Statement("BEGIN", "main", "begin"), *sent, Statement("COMMIT", "main", "commit")]
         statements -= len(sent)
         return pace.goal("job" if is_job else "request", sent)
 
     pause = log_uniform(rng, 2000, 3_600_000) if is_job else pace.base * log_uniform(rng, 10, 5000)
-    traffic = Traffic(clients=1 if is_job else rng.choice((1, 1, 3)), think_ms=pause)
+    traffic = Traffic(clients=1 if is_job else rng.choice((1, 2, 4)), think_ms=0 if is_saturated else pause)
     driver = made_up_driver(rng, pace.base, ping=False, set_up=rng.random() < 0.3)
     return records(Simulation(traffic, driver, rng).serve(next_goal), f"program{seed}", "postgres")

@@ -52,6 +52,34 @@ CASES = {
         log_of([BOOKS, AUTHOR.format(7), REVIEWS.format(1), AUTHOR.format(8), REVIEWS.format(2)]),
         [("n_plus_one", [1, 3]), ("n_plus_one", [2, 4])],
     ),
+    "each key from the read before": (
+        log_of(
+            [
+                BOOKS,
+                AUTHOR.format(7),
+                *(sql for n in (8, 9) for sql in (f"SELECT pupil FROM author WHERE code = 'c{n}'", AUTHOR.format(n))),
+            ]
+        ),
+        [],
+    ),
+    "writes from three places": (
+        log_of(
+            [
+                sql
+                for n in range(3)
+                for sql in (
+                    f"INSERT INTO audit (step) VALUES ({n})",
+                    f"SELECT a FROM part{n}",
+                    f"SELECT b FROM piece{n}",
+                )
+            ]
+        ),
+        [],
+    ),
+    "the same columns under unlike filters": (
+        log_of(each("SELECT id, title FROM book WHERE {}", "year = 1990", "title = 'A'", "shelf = 4")),
+        [],
+    ),
     "a batch": (log_of([BOOKS, "SELECT id FROM author WHERE id IN (7, 8)"]), [("prefetch", [0, 1])]),
     "keys before rows": (log_of([BOOKS, "SELECT * FROM book WHERE id IN (7, 8)"]), []),
     "one look-up": (log_of(["SELECT author_id FROM book WHERE id = 1", AUTHOR.format(7)]), []),

@@ -1,6 +1,7 @@
 """A query for each row of an earlier answer."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.orms import Cure
@@ -13,13 +14,26 @@ from goalseg.planning.shared_plans import SharedFinding, SharedPlan
 def find(plan: SharedPlan) -> Iterator[SharedFinding]:
     for block in plan.reads:
         feed, queries = block.feed, block.queries
-        if len(queries) < plan.min_loop or is_in_batches(block):
+        if len(queries) < plan.min_loop or is_in_batches(block) or _may_be_a_chain(block, plan):
             continue
         if block.role is Role.LOOP and feed and (feed.seen or not is_pair_by_hand(block)):
             nested, cure = feed.parent.role is Role.LOOP, None if feed.rereads and feed.near else _cure(block)
             yield SharedFinding(queries, queries[1:], [block], link=feed, seen=feed.seen, nested=nested, cure=cure)
         elif follows_some_answer(block, plan):
             yield SharedFinding(queries, queries[1:], [block], cure=_cure(block))
+
+
+def _may_be_a_chain(block: Block, plan: SharedPlan) -> bool:
+    """Whether one read of its tables lies between each two turns, and none after the last. That may give each key."""
+    places = [query.place for query in block.queries]
+    return not (block.feed and block.feed.seen) and any(
+        len(other.queries) == len(places) - 1 > 1
+        and not set(other.first.shape.tables).isdisjoint(block.first.shape.tables)
+        and all(
+            before < query.place < after for query, (before, after) in zip(other.queries, pairwise(places), strict=True)
+        )
+        for other in plan.reads
+    )
 
 
 def follows_some_answer(block: Block, plan: SharedPlan) -> bool:

@@ -25,7 +25,10 @@ def find(plan: SharedPlan) -> Iterator[SharedFinding]:
 def _are_parts(block: Block) -> bool:
     """Ranges of one shape slide or hold one another, and summaries under unlike filters are separate questions."""
     are_ranges = any(block.statement.conditions[number].match is Match.RANGE for number in block.varying)
-    return block.keyed or (block.statement.clauses.plain and not are_ranges)
+    # Without rows, unlike filters on one table are different places in a program that read the same columns.
+    filters = {frozenset(own.column for own in query.shape.constraints) for query in block.queries}
+    are_akin = block.seen or len(filters) == 1 or len({query.origin for query in block.queries}) > 1
+    return block.keyed or (block.statement.clauses.plain and not are_ranges and are_akin)
 
 
 RULE = Rule(

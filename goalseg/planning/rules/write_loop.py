@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from goalseg.planning.blocks import Block, Role
 from goalseg.planning.bulk import spread_of
@@ -22,8 +23,17 @@ def find(plan: SharedPlan) -> Iterator[SharedFinding]:
             continue
         cure = _CURES.get(shape.text[:6], Cure.INSERT)
         is_hurried = 2 * sum(query.paused for query in turns[1:]) < len(turns)
-        if shape.written and is_hurried and _has_one_row_a_turn(block, cure):
+        if shape.written and is_hurried and _has_one_row_a_turn(block, cure) and _are_in_step(block, plan):
             yield SharedFinding(turns, turns[1:], [block], cure=cure)
+
+
+def _are_in_step(block: Block, plan: SharedPlan) -> bool:
+    """A loop does much the same between each two turns. Writes from different places in a program do not."""
+    between = [
+        {query.form for query in plan.queries[one.place : other.place]} for one, other in pairwise(block.queries)
+    ]
+    alike = sum(2 * len(one & other) >= len(one | other) for one, other in pairwise(between))
+    return 2 * alike >= len(between) - 1
 
 
 def _has_one_row_a_turn(block: Block, cure: Cure) -> bool:

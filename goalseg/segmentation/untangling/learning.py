@@ -28,7 +28,6 @@ _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
 _MONOTONOUS, _LONGEST_TURN = 0.85, 8  # a share of goals; bundles
-_SLIPS = 0.03  # the share of links that a free search of workers may put on another connection
 _FEWEST_GOALS = 6
 _THINKING = 8  # times the pauses inside a goal
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
@@ -85,10 +84,7 @@ def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # dozens of workers are too many for a free search
         of_workers = _cut(_on_connections(ring, count), Manner(BY_CONNECTION))
-        leaving = np.count_nonzero(
-            (best.bundles["parent"] != NONE) & (best.bundles["parent"] != ring["before"][:count])
-        )
-        if of_workers.score - best.score > min(leaving - _SLIPS * count, _WORSE * count):
+        if of_workers.score - best.score > _WORSE * count:
             chains = best = of_workers
     parents = parents_with_branches(best.bundles, roots_within_routes(best.bundles))
     if np.any(parents != best.bundles["parent"]):
@@ -149,6 +145,8 @@ def _may_be_a_loop(bundles: Array, arrangement: int) -> bool:
     sums, sizes = np.zeros(len(bundles), np.uint64), np.bincount(bundles["root"], minlength=len(bundles))
     np.add.at(sums, bundles["root"], bundles["shape"])
     firsts = np.flatnonzero((bundles["parent"] == NONE) & (bundles["predecessor"] != NONE))
+    if 2 * np.count_nonzero(bundles["last_query"] > bundles["first_query"]) > len(firsts):
+        return False  # a transaction is a unit of work, be it a request's or a turn's
     is_alike = sums[firsts] == sums[bundles["root"][bundles["predecessor"][firsts]]]
     pauses = np.maximum(bundles["start"] - bundles["end"][bundles["predecessor"]], 0) + 0.5
     inside = pauses[bundles["parent"] != NONE]
