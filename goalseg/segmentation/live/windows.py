@@ -30,6 +30,7 @@ _RESCORED = 16  # at least REACH_AHEAD + 1 + MAX_SHIFT, and a whole vector of by
 _COLUMNS = _RESCORED + 2 * MAX_SHIFT
 _NEWEST = _COLUMNS - MAX_SHIFT - 1
 _SET_REACH = 4
+_CLOSE_CALL = 1.5  # in log odds. With no later query to see, the model often errs within this.
 
 LANE = np.dtype(
     [
@@ -284,7 +285,7 @@ def _would_continue(query: Record, place: int, engine: Engine) -> bool:
     transitions = engine.scorer.transitions[engine.windows.lanes[place]["final_label"]]
     continues = False
     for label in range(LABEL_COUNT):
-        continues |= scores[label] + transitions[label] > scores[INITIAL] + transitions[INITIAL]
+        continues |= scores[label] + transitions[label] > scores[INITIAL] + transitions[INITIAL] + _CLOSE_CALL
     return bool(query["trace"] or (continues and not query["cut_within"]))
 
 
