@@ -86,7 +86,7 @@ def test_order_alone_still_tells_most_apart(pooled, poorer):
     assert exact(pooled, goalseg.segment(poorer(pooled))["goal"]) > 0.65
 
 
-@pytest.mark.parametrize("workers", [30, 120])
+@pytest.mark.parametrize("workers", [20, 120])
 def test_dozens_of_workers_keep_to_their_connections(workers):
     recorded = read_recording(ROOT / "data/concurrent/directus", None).table
     table = replay(recorded, clients=workers, think_ms=20, connections="worker")

@@ -28,6 +28,7 @@ _FAN_OUT = Manner(TANGLED, WIDEST, depth=0, opening_share=0.02)
 _WORSE = 0.25  # score lost for each bundle by cutting chains, past which the cuts are not trusted
 _STRETCHES, _ROUTINE_SHARE = 8, 0.6
 _MONOTONOUS, _LONGEST_TURN = 0.85, 8  # a share of goals; bundles
+_FEWER = 0.87
 _FEWEST_GOALS = 6
 _THINKING = 8  # times the pauses inside a goal
 _STRAY, _STRAY_ON_ONE_CONNECTION = 0.005, 0.1  # the share of links that may break an arrangement
@@ -49,6 +50,10 @@ class _Attempt(NamedTuple):
     @property
     def bundles(self) -> Array:
         return self.links.bundles[: self.links.size]
+
+    @property
+    def goals(self) -> int:
+        return int(np.count_nonzero(self.bundles["parent"] == NONE))
 
 
 def learn(sample: Array) -> Learned:
@@ -82,9 +87,10 @@ def _chains_and_goals(ring: Array, count: int) -> tuple[_Attempt, _Attempt]:
         chains, best = max((chains, best), (crowded, _cut(crowded)), key=lambda own: own[1].score)
     if _simplest_arrangement(best.bundles) == TANGLED:  # what has been learned finds better chains
         best = max(best, _cut(_searched(_searched(deepcopy(best), _GLUING), _GLUING)), key=lambda own: own.score)
-    if _simplest_arrangement(best.bundles) == TANGLED:  # dozens of workers are too many for a free search
+    if _simplest_arrangement(best.bundles) != IN_TURN:  # dozens of workers are too many for a free search
         of_workers = _cut(_on_connections(ring, count), Manner(BY_CONNECTION))
-        if of_workers.score - best.score > _WORSE * count:
+        is_less_broken = of_workers.goals < _FEWER * best.goals  # pieces fit a log about as well as whole goals do
+        if of_workers.score - best.score > (-2 if is_less_broken else 1) * _WORSE * count:
             chains = best = of_workers
     parents = parents_with_branches(best.bundles, roots_within_routes(best.bundles))
     if np.any(parents != best.bundles["parent"]):
