@@ -64,6 +64,8 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
     bins = np.minimum(np.where(pauses < 3.5, pauses + 0.5, 2 * np.log2(pauses + 0.5)).astype(int), _BINS - 1)
     own_spread, common_spread = _spread(1), _spread(1.5)
     pair_bins, shared = pair * _BINS + bins, work["shared"].astype(int)
+    cells, cell = np.unique(pair_bins, return_inverse=True)
+    spreads = own_spread.T[cells % _BINS]
     # What follows a shape may depend on whether it opened the goal, which tells a first look-up from a later one.
     next_shape = np.where(following != NONE, shape[following], kinds)
     pairs_on, triples = (
@@ -94,7 +96,9 @@ def _boundary_chances(work: Array, earlier: Array, pauses: Array, was_cut: Array
         choice = np.arange(count) + count * (ends >= 0.5)
         usual_next = (others(pairs_on[choice], np.ones(count)) + 0.02) / seen[shape]
         histograms = np.bincount(pair_bins, inside, (pair.max() + 1) * _BINS).reshape(-1, _BINS)
-        own_pause = np.maximum((histograms @ own_spread)[pair, bins] - inside * own_spread[bins, bins], 0)
+        # Not `@`: that wakes BLAS threads, which then spin beside ours.
+        of_cells = np.einsum("ij,ij->i", histograms[cells // _BINS], spreads)
+        own_pause = np.maximum(of_cells[cell] - inside * own_spread[bins, bins], 0)
         usual_pause = density(inside * np.where(work["forced"], 0.3, 1), own_spread)
         as_inside = (
             leading
