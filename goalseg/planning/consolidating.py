@@ -17,8 +17,6 @@ _HAVE_LATERAL = ("Postgres", "DuckDB", "MySQL")
 
 
 class GoalRewriter(LoopRewriter):
-    _NAMES_SCHEMA = True
-
     def goal_sql(self, blocks: Sequence[Block], tree: Joins, *, keeps_parents: bool = False) -> str:
         """With `keeps_parents`, a row that has no partner in a later answer stays."""
         if not tree:

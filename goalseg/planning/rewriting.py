@@ -21,14 +21,11 @@ MOST_PIECES = 100  # of a UNION ALL
 _HAVE_RECURSIVE_UNION = ("Postgres", "DuckDB", "MySQL", "SQLite")
 _STAND_IN = re.compile(r"\b9\d{18}\b")
 _OPENS_IN = re.compile(r"\bin\s*\(\s*$", re.IGNORECASE)
-_ONE_SCHEMA = re.compile(r"(?!public$)\w+")
 _PORTABLE = re.compile(r"(?:(?:-?\d++|'[\w -]*+')(?:,\s*+|$))++", re.ASCII)
 
 
 class Rewriter:
     """Writes one query. With `marked`, it has markers for its literals, and so serves every goal of a signature."""
-
-    _NAMES_SCHEMA = False  # a fix goes back into the application, which sets the path itself
 
     def __init__(self, blocks: Sequence[Block], dialect: str, *, marked: bool) -> None:
         self._dialect, self._marked = dialect_named(dialect), marked
@@ -36,9 +33,6 @@ class Rewriter:
         namespaces = {Namespace.of(query.source, query.schema) for block in blocks for query in block.distinct}
         sources = {namespace.source for namespace in namespaces}
         self._needs_sources, self._needs_schemas = len(sources) > 1, len(namespaces) > len(sources)
-        # Pasted elsewhere, a query that relied on a tenant's search path would read other tables.
-        paths = {query.schema for block in blocks for query in block.distinct if query.dialect == "postgres"}
-        self._needs_schemas |= bool(paths) and all(_ONE_SCHEMA.fullmatch(path) for path in paths) and self._NAMES_SCHEMA
         self._taken = {bare(table) for block in blocks for query in block.distinct for table in query.shape.tables}
         self._ctes: list[exp.CTE] = []
         self._recursive = False

@@ -410,8 +410,8 @@ def test_other_long_lists_come_back_whole(shop, query):
         assert rows_of(shop, sql) == rows_of(shop, query) != Counter() and "secret" not in sql
 
 
-def test_a_goal_under_a_tenants_search_path_names_its_schema():
-    tenants = ["north", "south", "public"]
+def test_tenants_share_a_plan_that_names_none_of_them():
+    tenants = ["north", "south", "east"]
     texts = [sql for name in tenants for sql in (f"SET search_path = {name}", "SELECT id FROM cart WHERE owner = 7")]
     log = pl.DataFrame({"sql": texts, "session": "1", "dialect": "postgres", "trace": list("aabbcc")})
-    assert [explain(log).plan(goal).sql.split()[3] for goal in (0, 2, 4)] == ["north.cart", "south.cart", "cart"]
+    assert explain(log).frame["sql"].to_list() == ["SELECT id FROM cart WHERE owner = 7"] * 3
